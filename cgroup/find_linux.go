@@ -1,0 +1,126 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/contain/contain/internal/procfs"
+)
+
+// Current returns the group of the calling process.
+func Current() (Group, error) {
+	memberships, err := procfs.ReadFile("/proc/self/cgroup")
+	if err != nil {
+		return "", err
+	}
+	member, ok := unifiedPath(string(memberships))
+	if !ok {
+		return "", errors.New("this host has no cgroup v2 hierarchy")
+	}
+	table, err := procfs.ReadFile("/proc/self/mountinfo")
+	if err != nil {
+		return "", err
+	}
+	for _, m := range slices.Backward(parseMounts(string(table))) { // later mounts cover earlier ones
+		if g, ok := m.locate(member); ok {
+			return g, nil
+		}
+	}
+	return "", fmt.Errorf("no cgroup v2 mount shows this process's cgroup, %s", member)
+}
+
+func unifiedPath(memberships string) (string, bool) {
+	for line := range strings.Lines(memberships) {
+		if member, ok := strings.CutPrefix(line, "0::"); ok {
+			return strings.TrimSuffix(member, "\n"), true
+		}
+	}
+	return "", false
+}
+
+// A mount shows the group root at the directory point. Like a membership, root is
+// relative to the caller's cgroup namespace, and may begin with "..".
+type mount struct{ root, point string }
+
+func parseMounts(table string) []mount {
+	var mounts []mount
+	for line := range strings.Lines(table) {
+		head, filesystem, _ := strings.Cut(line, " - ")
+		if !strings.HasPrefix(filesystem, "cgroup2 ") {
+			continue
+		}
+		if fields := strings.Split(head, " "); len(fields) > 4 {
+			mounts = append(mounts, mount{root: unescape(fields[3]), point: unescape(fields[4])})
+		}
+	}
+	return mounts
+}
+
+// unescape undoes the \ooo with which mountinfo writes white space and backslashes.
+func unescape(field string) string {
+	var plain []byte
+	for i := 0; i < len(field); i++ {
+		if field[i] == '\\' && i+4 <= len(field) {
+			if c, err := strconv.ParseUint(field[i+1:i+4], 8, 8); err == nil {
+				plain = append(plain, byte(c))
+				i += 3
+				continue
+			}
+		}
+		plain = append(plain, field[i])
+	}
+	return string(plain)
+}
+
+// route tells how to reach member from the mount point: down through as many
+// levels as hidden, whose names the namespace conceals, and then along rest.
+func (m mount) route(member string) (hidden int, rest string, ok bool) {
+	isSlash := func(r rune) bool { return r == '/' }
+	from, to := strings.FieldsFunc(m.root, isSlash), strings.FieldsFunc(member, isSlash)
+	for len(from) > 0 && len(to) > 0 && from[0] == to[0] {
+		from, to = from[1:], to[1:]
+	}
+	named := func(level string) bool { return level != ".." }
+	if slices.ContainsFunc(from, named) || slices.Contains(to, "..") {
+		return 0, "", false
+	}
+	return len(from), path.Join(to...), true
+}
+
+func (m mount) locate(member string) (Group, bool) {
+	hidden, rest, ok := m.route(member)
+	top, err := Open(m.point)
+	if !ok || err != nil {
+		return "", false
+	}
+	if hidden == 0 {
+		g, err := Open(path.Join(m.point, rest))
+		return g, err == nil
+	}
+	return top.search(hidden, rest)
+}
+
+// search finds the caller's group at rest beneath some group depth levels below g.
+func (g Group) search(depth int, rest string) (Group, bool) {
+	if depth == 0 {
+		g = Group(path.Join(string(g), rest))
+		return g, g.holdsCaller()
+	}
+	children, _ := g.Children() // an unreadable branch cannot be used anyway
+	for _, child := range children {
+		if found, ok := child.search(depth-1, rest); ok {
+			return found, true
+		}
+	}
+	return "", false
+}
+
+func (g Group) holdsCaller() bool {
+	list, _ := g.read("cgroup.procs")
+	return slices.Contains(procfs.Numbers(list), os.Getpid())
+}

@@ -1,0 +1,2 @@
+// Package procfs reads what Linux's /proc says about processes.
+package procfs

@@ -1,0 +1,155 @@
+package procfs
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// tick is USER_HZ, which is 100 on every architecture that Go supports.
+const tick = 10 * time.Millisecond
+
+// forkNoExec is the kernel's PF_FORKNOEXEC.
+const forkNoExec = 0x40
+
+// Stat is one reading of /proc/PID/stat.
+type Stat struct {
+	PID, Parent, Group, Session int
+
+	Name     string
+	State    byte
+	Threads  int
+	Execed   bool          // it has called exec since it was forked
+	CPU      time.Duration // its own time
+	ChildCPU time.Duration // the time of the children it has waited for
+	Resident int64         // bytes
+	Start    uint64        // ticks after boot; with PID, it names one process
+}
+
+// Alive reports whether any thread still runs. A process whose main thread has
+// exited looks like a zombie until its last one does.
+func (s Stat) Alive() bool {
+	return (s.State != 'Z' && s.State != 'X') || s.Threads > 1
+}
+
+// Current reports whether s.PID still names the process that s was read from.
+func (s Stat) Current() bool {
+	now, err := ReadStat(s.PID)
+	return err == nil && now.Start == s.Start
+}
+
+// ReadStat reads the status of pid.
+func ReadStat(pid int) (Stat, error) {
+	data, err := ReadFile(path(pid, "stat"))
+	if err != nil {
+		return Stat{}, err
+	}
+	return ParseStat(data)
+}
+
+// ParseStat parses the content of a stat file.
+func ParseStat(data []byte) (Stat, error) {
+	// The name may hold anything, parentheses included.
+	open, end := bytes.IndexByte(data, '('), bytes.LastIndexByte(data, ')')
+	if open < 1 || end < open {
+		return Stat{}, errors.New("procfs: malformed stat file")
+	}
+	const first, last = 3, 24 // as proc_pid_stat(5) numbers the fields
+	fields := bytes.Fields(data[end+1:])
+	if len(fields) <= last-first {
+		return Stat{}, errors.New("procfs: short stat file")
+	}
+	pid, err := strconv.Atoi(string(data[:open-1]))
+	number := func(n int) int64 {
+		value, bad := strconv.ParseInt(string(fields[n-first]), 10, 64)
+		if bad != nil {
+			err = bad
+		}
+		return value
+	}
+	s := Stat{
+		PID:      pid,
+		Name:     string(data[open+1 : end]),
+		State:    fields[0][0],
+		Parent:   int(number(4)),
+		Group:    int(number(5)),
+		Session:  int(number(6)),
+		Execed:   number(9)&forkNoExec == 0,
+		CPU:      time.Duration(number(14)+number(15)) * tick,
+		ChildCPU: time.Duration(number(16)+number(17)) * tick,
+		Threads:  int(number(20)),
+		Start:    uint64(number(22)),
+		Resident: number(24) * int64(os.Getpagesize()),
+	}
+	if err != nil {
+		return Stat{}, fmt.Errorf("procfs: malformed stat file: %w", err)
+	}
+	return s, nil
+}
+
+// Check verifies that /proc numbers processes as the caller does. One mounted
+// for another PID namespace would direct signals at strangers.
+func Check() error {
+	self, err := os.Readlink("/proc/self")
+	if err != nil || self != strconv.Itoa(os.Getpid()) {
+		return errors.New("/proc is missing or belongs to another PID namespace; mount one (unshare --mount-proc)")
+	}
+	return nil
+}
+
+// ReadFile reads a file of /proc or of a cgroup. It makes half the system calls
+// of [os.ReadFile], which counts when there are thousands to read.
+func ReadFile(name string) ([]byte, error) {
+	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: name, Err: err}
+	}
+	defer unix.Close(fd)
+	data := make([]byte, 0, 512)
+	for {
+		if len(data) == cap(data) {
+			data = append(data, make([]byte, 4096)...)[:len(data)]
+		}
+		n, err := unix.Read(fd, data[len(data):cap(data)])
+		switch {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return nil, &os.PathError{Op: "read", Path: name, Err: err}
+		case n == 0:
+			return data, nil
+		default:
+			data = data[:len(data)+n]
+		}
+	}
+}
+
+// Numbers returns the decimal numbers in a list separated by white space.
+func Numbers(list []byte) []int {
+	var numbers []int
+	for field := range bytes.FieldsSeq(list) {
+		if n, err := strconv.Atoi(string(field)); err == nil {
+			numbers = append(numbers, n)
+		}
+	}
+	return numbers
+}
+
+func path(pid int, file string) string {
+	return "/proc/" + strconv.Itoa(pid) + "/" + file
+}
+
+// names lists a directory, or nothing if it has gone.
+func names(dir string) []string {
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	list, _ := f.Readdirnames(-1) // a partial list is the best there is of an exiting process
+	return list
+}

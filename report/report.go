@@ -1,0 +1,145 @@
+// Package report defines what contain says about a workload: the report that
+// "contain run --report" writes and Cmd.Result holds, and the events that lead
+// up to it. The types read and write those formats through [encoding/json].
+//
+// Fields are only ever added. A nil pointer, which is null in JSON, means that
+// the value could not be measured or does not apply; it never stands for zero.
+package report
+
+import "encoding/json"
+
+// Version is the version of the report and event formats.
+const Version = 1
+
+// MaxListed is the most processes that one list in a report holds. The count
+// beside each list is the true one.
+const MaxListed = 64
+
+// A Report says how a workload ended.
+type Report struct {
+	Version int     `json:"version"`
+	Backend Backend `json:"backend"` // empty if nothing was started
+	Reason  Reason  `json:"reason"`
+
+	// ExitCode and Signal say how the leader ended. At most one is set, and
+	// neither if it never ran or its end was not seen.
+	ExitCode *int    `json:"exit_code"`
+	Signal   *string `json:"signal"` // such as "SIGTERM"
+
+	Wall  *Duration `json:"wall_ms"` // from the launch to the last exit
+	Usage Usage     `json:"usage"`
+
+	// Leftovers were still alive when the ending began, the leader aside.
+	Leftovers     []Process `json:"leftovers"`
+	LeftoverCount int       `json:"leftover_count"`
+
+	// Survivors could not be killed.
+	Survivors     []Process `json:"survivors"`
+	SurvivorCount int       `json:"survivor_count"`
+
+	// Tree is the workload as it stood when a timeout ended it, parents first.
+	Tree      []Process `json:"tree"`
+	TreeCount int       `json:"tree_count"`
+
+	Killed          bool `json:"killed"`           // it came to SIGKILL
+	Kept            bool `json:"kept"`             // the leftovers were left running, as asked
+	OutputTruncated bool `json:"output_truncated"` // a stalled reader was abandoned
+
+	Guarantees Guarantees `json:"guarantees"`
+	Sandbox    *Sandbox   `json:"sandbox"`
+
+	// Error is what went wrong in starting or containing the workload.
+	Error *string `json:"error"`
+}
+
+// MarshalJSON writes an empty list as [], so that readers need not test for null.
+func (r Report) MarshalJSON() ([]byte, error) {
+	for _, list := range []*[]Process{&r.Leftovers, &r.Survivors, &r.Tree} {
+		if *list == nil {
+			*list = []Process{}
+		}
+	}
+	type plain Report
+	return json.Marshal(plain(r))
+}
+
+// A Backend is a mechanism that holds a workload together.
+type Backend string
+
+// The back ends.
+const (
+	Cgroup    Backend = "cgroup"    // a new cgroup beneath the caller's own
+	Systemd   Backend = "systemd"   // a new cgroup in a delegated transient scope
+	Subreaper Backend = "subreaper" // a parent that adopts every orphan
+	Pgroup    Backend = "pgroup"    // a process group, and a search for those who left it
+	Job       Backend = "job"       // a Windows Job Object
+)
+
+// MarshalJSON writes the empty Backend as null.
+func (b Backend) MarshalJSON() ([]byte, error) {
+	if b == "" {
+		return []byte("null"), nil
+	}
+	return json.Marshal(string(b))
+}
+
+// A Reason is the first cause of a workload's ending. Later versions may add more.
+type Reason string
+
+// The reasons.
+const (
+	Exit           Reason = "exit"            // the leader exited
+	Signal         Reason = "signal"          // the leader died of a signal that contain did not send
+	Canceled       Reason = "canceled"        // a stop was requested
+	Timeout        Reason = "timeout"         // the time limit passed
+	Idle           Reason = "idle"            // nothing happened for the idle timeout
+	CPUTime        Reason = "cpu_time"        // the CPU time limit was used up
+	OOM            Reason = "oom"             // the memory limit was hit
+	NotReady       Reason = "not_ready"       // it exited, or was late, before becoming ready
+	LeaseLost      Reason = "lease_lost"      // its owner went away
+	SupervisorLost Reason = "supervisor_lost" // its supervisor died
+	StartFailed    Reason = "start_failed"    // it never ran
+)
+
+// Usage is what the whole workload consumed, escapees included.
+type Usage struct {
+	CPUUser       *Duration `json:"cpu_user_ms"`
+	CPUSystem     *Duration `json:"cpu_system_ms"`
+	CPUThrottled  *Duration `json:"cpu_throttled_ms"` // time held back by the CPU limit
+	MemoryPeak    *uint64   `json:"memory_peak_bytes"`
+	PIDsPeak      *uint64   `json:"pids_peak"`       // processes and threads
+	PIDsLimitHits *uint64   `json:"pids_limit_hits"` // forks refused by the process limit
+	IORead        *uint64   `json:"io_read_bytes"`   // from storage
+	IOWrite       *uint64   `json:"io_write_bytes"`  // to storage
+	OOMKills      *uint64   `json:"oom_kills"`
+}
+
+// A Process is a member of a workload.
+type Process struct {
+	PID         int       `json:"pid"`
+	Name        string    `json:"name"` // chosen by the process: untrusted text
+	Parent      int       `json:"parent,omitzero"`
+	State       string    `json:"state,omitzero"` // running, sleeping, uninterruptible, stopped or zombie
+	CPU         *Duration `json:"cpu_ms,omitzero"`
+	WaitChannel string    `json:"wait_channel,omitzero"` // where in the kernel it sleeps
+	Ports       []int     `json:"ports,omitzero"`        // TCP ports on which it listens
+	Escaped     bool      `json:"escaped,omitzero"`      // it left the leader's process group or its ancestry
+}
+
+// Guarantees says what the back end could promise for this workload.
+type Guarantees struct {
+	// EscapeesHeld: processes that detach themselves are found and ended too.
+	// Otherwise finding them was best effort.
+	EscapeesHeld bool `json:"escapees_held"`
+	// SurvivesHostDeath: the containment outlives its host, and so the workload
+	// is ended even if the host is killed.
+	SurvivesHostDeath bool `json:"survives_host_death"`
+	// LimitsEnforced: limits were asked for, and all of them were in force.
+	LimitsEnforced bool `json:"limits_enforced"`
+}
+
+// Sandbox lists a sandbox's protections by name.
+type Sandbox struct {
+	Enforced []string `json:"enforced"`
+	Waived   []string `json:"waived"`
+}
