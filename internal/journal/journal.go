@@ -1,0 +1,155 @@
+// Package journal writes a workload's report and event log. Host and supervisor
+// each hold one, so that whichever of them outlives the other can finish it.
+package journal
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/contain/contain/report"
+)
+
+// stall is how long a reader that has stopped reading is waited for.
+const stall = 250 * time.Millisecond
+
+// Destinations says where a [Journal] writes. Each may be missing.
+type Destinations struct {
+	ReportDir, ReportName string   // a regular file, which is replaced atomically
+	Report                *os.File // anything else, which is written in place
+	Events                *os.File
+}
+
+// Wanted reports whether there is anything to write.
+func (d Destinations) Wanted() bool { return d != Destinations{} }
+
+// A Journal records one workload. It is not safe for concurrent use.
+type Journal struct {
+	to Destinations
+	// dir is held from before the workload runs, which so cannot redirect the report.
+	dir *os.Root
+	// written is closed when all events so far have been written.
+	written chan struct{}
+	failed  chan error
+}
+
+// Open returns a journal, which owns the files in to even if there is an error.
+func Open(to Destinations) (j *Journal, err error) {
+	j = &Journal{to: to, failed: make(chan error, 1)}
+	if to.ReportName != "" {
+		j.dir, err = os.OpenRoot(to.ReportDir)
+	}
+	return j, err
+}
+
+// Probe checks that the report will be writable.
+func (j *Journal) Probe() error {
+	if j.dir == nil {
+		return nil
+	}
+	file, name, err := j.createTemp()
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Close(), j.dir.Remove(name))
+}
+
+// Event appends to the event log, without waiting for its reader.
+func (j *Journal) Event(event report.Event) {
+	if j.to.Events == nil {
+		return
+	}
+	event.Version, event.Time = report.Version, time.Now().UTC()
+	line, _ := json.Marshal(event) // these types always encode
+	j.enqueue(j.to.Events, line, "event log")
+}
+
+// Flush waits briefly for what has been queued to be written.
+func (j *Journal) Flush() error {
+	if j.written == nil {
+		return nil
+	}
+	select {
+	case <-j.written:
+	case <-time.After(stall):
+		return nil // a reader that does not read has no use for an error either
+	}
+	select {
+	case err := <-j.failed:
+		return err
+	default:
+		return nil
+	}
+}
+
+// Finish writes the report, and then the last event.
+func (j *Journal) Finish(result *report.Report) (err error) {
+	if !j.to.Wanted() {
+		return nil
+	}
+	line, _ := json.Marshal(result) // these types always encode
+	if j.dir != nil {
+		if err = j.replace(append(line, '\n')); err != nil {
+			err = fmt.Errorf("write the report %s: %w", j.to.ReportName, err)
+		}
+	} else if j.to.Report != nil {
+		j.enqueue(j.to.Report, line, "report")
+	}
+	j.Event(report.Event{Kind: report.Finished, Report: result})
+	return errors.Join(err, j.Flush())
+}
+
+// Close releases the journal's files.
+func (j *Journal) Close() {
+	if j.dir != nil {
+		j.dir.Close()
+	}
+	// Closing a nil file is harmless, and closing one does not wait for a stalled write.
+	j.to.Report.Close()
+	j.to.Events.Close()
+}
+
+func (j *Journal) enqueue(file *os.File, line []byte, what string) {
+	previous, written := j.written, make(chan struct{})
+	j.written = written
+	go func() {
+		defer close(written)
+		if previous != nil {
+			<-previous
+		}
+		if _, err := file.Write(append(line, '\n')); err != nil && !readerGone(err) {
+			select {
+			case j.failed <- fmt.Errorf("write the %s: %w", what, err):
+			default:
+			}
+		}
+	}()
+}
+
+func (j *Journal) replace(content []byte) error {
+	file, name, err := j.createTemp()
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = j.dir.Rename(name, j.to.ReportName)
+	}
+	if err != nil {
+		_ = j.dir.Remove(name)
+	}
+	return err
+}
+
+func (j *Journal) createTemp() (*os.File, string, error) {
+	name := ".contain-" + strconv.FormatUint(rand.Uint64(), 36)
+	file, err := j.dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	return file, name, err
+}
+
+func readerGone(err error) bool { return errors.Is(err, syscall.EPIPE) }

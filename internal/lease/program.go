@@ -1,0 +1,4 @@
+package lease
+
+// Program pins the file that is executed.
+type Program struct{}
