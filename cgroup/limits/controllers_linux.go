@@ -1,0 +1,119 @@
+package limits
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/procfs"
+)
+
+// ErrOccupied is matched by the error of an [Enable] on a group that has
+// processes of its own. They must move to a group beneath it first.
+var ErrOccupied = errors.New("it has processes of its own")
+
+// Available lists the controllers that g has, and so can pass to its children.
+func Available(g cgroup.Group) ([]string, error) { return words(g, "cgroup.controllers") }
+
+// Enabled lists the controllers that g passes to its children.
+func Enabled(g cgroup.Group) ([]string, error) { return words(g, "cgroup.subtree_control") }
+
+// Require checks that g has the controllers. The error gives the cause and the
+// remedy for the first one that it lacks.
+func Require(g cgroup.Group, controllers ...string) error {
+	missing, err := absent(g, Available, controllers)
+	if err != nil || len(missing) == 0 {
+		return err
+	}
+	name := missing[0]
+	top := g
+	for !isTop(top) {
+		top = top.Parent()
+	}
+	if provided, _ := Available(top); slices.Contains(provided, name) || !isRoot(top) {
+		return fmt.Errorf("the %s controller is not delegated to %s; add it to Delegate= in that unit, "+
+			"or to cgroup.subtree_control in the groups above", name, g)
+	}
+	if boundToV1(name) {
+		return fmt.Errorf("the %s controller is bound to cgroup v1 on this host; "+
+			"boot with systemd.unified_cgroup_hierarchy=1 or cgroup_no_v1=all", name)
+	}
+	return fmt.Errorf("this kernel has no %s controller; it is not built in, or needs cgroup_enable=%[1]s at boot", name)
+}
+
+// Enable passes controllers to the children of g. It writes nothing if they
+// have them already, and never writes to a group above g.
+func Enable(g cgroup.Group, controllers ...string) error {
+	missing, err := absent(g, Enabled, controllers)
+	if err != nil || len(missing) == 0 {
+		return err
+	}
+	if err := Require(g, missing...); err != nil {
+		return err
+	}
+	// The kernel would accept cpu or pids here, and then make every child unusable.
+	occupants, err := words(g, "cgroup.procs")
+	if err == nil && len(occupants) > 0 && !isRoot(g) {
+		err = ErrOccupied
+	}
+	if err == nil {
+		err = write(g, "cgroup.subtree_control", "+"+strings.Join(missing, " +"))
+	}
+	if errors.Is(err, unix.EBUSY) {
+		err = ErrOccupied
+	}
+	if err != nil {
+		return fmt.Errorf("cannot enable %s in %s: %w", strings.Join(missing, ", "), g, err)
+	}
+	return nil
+}
+
+// Disable undoes [Enable], which drops those controllers' limits on every child of g.
+func Disable(g cgroup.Group, controllers ...string) error {
+	if len(controllers) == 0 {
+		return nil
+	}
+	return write(g, "cgroup.subtree_control", "-"+strings.Join(controllers, " -"))
+}
+
+// absent returns those of wanted that list does not give for g.
+func absent(g cgroup.Group, list func(cgroup.Group) ([]string, error), wanted []string) ([]string, error) {
+	if len(wanted) == 0 {
+		return nil, nil
+	}
+	present, err := list(g)
+	return slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return slices.Contains(present, name) }), err
+}
+
+func words(g cgroup.Group, file string) ([]string, error) {
+	data, err := procfs.ReadFile(string(g.Child(file)))
+	return strings.Fields(string(data)), err
+}
+
+// isTop reports whether g is the highest group that its mount shows.
+func isTop(g cgroup.Group) bool {
+	_, err := cgroup.Open(string(g.Parent()))
+	return err != nil || g.Parent() == g
+}
+
+// isRoot tells the hierarchy's true root from the root of a cgroup namespace.
+func isRoot(g cgroup.Group) bool {
+	return errors.Is(unix.Access(string(g.Child("cgroup.type")), unix.F_OK), unix.ENOENT)
+}
+
+func boundToV1(controller string) bool {
+	if controller == "io" {
+		controller = "blkio"
+	}
+	memberships, _ := procfs.ReadFile("/proc/self/cgroup")
+	for line := range strings.Lines(string(memberships)) {
+		if fields := strings.Split(line, ":"); len(fields) > 2 && slices.Contains(strings.Split(fields[1], ","), controller) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,68 @@
+package scope
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path"
+	"strconv"
+
+	"github.com/godbus/dbus/v5"
+	"golang.org/x/sys/unix"
+)
+
+// managerSocket names the private socket of the manager that serves this user.
+// It is a variable so that a test can supply a manager that misbehaves.
+var managerSocket = func() string {
+	uid := os.Geteuid()
+	if uid == 0 {
+		return "/run/systemd/private"
+	}
+	// cron and services leave the variable unset, and su keeps another user's.
+	dir := os.Getenv("XDG_RUNTIME_DIR")
+	var stat unix.Stat_t
+	if !path.IsAbs(dir) || unix.Stat(dir, &stat) != nil || int(stat.Uid) != uid {
+		dir = "/run/user/" + strconv.Itoa(uid)
+	}
+	return dir + "/systemd/private"
+}
+
+// dial returns a connection that closes when ctx is done.
+func dial(ctx context.Context, socket string) (*dbus.Conn, error) {
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: socket}) // never blocks
+	if err != nil {
+		errno, _ := errors.AsType[unix.Errno](err)
+		return nil, fmt.Errorf("%w at %s: %w", ErrNoManager, socket, errno)
+	}
+	// To a manager outside this PID namespace, our PIDs would name strangers.
+	if peerPID(conn) == 0 {
+		conn.Close()
+		return nil, fmt.Errorf("%w in this PID namespace", ErrNoManager)
+	}
+	bus, err := dbus.DialUnix(conn, dbus.WithContext(ctx))
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	if err := bus.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(os.Geteuid()))}); err != nil {
+		bus.Close()
+		return nil, fmt.Errorf("systemd refused the connection to %s: %w", socket, err)
+	}
+	return bus, nil
+}
+
+// peerPID is 0 if the caller cannot see the process at the other end.
+func peerPID(conn *net.UnixConn) (pid int32) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return 0
+	}
+	_ = raw.Control(func(fd uintptr) {
+		if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+			pid = peer.Pid
+		}
+	})
+	return pid
+}
