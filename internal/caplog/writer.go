@@ -1,0 +1,125 @@
+// Package caplog keeps the newest part of a stream on disk, for other processes
+// to read and follow.
+//
+// A log is a series of files named "log.N", where N is the offset in the stream
+// of the file's first byte. Files are appended to and removed, but never renamed
+// or truncated, so a reader needs no lock and can tell what it has missed.
+package caplog
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"sync"
+)
+
+const (
+	// DefaultLimit is the size of a log whose owner has not chosen one.
+	DefaultLimit = 64 << 20
+
+	// A full log is this many files, and loses one of them at a time.
+	segmentCount  = 8
+	segmentPrefix = "log."
+)
+
+func segmentName(start int64) string { return segmentPrefix + strconv.FormatInt(start, 10) }
+
+// A Writer appends to a log. Its methods may be called concurrently.
+type Writer struct {
+	dir         *os.Root
+	segmentSize int64
+
+	mu      sync.Mutex
+	file    *os.File
+	starts  []int64 // of the files on disk, oldest first
+	offset  int64
+	lost    int64 // bytes that the disk refused
+	untold  int64 // those of them that the log does not mention yet
+	refusal error
+}
+
+// Create starts a log in dir that never holds more than limit bytes and, once
+// full, holds at least seven eighths of that.
+func Create(dir *os.Root, limit int64) (*Writer, error) {
+	w := &Writer{dir: dir, segmentSize: max(limit/segmentCount, 1)}
+	if err := w.rotate(); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// Write never fails, because that would break the pipe of the program that is
+// being logged. What the disk refuses is dropped, and once there is room again
+// the log says how much that was.
+func (w *Writer) Write(p []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.untold > 0 {
+		note := fmt.Appendf(nil, "\n[contain: %d bytes of output were lost: %v]\n", w.untold, w.refusal)
+		if w.store(note) == len(note) {
+			w.untold = 0
+		}
+	}
+	dropped := int64(len(p))
+	if w.untold == 0 {
+		dropped -= int64(w.store(p))
+	}
+	w.lost += dropped
+	w.untold += dropped
+	return len(p), nil
+}
+
+// Lost returns how many bytes the disk has refused.
+func (w *Writer) Lost() int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.lost
+}
+
+// Close closes the log.
+func (w *Writer) Close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.file.Close()
+}
+
+// store writes as much of p as the disk takes.
+func (w *Writer) store(p []byte) (stored int) {
+	for stored < len(p) {
+		var n int
+		var err error
+		if room := w.starts[len(w.starts)-1] + w.segmentSize - w.offset; room > 0 {
+			n, err = w.file.Write(p[stored:][:min(room, int64(len(p)-stored))])
+		} else {
+			err = w.rotate()
+		}
+		stored += n
+		w.offset += int64(n)
+		if err != nil {
+			w.refusal = err
+			if pathErr, ok := err.(*os.PathError); ok {
+				w.refusal = pathErr.Err
+			}
+			break
+		}
+	}
+	return stored
+}
+
+func (w *Writer) rotate() error {
+	if len(w.starts) == segmentCount {
+		if err := w.dir.Remove(segmentName(w.starts[0])); err != nil && !os.IsNotExist(err) {
+			return err
+		}
+		w.starts = w.starts[1:]
+	}
+	file, err := w.dir.OpenFile(segmentName(w.offset), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	if w.file != nil {
+		w.file.Close()
+	}
+	w.file, w.starts = file, append(w.starts, w.offset)
+	return nil
+}

@@ -1,0 +1,81 @@
+package registry
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+)
+
+// An Entry is one run of a workload. A later run under the same name is another.
+type Entry struct {
+	Name string
+	ID   string
+
+	registry *Registry
+}
+
+func (e Entry) dirName() string { return e.ID + "." + e.Name }
+
+// OpenDir opens the entry's directory, which holds its log.
+func (e Entry) OpenDir() (*os.Root, error) { return e.registry.root.OpenRoot(e.dirName()) }
+
+// Live reports whether a supervisor still answers for the workload. If that
+// cannot be told it says so, so that doubt never takes a name or removes a log.
+func (e Entry) Live() bool {
+	file, err := e.registry.root.Open(e.dirName() + separator + lockFile)
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	defer unlock(file)
+	got, _ := tryLock(file, false)
+	return !got
+}
+
+// Record reads the entry's record. The error matches [fs.ErrNotExist] if the
+// entry is being made or removed. A record is final if it was read after
+// [Entry.Live] returned false.
+func (e Entry) Record() (Record, error) {
+	file, err := e.registry.root.Open(e.dirName() + separator + recordFile)
+	if err != nil {
+		return Record{}, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxMessage))
+	if err != nil {
+		return Record{}, err
+	}
+	record, err := parseRecord(data)
+	if err != nil {
+		return Record{}, fmt.Errorf("record %s: %w", file.Name(), err)
+	}
+	return record, nil
+}
+
+// Settle replaces the record of a workload whose supervisor died before it
+// could write the last one.
+func (e Entry) Settle(record Record) error {
+	return e.registry.exclusively(func() error {
+		dir, err := e.OpenDir()
+		if err != nil {
+			return err
+		}
+		defer dir.Close()
+		return writeRecord(dir, record)
+	})
+}
+
+// Remove deletes the entry with its log, unless it is live or about to be.
+func (e Entry) Remove() (removed bool, err error) {
+	err = e.registry.exclusively(func() error {
+		if e.Live() {
+			return nil
+		}
+		removed = true
+		return e.remove()
+	})
+	return removed && err == nil, err
+}
+
+func (e Entry) remove() error { return e.registry.root.RemoveAll(e.dirName()) }

@@ -1,0 +1,92 @@
+package registry
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/contain/contain/report"
+)
+
+// version is that of the records, the control protocol and the directory layout.
+const version = 1
+
+// A Record is what is stored about a workload. It never holds the environment.
+type Record struct {
+	Version int       `json:"version"`
+	Command []string  `json:"command"`
+	Started time.Time `json:"started"`
+	Boot    string    `json:"boot,omitzero"` // differs after each restart of the machine
+
+	Backend report.Backend `json:"backend,omitzero"`
+	PID     int            `json:"pid,omitzero"` // the leader's, only ever shown
+	Cgroup  string         `json:"cgroup,omitzero"`
+
+	// These are set when the workload has ended.
+	Ended   time.Time      `json:"ended,omitzero"`
+	Report  *report.Report `json:"report,omitzero"`
+	LogLost int64          `json:"log_lost_bytes,omitzero"`
+}
+
+// ErrNewer is matched by the error for a record that a later release wrote.
+var ErrNewer = errors.New("written by a newer version of contain")
+
+// Rebooted reports whether the machine has been restarted since the workload
+// began, in which case nothing of it is left.
+func (r Record) Rebooted() bool {
+	now := bootID()
+	return r.Boot != "" && now != "" && r.Boot != now
+}
+
+func parseRecord(data []byte) (Record, error) {
+	// A record of another version may fail to parse as this one.
+	var head struct {
+		Version int `json:"version"`
+	}
+	var record Record
+	err := json.Unmarshal(data, &head)
+	if err == nil && head.Version > version {
+		return Record{}, fmt.Errorf("format %d, %w", head.Version, ErrNewer)
+	}
+	if err == nil {
+		err = json.Unmarshal(data, &record)
+	}
+	if err == nil && (record.Version != version || record.Started.IsZero()) {
+		err = errors.New("no version or start time")
+	}
+	if err != nil {
+		return Record{}, fmt.Errorf("damaged: %w", err)
+	}
+	return record, nil
+}
+
+// spareFile is where the next record is written before it is renamed.
+const spareFile = recordFile + ".next"
+
+// reserve sets disk space aside, so that how the workload ended can be recorded
+// even if its log has filled the disk.
+func reserve(dir *os.Root, size int) error {
+	return dir.WriteFile(spareFile, bytes.Repeat([]byte{' '}, size), 0o600)
+}
+
+// writeRecord does not sync: a crash of the machine ends the workload too, and
+// then costs at worst a damaged record.
+func writeRecord(dir *os.Root, record Record) error {
+	record.Version = version
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	file, err := dir.OpenFile(spareFile, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	n, err := file.Write(append(data, '\n'))
+	if err := errors.Join(err, file.Truncate(int64(n)), file.Close()); err != nil {
+		return err
+	}
+	return dir.Rename(spareFile, recordFile)
+}
