@@ -1,0 +1,75 @@
+// Package isolate starts a program in namespaces and under restrictions. It is
+// the half of the sandbox that runs in the supervisor: it decides nothing, and
+// carries out a [Plan] that package sandbox made in the host.
+//
+// Go cannot run code between fork and exec, so the work is done by a helper,
+// the running executable in another role:
+//
+//	supervisor ── helper, as PID 1 ── leader     with a PID namespace
+//	supervisor ── helper, then the leader        without one
+//
+// Landlock, seccomp and capabilities belong to a thread. The helper restricts
+// its main thread, and forks or execs from there.
+package isolate
+
+import "os"
+
+// A Plan says how to isolate a workload.
+type Plan struct {
+	// PIDNamespace gives the workload PID and mount namespaces with a matching
+	// /proc, inside a user namespace if the caller lacks the privilege.
+	PIDNamespace bool
+	// Sandbox is nil for a PID namespace alone.
+	Sandbox *Sandbox
+}
+
+// A Sandbox is the part of a [Plan] that restricts the workload. Every sandbox
+// has its own session, no capabilities, and only the descriptors named for it.
+type Sandbox struct {
+	Dir string // the working directory, free of symbolic links
+
+	// These two need a PID namespace.
+	NetworkNamespace bool
+	Mounts           []Mount // the whole file system, parents first, from "/" on
+
+	Ruleset *os.File // a Landlock ruleset, or nil
+	Handled uint64   // the file rights that Ruleset restricts
+	Grants  []Grant  // rules for paths that the host could not yet open
+
+	Filter Filter
+}
+
+// A Mount is one entry of the file system that a sandbox sees.
+type Mount struct {
+	Kind   MountKind
+	Target string // absolute, and free of symbolic links
+	Source string // a path outside, or a link's text
+}
+
+// A MountKind says what a [Mount] puts at its target.
+type MountKind int
+
+// The kinds of mount.
+const (
+	Scaffold  MountKind = iota // a read-only directory that holds later mounts
+	ReadOnly                   // Source
+	Writable                   // Source
+	Link                       // a symbolic link to Source
+	Proc                       // the PID namespace's /proc, read-only
+	Terminals                  // a new set of pseudo-terminals
+	Memory                     // an empty, writable tmpfs
+)
+
+// A Grant allows Landlock file rights beneath a path.
+type Grant struct {
+	Path   string
+	Access uint64
+}
+
+// A Filter says what the seccomp filter refuses, beyond what it always does.
+type Filter struct {
+	Enabled     bool
+	Internet    bool // every socket that is not a Unix socket
+	UnixSockets bool // every Unix socket but a connected pair
+	Connect     bool // connect(2), and the Unix sockets that can send without it
+}
