@@ -114,10 +114,12 @@ func (m *Machine) Ending() bool { return m.state >= stopping }
 // Done reports whether the tree is empty, or killing it has been given up.
 func (m *Machine) Done() bool { return m.state == done }
 
-// Blame records a cause, unless an earlier one stands, and signals nobody.
-func (m *Machine) Blame(cause report.Reason) {
-	if m.state != done && (m.cause == "" || m.provisional) {
-		m.cause, m.provisional = cause, false
+// Note records a cause, and leaves stopping the leader to someone else. The
+// rest is stopped once the leader has gone, whatever the policy for leftovers.
+func (m *Machine) Note(cause report.Reason) {
+	m.blame(cause)
+	if m.state == waiting {
+		m.Stop(cause)
 	}
 }
 
@@ -149,7 +151,7 @@ func (m *Machine) Stop(cause report.Reason) {
 		m.Kill(cause)
 		return
 	}
-	m.Blame(cause)
+	m.blame(cause)
 	m.world.RecordLeftovers(m.cause)
 	m.state = stopping
 	if m.policy.LeaderFirst && !m.leaderGone {
@@ -182,7 +184,7 @@ func (m *Machine) Kill(cause report.Reason) {
 		return
 	}
 	if !m.Ending() {
-		m.Blame(cause)
+		m.blame(cause)
 		m.world.RecordLeftovers(m.cause)
 	}
 	m.state = killing
@@ -210,6 +212,12 @@ func (m *Machine) TimerFired() {
 
 // Emptied reports that every process, the leader too, is dead and reaped.
 func (m *Machine) Emptied() { m.state = done }
+
+func (m *Machine) blame(cause report.Reason) {
+	if m.state != done && (m.cause == "" || m.provisional) {
+		m.cause, m.provisional = cause, false
+	}
+}
 
 func (m *Machine) killAgain() {
 	if m.world.Kill(m.round) {

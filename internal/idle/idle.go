@@ -27,7 +27,7 @@ type Policy struct {
 type Sample struct {
 	CPU    time.Duration
 	IO     uint64 // bytes read and written
-	Paused bool   // it is stopped or frozen, so its silence is not its own doing
+	Paused bool   // it is frozen, so its silence is not its own doing
 }
 
 // A Meter notes when output passes. The zero value is ready.

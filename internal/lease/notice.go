@@ -39,6 +39,8 @@ type Outcome struct {
 	Leader *Exit // nil if its end was not seen
 	// Waiting says that the supervisor needs the Acknowledge before it exits.
 	Waiting bool
+	// Reusable says that the supervisor will take another Start.
+	Reusable bool
 }
 
 // An Exit is the end of one process.

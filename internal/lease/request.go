@@ -22,8 +22,7 @@ type Request struct {
 	Inspect *Inspect
 	Release *Release
 
-	// Acknowledge says that the host has recorded a Finished or a StartFailed,
-	// and ends the dealings about one workload.
+	// Acknowledge says that the host has recorded the outcome.
 	Acknowledge bool
 }
 

@@ -1,0 +1,54 @@
+//go:build unix
+
+// Package descriptor finds the file descriptors that a process inherited.
+package descriptor
+
+import (
+	"os"
+	"runtime"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// Inherited lists the descriptors above 2 that stay open across exec. Go makes
+// none of that kind, so they came from the parent.
+func Inherited() []int {
+	var inherited []int
+	for _, fd := range candidates() {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			inherited = append(inherited, fd)
+		}
+	}
+	return inherited
+}
+
+func candidates() (fds []int) {
+	for _, name := range listing() {
+		if fd, err := strconv.Atoi(name); err == nil {
+			fds = append(fds, fd)
+		}
+	}
+	if len(fds) > 3 { // without fdescfs, a BSD lists just 0, 1 and 2
+		return fds
+	}
+	const guess = 1024
+	for fd := 3; fd < guess; fd++ {
+		fds = append(fds, fd)
+	}
+	return fds
+}
+
+func listing() []string {
+	name := "/dev/fd"
+	if runtime.GOOS == "linux" {
+		name = "/proc/self/fd"
+	}
+	dir, err := os.Open(name)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(-1)
+	return names
+}

@@ -1,0 +1,55 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/pidfd"
+)
+
+// watchProcess calls lost when pid exits, unless ctx is done first. It fails
+// with [os.ErrProcessDone] if that has happened already.
+func watchProcess(ctx context.Context, pid int, lost func()) error {
+	process, err := pidfd.Open(pid)
+	if err != nil {
+		return err
+	}
+	if process.Exited() {
+		process.Close()
+		return os.ErrProcessDone
+	}
+	go func() {
+		defer process.Close()
+		if process.Wait(ctx) == nil {
+			lost()
+		}
+	}()
+	return nil
+}
+
+// watchFile calls lost when the other end of a pipe or socket is closed. It
+// reads nothing, so the file may be the workload's input too.
+func watchFile(file *os.File, lost func()) error {
+	hungUp := func(timeout int) bool {
+		defer runtime.KeepAlive(file)
+		for {
+			n, err := unix.Poll([]unix.PollFd{{Fd: int32(file.Fd()), Events: unix.POLLRDHUP}}, timeout)
+			if !errors.Is(err, unix.EINTR) {
+				return n > 0
+			}
+		}
+	}
+	if hungUp(0) {
+		return errAtEnd
+	}
+	go func() {
+		if hungUp(-1) {
+			lost()
+		}
+	}()
+	return nil
+}

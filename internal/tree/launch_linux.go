@@ -1,0 +1,22 @@
+package tree
+
+import (
+	"syscall"
+
+	"github.com/contain/contain/internal/lease"
+	"github.com/contain/contain/subreaper"
+)
+
+// launched is a leader that is running.
+type launched struct {
+	leader int
+	// In a PID namespace, the leader is a child of its init, which relays its changes.
+	init    int
+	changes <-chan subreaper.Change
+}
+
+// launch starts the leader, in isolation if that was asked for.
+func launch(start *lease.Start, attr *syscall.ProcAttr) (launched, error) {
+	pid, err := execute(start, attr, spawner(start))
+	return launched{leader: pid}, err
+}
