@@ -57,7 +57,9 @@ func TestKeepsTheNewestWithinTheLimit(t *testing.T) {
 		chunk := strings.Repeat(fmt.Sprint(i, " "), random.IntN(400))
 		all.WriteString(chunk)
 		io.WriteString(w, chunk)
-		kept := rest(t, open(t, dir))
+		r := open(t, dir)
+		kept := rest(t, r)
+		r.Close() // an open file outlives its removal
 		if !strings.HasSuffix(all.String(), kept) || len(kept) > limit || len(kept) < min(all.Len(), limit*7/8) {
 			t.Fatalf("after %d bytes the log holds %d: %q", all.Len(), len(kept), kept)
 		}

@@ -40,17 +40,12 @@ func owned(dir string, _ fs.FileInfo) bool {
 	return err == nil && ours(descriptor)
 }
 
-// userOnly grants everything to the user, and nothing to anyone else.
-func userOnly() (*windows.SECURITY_DESCRIPTOR, error) {
+func makePrivate(dir *os.Root) error {
 	user, err := currentUser()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return windows.SecurityDescriptorFromString("D:P(A;OICI;FA;;;" + user.String() + ")")
-}
-
-func makePrivate(dir *os.Root) error {
-	descriptor, err := userOnly()
+	descriptor, err := windows.SecurityDescriptorFromString("D:P(A;OICI;FA;;;" + user.String() + ")")
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,11 @@ func listen(entry Entry) (*listener, error) {
 }
 
 func (l *listener) instance(flags uint32) (windows.Handle, error) {
-	descriptor, err := userOnly()
+	user, err := currentUser()
+	if err != nil {
+		return 0, err
+	}
+	descriptor, err := windows.SecurityDescriptorFromString("O:" + user.String() + "D:P(A;;GA;;;" + user.String() + ")")
 	if err != nil {
 		return 0, err
 	}
