@@ -83,6 +83,9 @@ func (c *Conn[Out, In]) Receive() (message In, err error) {
 	return message, nil
 }
 
+// Alive reports whether an idle lease still has its other end.
+func (c *Conn[Out, In]) Alive() bool { return c.link.quiet() }
+
 // Close ends the lease, and interrupts Send and Receive.
 func (c *Conn[Out, In]) Close() error { return c.link.Close() }
 

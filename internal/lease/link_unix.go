@@ -132,3 +132,17 @@ func parseRights(control []byte) (fds []int) {
 	}
 	return fds
 }
+
+// Broken reports whether a Send failed because the other end has gone.
+func Broken(err error) bool {
+	return errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.ENOTCONN)
+}
+
+// quiet reports whether the other end is still there, and has sent nothing.
+func (l *link) quiet() (ok bool) {
+	_ = l.raw.Control(func(fd uintptr) {
+		_, _, err := unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK)
+		ok = errors.Is(err, unix.EAGAIN)
+	})
+	return ok
+}

@@ -18,19 +18,29 @@ const (
 	largeBuffer = 256 << 10
 )
 
+// errDrained is how a source says that nothing more is buffered.
+var errDrained = errors.New("drained")
+
 var smallBuffers = sync.Pool{New: func() any { return new([smallBuffer]byte) }}
 
-// An Output copies from a pipe or a terminal to a writer.
+// An Output copies from a pipe or a terminal to a writer. Pause, Resume and
+// Drain must not be called concurrently.
 type Output struct {
 	source      *source
 	destination io.Writer
 	meter       *idle.Meter
 
-	keep, abandoned atomic.Bool
-	done            chan struct{}
-	ended           bool // the source is closed
-	err             error
+	mu        sync.Mutex
+	pause     *pause // asked for, and not yet over
+	draining  bool
+	last      bool // the reading in progress began after Drain
+	abandoned atomic.Bool
+
+	done chan struct{}
+	err  error
 }
+
+type pause struct{ begun, over chan struct{} }
 
 // Copy starts a relay, which owns from. When a write fails it closes from, so
 // that the workload meets a broken pipe as it would with no relay. It calls
@@ -39,15 +49,39 @@ func Copy(to io.Writer, from *os.File, meter *idle.Meter, finished func()) *Outp
 	o := &Output{source: newSource(from), destination: to, meter: meter, done: make(chan struct{})}
 	go func() {
 		defer close(o.done)
-		o.err = o.copy()
-		if o.ended = o.err != nil || !o.keep.Load(); o.ended {
-			from.Close()
-			if finished != nil {
-				finished()
+		for o.err = o.copy(); errors.Is(o.err, errDrained); o.err = o.copy() {
+			if !o.carryOn() {
+				o.err = nil
+				break
 			}
+		}
+		from.Close()
+		if finished != nil {
+			finished()
 		}
 	}()
 	return o
+}
+
+// carryOn sits out any pause, and reports whether there is more to copy.
+func (o *Output) carryOn() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.last {
+		return false
+	}
+	if p := o.pause; p != nil {
+		close(p.begun)
+		o.mu.Unlock()
+		<-p.over
+		o.mu.Lock()
+	}
+	o.source.resume()
+	// What arrived during a pause is still to be delivered.
+	if o.last = o.draining; o.last || o.pause != nil {
+		o.source.drain()
+	}
+	return true
 }
 
 func (o *Output) copy() error {
@@ -83,27 +117,37 @@ func (o *Output) deliver(data []byte) error {
 }
 
 // Drain has the relay deliver what is buffered and then finish.
-func (o *Output) Drain() { o.source.drain() }
-
-// Detach is Drain for a stream that lives on, and that [Output.Source] will return.
-func (o *Output) Detach() {
-	o.keep.Store(true)
-	o.Drain()
+func (o *Output) Drain() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.draining = true
+	o.source.drain()
 }
 
-// Abandon has a draining relay finish after the write that it is in.
+// Pause has the relay deliver what is buffered and then stop reading, so that
+// another can take the stream over. The channel is closed when it has, unless
+// it finishes first. Resume must follow.
+func (o *Output) Pause() <-chan struct{} {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.pause = &pause{begun: make(chan struct{}), over: make(chan struct{})}
+	o.source.drain()
+	return o.pause.begun
+}
+
+// Resume ends a pause.
+func (o *Output) Resume() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	close(o.pause.over)
+	o.pause = nil
+}
+
+// Abandon has a paused or draining relay finish without another read.
 func (o *Output) Abandon() { o.abandoned.Store(true) }
 
-// Done is closed when the relay has finished. The methods below need that.
+// Done is closed when the relay has finished.
 func (o *Output) Done() <-chan struct{} { return o.done }
 
-// Err returns why output was lost.
+// Err says, once the relay has finished, why output was lost.
 func (o *Output) Err() error { return o.err }
-
-// Source returns the stream of a detached relay, or nil if it has ended.
-func (o *Output) Source() *os.File {
-	if o.ended {
-		return nil
-	}
-	return o.source.file
-}

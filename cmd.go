@@ -1,0 +1,238 @@
+package contain
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/contain/contain/report"
+)
+
+// A Cmd is a workload being prepared or run. It cannot be used twice, and its
+// fields must not change once it has been started.
+type Cmd struct {
+	// These fields mean what they do in [exec.Cmd].
+	Path       string
+	Args       []string
+	Env        []string
+	Dir        string
+	Stdin      io.Reader
+	Stdout     io.Writer
+	Stderr     io.Writer
+	ExtraFiles []*os.File
+	Err        error
+
+	// SysProcAttr applies to the leader. Start refuses a setting that cannot
+	// hold under a supervisor, such as Ptrace.
+	SysProcAttr *syscall.SysProcAttr
+
+	// Cancel is called when the context of [CommandContext] is done, as in
+	// [exec.Cmd]. The default begins a graceful ending of the whole workload.
+	// Another function need only stop the leader: the rest is ended after it.
+	Cancel func() error
+
+	// WaitDelay, if not zero, is the time after the context is done at which the
+	// workload is killed, whatever its Grace. It also bounds the wait for a slow
+	// Stdout or Stderr after the workload has ended; see [ErrWaitDelay].
+	WaitDelay time.Duration
+
+	// Timeout, if not zero, ends the workload that long after its start, even
+	// while the calling process is stopped or stuck. See [ErrTimeout].
+	Timeout time.Duration
+
+	// IdleTimeout, if not zero, ends a workload that shows none of the activity
+	// in IdleOn for that long. Waiting for a slow Stdout or Stderr is not
+	// idleness. See [ErrIdle].
+	IdleTimeout time.Duration
+
+	// IdleOn is what counts as activity. Zero means [OnOutput].
+	IdleOn Activity
+
+	// Grace is the time between StopSignal and the kill. It is over as soon as
+	// the last process exits. Zero means [DefaultGrace]; see also [NoGrace].
+	Grace time.Duration
+
+	// Linger is how long after the leader's exit other processes are taken to be
+	// finishing rather than left over. Zero means [DefaultLinger]; see also [NoLinger].
+	Linger time.Duration
+
+	// StopSignal asks processes to exit. Nil means SIGTERM.
+	StopSignal os.Signal
+
+	// StopTarget says who gets StopSignal first.
+	StopTarget StopTarget
+
+	// Leftovers says what becomes of processes that outlive a leader that exits by itself.
+	Leftovers Leftovers
+
+	// Backend names the mechanism that holds the workload, and Start fails if
+	// that cannot be had. Empty takes the first that works.
+	Backend report.Backend
+
+	// CgroupParent is the directory of a cgroup, delegated to the caller, beneath
+	// which to make the workload's. Empty means the caller's own.
+	CgroupParent string
+
+	// LeasePID, if not zero, ends the workload when that process exits.
+	// LeaseFile, if not nil, is a pipe or socket that ends it by reaching end of
+	// file. See [ErrLeaseLost].
+	LeasePID  int
+	LeaseFile *os.File
+
+	// Resources limits the workload as a whole. Start fails if any part of it
+	// cannot be enforced. See [ErrOOM].
+	Resources *specs.LinuxResources
+
+	// CPUTime, if not zero, ends the workload once its processes together have
+	// used that much processor time. See [ErrCPUTime].
+	CPUTime time.Duration
+
+	// Sandbox, if not nil, confines the workload's files and network, and leaves
+	// it no way out. It needs Linux.
+	Sandbox *Sandbox
+
+	// PIDNamespace gives the workload a PID namespace, so that the kernel ends it
+	// even if the caller and the supervisor are killed together. It needs Linux.
+	PIDNamespace bool
+
+	// PTY gives the workload a terminal of its own. Stdin is typed into it, and
+	// all that it shows goes to Stdout. If Stdin is a terminal it is put into raw
+	// mode meanwhile, and changes of its size are passed on.
+	PTY bool
+
+	// TempDir lists environment variables, such as TMPDIR, to be set to a new,
+	// private directory with a short path. It is removed when the workload has
+	// ended, also if the caller has been killed.
+	TempDir []string
+
+	// SHA256, if not nil, is the digest that the program must have.
+	SHA256 []byte
+
+	// Name, if not empty, is the name under which the workload can be listed,
+	// inspected and stopped by the same user's other processes.
+	Name string
+
+	// Ready, if not nil, has Start wait until the workload is ready for use.
+	// See [ErrNotReady].
+	Ready *Readiness
+
+	// ReportPath names a file to which Result is written as JSON, and EventsPath
+	// one to which events are written as they happen, one [report.Event] a line.
+	// Both are completed even if the caller is killed.
+	ReportPath string
+	EventsPath string
+
+	// Supervisor is the path of a contain executable to use as the supervisor.
+	// Empty means the calling program.
+	Supervisor string
+
+	// Pool, if not nil, provides a supervisor that is already running.
+	Pool *Pool
+
+	// Wrapper declares that the calling process exists only to run this command,
+	// and will exit after it, as "contain run" does. The process then stands in
+	// for the command: it passes on signals, and no longer dies of them; it stops
+	// when the leader does; it adopts and reaps orphans; it gives up the standard
+	// input, standard output and inherited descriptors that it has passed on;
+	// and it repairs the terminal after a kill.
+	Wrapper bool
+
+	// Process is set once Start has succeeded.
+	Process *Process
+
+	// ProcessState is set by Wait, if the leader's end was seen.
+	ProcessState *ProcessState
+
+	// Result is set by Wait, and by a Start that fails.
+	Result *Result
+
+	ctx              context.Context
+	started, waited  bool
+	childEnds, pipes []io.Closer // of StdinPipe and its like: closed after Start, and after Wait
+	stdout, stderr   captured    // what Output and CombinedOutput collect
+}
+
+// Result says how a workload ended, what it used and what was guaranteed.
+type Result = report.Report
+
+// Command returns a Cmd that runs the named program, found as by [exec.Command].
+func Command(name string, arg ...string) *Cmd {
+	found := exec.Command(name, arg...)
+	return &Cmd{Path: found.Path, Args: found.Args, Err: found.Err}
+}
+
+// CommandContext is like [Command], and ends the workload when ctx is done.
+func CommandContext(ctx context.Context, name string, arg ...string) *Cmd {
+	if ctx == nil {
+		panic("nil Context")
+	}
+	c := Command(name, arg...)
+	c.ctx = ctx
+	c.Cancel = func() error { return c.Process.Stop() }
+	return c
+}
+
+// LookPath is [exec.LookPath].
+func LookPath(file string) (string, error) { return exec.LookPath(file) }
+
+// String describes the command for debugging. It is not fit for a shell.
+func (c *Cmd) String() string {
+	if c.Err != nil {
+		return strings.Join(c.Args, " ")
+	}
+	return strings.Join(append([]string{c.Path}, c.argv()[1:]...), " ")
+}
+
+// Environ returns a copy of the environment in which the command would run.
+func (c *Cmd) Environ() []string {
+	return (&exec.Cmd{Env: c.Env, Dir: c.Dir, SysProcAttr: c.SysProcAttr}).Environ()
+}
+
+// Run starts the workload and waits for it.
+func (c *Cmd) Run() error {
+	if err := c.Start(); err != nil {
+		return err
+	}
+	return c.Wait()
+}
+
+// Wait waits until every process of the workload is dead and its output has been
+// delivered, sets Result, and releases the Cmd's resources.
+//
+// The error is nil if the leader exited with status 0 and nothing else went
+// wrong. It is an [*ExitError] if the leader failed or the workload was ended,
+// and [errors.Is] then tells why. The first cause stands: a cancellation that
+// follows a timeout, or the leader's exit, does not replace it.
+func (c *Cmd) Wait() error {
+	if c.Process == nil {
+		return errNotStarted
+	}
+	if c.waited {
+		return errWaited
+	}
+	c.waited = true
+	r := c.Process.run
+	<-r.done
+	closeAll(c.pipes)
+	c.ProcessState, c.Result = r.state, r.result
+	return r.verdict()
+}
+
+func (c *Cmd) argv() []string {
+	if len(c.Args) > 0 {
+		return c.Args
+	}
+	return []string{c.Path}
+}
+
+func closeAll(closers []io.Closer) {
+	for _, closer := range closers {
+		closer.Close()
+	}
+}

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/contain/contain"
+	"github.com/contain/contain/report"
+)
+
+// A workload is a command and the flags that describe it.
+type workload struct {
+	cmd   *contain.Cmd
+	flags *pflag.FlagSet
+	quiet bool
+
+	checks     []func() error          // run after parsing, to finish the Cmd
+	afterwards []func(*contain.Result) // run when "contain run" has a result
+}
+
+// defineWorkload declares the flags of any command that starts a workload.
+func defineWorkload(flags *pflag.FlagSet) *workload {
+	w := &workload{cmd: &contain.Cmd{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}, flags: flags}
+	w.defineEnding()
+	w.defineOwnership()
+	w.defineLimits()
+	w.defineOutput()
+	w.defineName()
+	w.defineSandbox()
+	return w
+}
+
+func (w *workload) defineEnding() {
+	c := w.cmd
+	define(w.flags, &c.Timeout, parseDuration, "timeout", "end the command after `DURATION`; 0 is never")
+	define(w.flags, &c.IdleTimeout, parseDuration, "idle-timeout", "end it after `DURATION` with no activity")
+	define(w.flags, &c.IdleOn, parseActivity, "idle-on", "`LIST` of what counts as activity: output, cpu, io (default output)")
+	define(w.flags, &c.Grace, zeroMeans(contain.NoGrace), "grace", "wait `DURATION` between the stop signal and the kill; 0 kills at once (default 5s)")
+	define(w.flags, &c.Linger, zeroMeans(contain.NoLinger), "linger", "give other processes `DURATION` to finish after the command exits (default 250ms)")
+	define(w.flags, &c.StopSignal, parseSignal, "stop-signal", "ask processes to exit with `SIGNAL` (default TERM)")
+	define(w.flags, &c.StopTarget, oneOf([]choice[contain.StopTarget]{{"all", contain.StopAll}, {"leader", contain.StopLeader}}),
+		"stop-target", "`WHO` gets the stop signal first: all or leader (default all)")
+	w.checks = append(w.checks, func() error {
+		if w.flags.Changed("idle-on") && !w.flags.Changed("idle-timeout") {
+			return errors.New("--idle-on has no effect without --idle-timeout")
+		}
+		return nil
+	})
+}
+
+func (w *workload) defineOwnership() {
+	c := w.cmd
+	define(w.flags, &c.Leftovers, oneOf([]choice[contain.Leftovers]{
+		{"kill", contain.KillLeftovers}, {"fail", contain.FailLeftovers}, {"wait", contain.WaitLeftovers}, {"keep", contain.KeepLeftovers},
+	}), "leftovers", "`POLICY` for processes that outlive the command: kill, fail, wait or keep (default kill)")
+	define(w.flags, &c.Backend, oneOf([]choice[report.Backend]{
+		{"auto", ""}, {"cgroup", report.Cgroup}, {"systemd", report.Systemd}, {"subreaper", report.Subreaper}, {"pgroup", report.Pgroup}, {"job", report.Job},
+	}), "backend", "hold the processes with `NAME`: auto, cgroup, systemd, subreaper, pgroup or job (default auto)")
+	define(w.flags, &c.CgroupParent, parsePath, "cgroup-parent", "make the command's cgroup beneath `DIR`")
+	define(w.flags, &c.LeasePID, parsePID, "lease-pid", "end the command when process `PID` exits")
+	define(w.flags, &c.LeaseFile, parseDescriptor, "lease-fd", "end it when the pipe or socket `FD` reaches end of file")
+}
+
+func (w *workload) defineOutput() {
+	define(w.flags, &w.cmd.ReportPath, parsePath, "report", "write a JSON report to `FILE`")
+	define(w.flags, &w.cmd.EventsPath, parsePath, "events", "write JSON events to `FILE` as they happen")
+	w.flags.BoolVar(&w.cmd.PTY, "pty", false, "give the command a terminal of its own")
+	w.flags.BoolVarP(&w.quiet, "quiet", "q", false, "say nothing of a timeout, a limit or leftovers")
+}
+
+// complete finishes the Cmd once the flags have been parsed.
+func (w *workload) complete(args []string) error {
+	if len(args) == 0 {
+		return fmt.Errorf("no command was given; see: contain help %s", w.flags.Name())
+	}
+	if err := w.applyEnvironment(); err != nil {
+		return err
+	}
+	w.cmd.Args = args
+	w.cmd.Path, w.cmd.Err = resolve(args[0])
+	for _, check := range w.checks {
+		if err := check(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *workload) applyEnvironment() error {
+	for _, d := range []struct{ variable, flag string }{
+		{"CONTAIN_GRACE", "grace"}, {"CONTAIN_BACKEND", "backend"}, {"CONTAIN_CGROUP_PARENT", "cgroup-parent"},
+	} {
+		text := os.Getenv(d.variable)
+		// A default parent does not stand in the way of a back end that has no use for one.
+		moot := d.flag == "cgroup-parent" && w.cmd.Backend != "" && w.cmd.Backend != report.Cgroup
+		if text == "" || moot || w.flags.Changed(d.flag) {
+			continue
+		}
+		if err := w.flags.Lookup(d.flag).Value.Set(text); err != nil {
+			return fmt.Errorf("%s=%q: %w", d.variable, text, err)
+		}
+	}
+	return nil
+}
+
+// zeroMeans parses a duration whose zero the library spells differently.
+func zeroMeans(none time.Duration) func(string) (time.Duration, error) {
+	return func(text string) (time.Duration, error) {
+		d, err := parseDuration(text)
+		return cmp.Or(d, none), err
+	}
+}

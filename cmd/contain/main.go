@@ -1,0 +1,105 @@
+// Contain runs a program and owns everything that it starts.
+//
+// Usage:
+//
+//	contain run [flags] [--] CMD [ARG...]
+//
+// "contain help" lists the other commands, and "contain help run" the flags.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// A command is a subcommand of contain.
+type command struct {
+	name    string
+	args    string // what follows the flags, for the usage line
+	summary string // one line, for the list of commands
+	help    string // printed before the flags
+	hidden  bool
+
+	// define declares the flags, and returns the function that does the work.
+	define func(flags *pflag.FlagSet) action
+	// flagsFirst has flags stop at the first argument, which begins another command.
+	flagsFirst bool
+}
+
+// An action is given the arguments that are not flags. Its error is printed, and
+// makes the status statusFailed.
+type action func(args []string) (status, error)
+
+// commands lists the subcommands, in the order of the help.
+func commands() []command {
+	return slices.Concat([]command{runCommand()}, namedCommands(), []command{versionCommand(), helpCommand()})
+}
+
+func main() {
+	status, err := dispatch(os.Args[1:])
+	if err != nil {
+		complain(err.Error())
+		status = statusFailed
+	}
+	status.exit()
+}
+
+func dispatch(args []string) (status, error) {
+	if len(args) == 0 {
+		printOverview(os.Stderr)
+		return statusFailed, nil
+	}
+	name := args[0]
+	switch name {
+	case "-h", "--help":
+		name = "help"
+	case "--version":
+		name = "version"
+	}
+	c, err := findCommand(name)
+	if err != nil {
+		return 0, err
+	}
+	flags, act := c.flags()
+	switch err := flags.Parse(args[1:]); {
+	case errors.Is(err, pflag.ErrHelp):
+		c.printHelp(os.Stdout)
+		return 0, nil
+	case err != nil:
+		return 0, flagError(c, err)
+	}
+	return act(flags.Args())
+}
+
+func findCommand(name string) (command, error) {
+	all := commands()
+	if i := slices.IndexFunc(all, func(c command) bool { return c.name == name }); i >= 0 {
+		return all[i], nil
+	}
+	if strings.HasPrefix(name, "-") {
+		return command{}, fmt.Errorf("a command must come before %s, as in: contain run --timeout 1m -- make", name)
+	}
+	return command{}, fmt.Errorf("unknown command %q; to run a program, use: contain run -- %s", name, name)
+}
+
+func (c command) flags() (*pflag.FlagSet, action) {
+	flags := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.SetInterspersed(!c.flagsFirst)
+	flags.SortFlags = false
+	flags.Usage = func() {}
+	return flags, c.define(flags)
+}
+
+func flagError(c command, err error) error {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		return fmt.Errorf("--%s %q: %w", invalid.GetFlag().Name, invalid.GetValue(), invalid.Unwrap())
+	}
+	return fmt.Errorf("%w; see: contain help %s", err, c.name)
+}

@@ -1,0 +1,5 @@
+package main
+
+func (w *workload) defineName() {}
+
+func namedCommands() []command { return nil }

@@ -1,0 +1,68 @@
+//go:build unix
+
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain"
+	"github.com/contain/contain/internal/signals"
+)
+
+// resolve finds a program as a shell does. Unlike [contain.LookPath] it accepts
+// relative directories in PATH, and tells a file that may not be run from none.
+func resolve(name string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	search, ok := os.LookupEnv("PATH")
+	if !ok {
+		search = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	}
+	var denied string
+	for dir := range strings.SplitSeq(search, ":") {
+		path := cmp.Or(dir, ".") + "/" + name
+		if info, err := os.Stat(path); err != nil || info.IsDir() {
+			continue
+		}
+		if unix.Access(path, unix.X_OK) == nil {
+			return path, nil
+		}
+		denied = cmp.Or(denied, path)
+	}
+	if denied != "" {
+		return denied, nil // for exec to say why
+	}
+	return name, &contain.Error{Name: name, Err: contain.ErrNotFound}
+}
+
+// parseDescriptor takes an inherited descriptor for contain's own use.
+func parseDescriptor(text string) (*os.File, error) {
+	fd, err := strconv.ParseUint(text, 10, 31)
+	if err != nil {
+		return nil, errors.New("want the number of a file descriptor")
+	}
+	// One that is close-on-exec was opened by the Go runtime, not inherited.
+	if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC != 0 {
+		return nil, errors.New("that descriptor is not open")
+	}
+	if standard := []*os.File{os.Stdin, os.Stdout, os.Stderr}; fd < uint64(len(standard)) {
+		return standard[fd], nil
+	}
+	unix.CloseOnExec(int(fd))
+	return os.NewFile(uintptr(fd), "lease"), nil
+}
+
+// die ends this process with sig. It returns if that cannot be done, as for PID 1.
+func die(sig syscall.Signal) {
+	if os.Getpid() != 1 {
+		signals.Raise(sig)
+	}
+}

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/contain/contain"
+	"github.com/contain/contain/internal/signals"
+)
+
+// define declares a flag that parse reads into target.
+func define[T any](flags *pflag.FlagSet, target *T, parse func(string) (T, error), name, usage string) {
+	flags.Func(name, usage, func(text string) (err error) {
+		*target, err = parse(text)
+		return err
+	})
+}
+
+// A choice is one value of a flag that has few.
+type choice[T any] struct {
+	name  string
+	value T
+}
+
+func oneOf[T any](choices []choice[T]) func(string) (T, error) {
+	return func(text string) (value T, err error) {
+		var names []string
+		for _, c := range choices {
+			if c.name == text {
+				return c.value, nil
+			}
+			names = append(names, c.name)
+		}
+		last := len(names) - 1
+		return value, fmt.Errorf("want %s or %s", strings.Join(names[:last], ", "), names[last])
+	}
+}
+
+// parseDuration reads what Go's and GNU timeout's notations allow between them.
+func parseDuration(text string) (time.Duration, error) {
+	const day = 24 * time.Hour
+	malformed := errors.New("want a duration such as 90, 1.5, 500ms, 1m30s or 2d")
+	if strings.HasPrefix(text, "-") {
+		return 0, errors.New("a duration cannot be negative")
+	}
+	number, rest, unit := text, "", time.Second
+	if days, after, ok := strings.Cut(text, "d"); ok {
+		number, rest, unit = days, after, day
+	} else if strings.ContainsAny(text, "smh") {
+		number, rest = "0", text
+	}
+	count, err := strconv.ParseFloat(number, 64)
+	if err != nil || strings.Trim(number, "0123456789.eE+-") != "" || strings.ContainsAny(rest, "+-") {
+		return 0, malformed
+	}
+	d, err := time.ParseDuration(cmp.Or(rest, "0"))
+	if err != nil {
+		return 0, malformed
+	}
+	whole := math.Round(count * float64(unit))
+	if whole+float64(d) >= math.MaxInt64 {
+		return 0, errors.New("the duration is too long")
+	}
+	if d += time.Duration(whole); d == 0 && (count > 0 || strings.ContainsAny(rest, "123456789")) {
+		return 1, nil // rounding must not turn a short time into "never"
+	}
+	return d, nil
+}
+
+func parseSignal(text string) (os.Signal, error) {
+	name := strings.TrimPrefix(strings.ToUpper(text), "SIG")
+	sig := signals.Number("SIG" + name)
+	if n, err := strconv.Atoi(name); err == nil {
+		sig = syscall.Signal(n)
+	}
+	if sig < 1 || sig > signals.Last {
+		return nil, errors.New("want a signal such as TERM, SIGINT or 15")
+	}
+	return sig, nil
+}
+
+func parseActivity(text string) (set contain.Activity, err error) {
+	parse := oneOf([]choice[contain.Activity]{{"output", contain.OnOutput}, {"cpu", contain.OnCPU}, {"io", contain.OnIO}})
+	for name := range strings.SplitSeq(text, ",") {
+		sign, err := parse(strings.TrimSpace(name))
+		if err != nil {
+			return 0, fmt.Errorf("%w, or several with commas between", err)
+		}
+		set |= sign
+	}
+	return set, nil
+}
+
+func parsePID(text string) (int, error) {
+	pid, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || pid < 1 {
+		return 0, errors.New("want a process ID")
+	}
+	return int(pid), nil
+}
+
+// parsePath refuses the empty string, which is usually an unset shell variable.
+func parsePath(text string) (string, error) {
+	if text == "" {
+		return "", errors.New("want a path")
+	}
+	return text, nil
+}

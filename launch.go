@@ -1,0 +1,113 @@
+package contain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/contain/contain/internal/lease"
+	"github.com/contain/contain/internal/placement"
+	"github.com/contain/contain/internal/supervisor"
+)
+
+const (
+	// launchPatience is how long a supervisor may take to start the leader.
+	launchPatience = time.Minute
+	// cancelPatience is how much longer it gets once the context is done.
+	cancelPatience = 2 * time.Second
+)
+
+func (r *run) hireSupervisor() (err error) {
+	if r.cmd.Pool != nil {
+		if err := r.borrowSupervisor(); err != nil || r.supervisor != nil {
+			return err
+		}
+	}
+	if r.supervisor, err = supervisor.Spawn(r.cmd.Supervisor); err != nil {
+		return fmt.Errorf("start the supervisor: %w", err)
+	}
+	return nil
+}
+
+// claim makes the supervisor answer for something that is about to be created.
+func (r *run) claim(claim lease.Claim) {
+	_ = r.supervisor.Send(lease.Request{Claim: &claim}) // a dead supervisor shows at the launch
+}
+
+// launch starts the leader on the first back end that works.
+func (r *run) launch() error {
+	r.placement.SupervisorPID = r.supervisor.PID
+	r.placement.Claim = func(cgroup string) error {
+		r.claim(lease.Claim{Cgroup: cgroup})
+		return nil
+	}
+	backends, err := placement.Backends(r.placement)
+	if err != nil {
+		return ours(err)
+	}
+	var refusals []placement.Refusal
+	for _, backend := range backends {
+		if r.context().Err() != nil {
+			return r.contextErr()
+		}
+		if r.place, err = placement.Prepare(r.context(), backend, r.placement); err == nil {
+			err = r.startLeader()
+			if failure, ok := errors.AsType[*lease.Failure](err); !ok || failure.Stage != lease.Placing {
+				return r.blame(err)
+			}
+			_ = r.place.Close() // the supervisor tries again, and reports a failure
+			r.place = nil
+		}
+		refusals = append(refusals, placement.Refusal{Backend: backend, Err: err})
+	}
+	return ours(placement.Explain(r.placement, refusals))
+}
+
+// blame words a failure to execute as os/exec does.
+func (r *run) blame(err error) error {
+	if failure, ok := errors.AsType[*lease.Failure](err); ok && failure.Stage == lease.Executing {
+		return &fs.PathError{Op: "fork/exec", Path: r.cmd.Path, Err: failure.Errno}
+	}
+	if err != nil {
+		return ours(err)
+	}
+	return nil
+}
+
+func (r *run) startLeader() error {
+	r.start.Site = r.place.Site
+	r.watchdog.arm(r.supervisor, launchPatience)
+	defer r.watchdog.disarm()
+	if ctx := r.cmd.ctx; ctx != nil {
+		hurried := make(chan struct{})
+		stop := context.AfterFunc(ctx, func() {
+			defer close(hurried)
+			r.watchdog.arm(r.supervisor, cancelPatience)
+		})
+		defer func() {
+			if !stop() {
+				<-hurried
+			}
+		}()
+	}
+
+	var notice lease.Notice
+	err := r.supervisor.Send(lease.Request{Start: &r.start})
+	if err == nil || lease.Broken(err) { // it may have said why it left
+		notice, err = r.receive()
+	} else {
+		return fmt.Errorf("pass the command to the supervisor: %w", err)
+	}
+	switch {
+	case err == nil && notice.Started != nil:
+		r.leader = *notice.Started
+		return nil
+	case err == nil && notice.StartFailed != nil:
+		return notice.StartFailed
+	}
+	r.result = r.rescue(err)
+	r.supervisor = nil
+	return errors.Join(fmt.Errorf("%s %w", r.cmd.program(), r.loss), r.context().Err())
+}

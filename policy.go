@@ -1,0 +1,131 @@
+package contain
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"syscall"
+	"time"
+
+	"github.com/contain/contain/internal/ending"
+	"github.com/contain/contain/internal/idle"
+	"github.com/contain/contain/internal/signals"
+)
+
+// Special values of [Cmd.Grace] and [Cmd.Linger].
+const (
+	DefaultGrace  = 5 * time.Second
+	DefaultLinger = 250 * time.Millisecond
+
+	NoGrace  time.Duration = -1 // kill at once, with no stop signal
+	NoLinger time.Duration = -1 // whatever outlives the leader is left over
+)
+
+// Leftovers is a policy for the processes that outlive a leader that exits by
+// itself. Any other ending ends everything.
+type Leftovers int
+
+// The policies.
+const (
+	// KillLeftovers ends them, and names them in the [Result].
+	KillLeftovers Leftovers = iota
+	// FailLeftovers does the same, and makes it an error: see [ErrLeftovers].
+	FailLeftovers
+	// WaitLeftovers has the workload last until its last process exits.
+	WaitLeftovers
+	// KeepLeftovers has Wait return and leave them running, with no deadline.
+	// The supervisor stays to clean up after them.
+	KeepLeftovers
+)
+
+// A StopTarget says who gets the stop signal first.
+type StopTarget int
+
+// The targets.
+const (
+	// StopAll signals every process at once.
+	StopAll StopTarget = iota
+	// StopLeader signals the others only when the leader has exited, which lets
+	// it shut them down in order. They share one grace.
+	StopLeader
+)
+
+// Activity is a set of signs that a workload is not idle.
+type Activity uint
+
+// The signs.
+const (
+	OnOutput Activity = 1 << iota // it writes to its standard output or error
+	OnCPU                         // it uses more than a hundredth of a processor
+	OnIO                          // it reads or writes any file or pipe
+)
+
+func (c *Cmd) endingPolicy() (ending.Policy, error) {
+	policy := ending.Policy{
+		Grace:       max(0, cmp.Or(c.Grace, DefaultGrace)),
+		Linger:      max(0, cmp.Or(c.Linger, DefaultLinger)),
+		StopSignal:  syscall.SIGTERM,
+		LeaderFirst: c.StopTarget == StopLeader,
+	}
+	if c.StopSignal != nil {
+		sig, ok := c.StopSignal.(syscall.Signal)
+		if !ok || sig < 1 || sig > signals.Last {
+			return policy, fmt.Errorf("StopSignal %v is no signal of this system", c.StopSignal)
+		}
+		policy.StopSignal = sig
+	}
+	if c.StopTarget != StopAll && c.StopTarget != StopLeader {
+		return policy, fmt.Errorf("unknown StopTarget %d", c.StopTarget)
+	}
+	switch c.Leftovers {
+	case KillLeftovers, FailLeftovers:
+		policy.Leftovers = ending.Kill
+	case WaitLeftovers:
+		policy.Leftovers = ending.Wait
+	case KeepLeftovers:
+		policy.Leftovers = ending.Keep
+	default:
+		return policy, fmt.Errorf("unknown Leftovers policy %d", c.Leftovers)
+	}
+	return policy, nil
+}
+
+func (c *Cmd) idlePolicy() (idle.Policy, error) {
+	on := cmp.Or(c.IdleOn, OnOutput)
+	switch {
+	case on&^(OnOutput|OnCPU|OnIO) != 0:
+		return idle.Policy{}, fmt.Errorf("unknown IdleOn %#x", on)
+	case c.IdleTimeout == 0:
+		return idle.Policy{}, nil
+	}
+	return idle.Policy{Timeout: c.IdleTimeout, Output: on&OnOutput != 0, CPU: on&OnCPU != 0, IO: on&OnIO != 0}, nil
+}
+
+// planEnding settles when and how the workload will end.
+func (r *run) planEnding() (err error) {
+	c := r.cmd
+	if c.Timeout < 0 || c.IdleTimeout < 0 {
+		return errors.New("a timeout cannot be negative")
+	}
+	if r.start.Policy, err = c.endingPolicy(); err != nil {
+		return err
+	}
+	if r.idle, err = c.idlePolicy(); err != nil {
+		return err
+	}
+	if c.LeasePID < 0 {
+		return fmt.Errorf("lease on process %d: no such process", c.LeasePID)
+	}
+	if c.LeaseFile != nil {
+		info, err := c.LeaseFile.Stat()
+		if err != nil {
+			return fmt.Errorf("lease on a descriptor: %w", err)
+		}
+		if info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0 {
+			return errors.New("lease on a descriptor: it is neither a pipe nor a socket")
+		}
+	}
+	r.start.Timeout, r.start.LeasePID, r.start.LeaseFile = c.Timeout, c.LeasePID, c.LeaseFile
+	return nil
+}

@@ -1,0 +1,3 @@
+package contain
+
+func (r *run) planService() error { return nil }

@@ -1,0 +1,47 @@
+package contain
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/contain/contain/internal/lease"
+)
+
+// longestTempRoot leaves room for a Unix socket's name within the 104 bytes of its path.
+const longestTempRoot = 50
+
+func (r *run) planTempDir() error {
+	for _, name := range r.cmd.TempDir {
+		if name == "" || strings.ContainsAny(name, "=\x00") {
+			return fmt.Errorf("TempDir: %q is not the name of a variable", name)
+		}
+		dir, err := r.makeTempDir()
+		if err != nil {
+			return err
+		}
+		r.setenv(name, dir)
+	}
+	return nil
+}
+
+// makeTempDir returns the workload's private directory, making it if need be.
+func (r *run) makeTempDir() (string, error) {
+	if r.tempDir != "" {
+		return r.tempDir, nil
+	}
+	root, err := filepath.Abs(os.TempDir())
+	if runtime.GOOS != "windows" && (err != nil || len(root) > longestTempRoot) {
+		root = "/tmp"
+	}
+	dir := filepath.Join(root, fmt.Sprintf("contain-%016x", rand.Uint64()))
+	r.claim(lease.Claim{TempDir: dir})
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return "", fmt.Errorf("make a temporary directory: %w", err)
+	}
+	r.tempDir = dir
+	return dir, giveToLeader(dir, r.start.Sys)
+}

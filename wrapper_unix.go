@@ -1,0 +1,115 @@
+//go:build unix
+
+package contain
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/descriptor"
+	"github.com/contain/contain/internal/lease"
+	"github.com/contain/contain/internal/signals"
+	"github.com/contain/contain/internal/tree"
+	"github.com/contain/contain/report"
+)
+
+// becomeWrapper is the part of [Cmd.Wrapper] that must precede the supervisor.
+func (r *run) becomeWrapper() error {
+	if !r.cmd.Wrapper {
+		return nil
+	}
+	if r.cmd.Pool != nil {
+		return errors.New("a Wrapper runs one command, and has no use for a Pool")
+	}
+	r.start.Inheritance.ShellFallback = true
+	r.adopter = tree.Adopt()
+	r.whenStarted = append(r.whenStarted, func() {
+		r.adopter.Tend(r.supervisor.PID)
+		r.giveUpDescriptors()
+	})
+	r.amendments = append(r.amendments, func(result *Result) {
+		if result.Reason != report.Exit && !result.Kept && r.start.Inheritance.SharedGroup {
+			r.terminal.Repair()
+		}
+	})
+	r.cleanups = append(r.cleanups, r.adopter.Close)
+	return nil
+}
+
+// giveUpDescriptors lets a pipe end when the workload closes it, as it would with no wrapper.
+func (r *run) giveUpDescriptors() {
+	for _, fd := range descriptor.Inherited() {
+		unix.Close(fd)
+	}
+	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return // they then end with the workload
+	}
+	defer unix.Close(null)
+	if r.cmd.Stdin == os.Stdin {
+		_ = unix.Dup2(null, 0)
+	}
+	if r.cmd.Stdout == os.Stdout {
+		_ = unix.Dup2(null, 1)
+	}
+}
+
+// catchSignals has a wrapper act on signals from before the launch until it
+// exits, so that none can come between a workload and its report.
+func (r *run) catchSignals() error {
+	if !r.cmd.Wrapper {
+		return nil
+	}
+	wanted := []os.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2}
+	if r.start.Inheritance.Mirror {
+		// Whether Ctrl-Z stops the job is for the leader to decide.
+		wanted = append(wanted, unix.SIGTSTP)
+		r.suspended = r.mirror
+	} else if r.streams.pty == nil {
+		wanted = append(wanted, unix.SIGWINCH)
+	}
+	caught := make(chan os.Signal, 16)
+	signal.Notify(caught, slices.DeleteFunc(wanted, signal.Ignored)...)
+	r.whenStarted = append(r.whenStarted, func() {
+		go func() {
+			for sig := range caught {
+				r.passOn(sig.(syscall.Signal)) //nolint:forcetypeassert // os/signal delivers no other type
+			}
+		}()
+	})
+	return nil
+}
+
+// passOn ignores failure, which means that the workload has ended.
+func (r *run) passOn(sig syscall.Signal) {
+	switch sig {
+	case unix.SIGTSTP:
+	case unix.SIGINT, unix.SIGQUIT:
+		if r.typedAtLeader() {
+			return
+		}
+		fallthrough
+	case unix.SIGTERM:
+		_ = r.stop(lease.Stop{Reason: report.Canceled, Signal: sig})
+	default:
+		_ = r.cmd.Process.Signal(sig)
+	}
+}
+
+// typedAtLeader reports whether a signal from the keyboard has reached a living
+// leader by itself. Once the leader has gone, a key must still end the wait.
+func (r *run) typedAtLeader() bool {
+	return r.start.Inheritance.SharedGroup && r.terminal.Foreground() && r.cmd.Process.Signal(syscall.Signal(0)) == nil
+}
+
+// mirror stops the wrapper with its leader, so that the shell sees the job stop.
+func (r *run) mirror(sig syscall.Signal) {
+	if tree.Suspended(r.leader) { // the news may be stale
+		signals.Raise(sig)
+	}
+}
