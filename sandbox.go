@@ -2,15 +2,94 @@ package contain
 
 import (
 	"errors"
-	"fmt"
+
+	"github.com/contain/contain/internal/sandbox"
+	"github.com/contain/contain/report"
 )
 
-// A Sandbox confines a workload.
-type Sandbox struct{}
+// A Sandbox confines a workload that cannot be trusted. It needs Linux, but no
+// privileges. The zero Sandbox is the strictest.
+//
+// The workload may write to its working directory, to the harmless devices and
+// to a private directory, named by TMPDIR, that is removed afterwards. It may
+// also read the system's directories and its own program. It has no network, no
+// capabilities, a session and terminal of its own, and only the descriptors in
+// the [Cmd]. It does get the whole of Cmd.Env.
+//
+// A sandbox consists of these protections. Start fails, with an error that names
+// them and matches [errors.ErrUnsupported], if the host cannot give them all.
+//
+//	read          it reads no other file
+//	write         it writes, creates, removes and renames no other file
+//	metadata      it changes no other file's mode, owner, times or attributes
+//	network       it reaches nothing outside by IP or an abstract socket
+//	unix-sockets  it reaches no Unix socket outside its writable paths
+//	cgroup        it cannot leave or change its cgroup
+//	signals       it signals no outside process
+//	trace         it cannot trace one, or read its memory or environment
+//	privileges    it gains none
+//	terminal      it cannot type into the caller's terminal
+//
+// A Sandbox may be shared by commands, as long as it is not changed.
+type Sandbox struct {
+	// Read and Write name further files and directory trees. They must exist.
+	// Relative paths start from the caller's working directory, not from Cmd.Dir.
+	Read, Write []string
+
+	// HostNetwork lets the workload use the host's network.
+	HostNetwork bool
+
+	// ListenUnix is for a workload that must serve on a Unix socket. A kernel that
+	// cannot tell one socket's path from another's otherwise leaves it none; it
+	// then keeps them, and can connect to nothing at all.
+	ListenUnix bool
+
+	// Waive names protections that the workload may run without. One that the host
+	// can give is still enforced, unless that takes refusing every Unix socket.
+	// The Result says which were.
+	Waive []string
+}
+
+// A Protection is one part of a [Sandbox], as this host can give it.
+type Protection struct {
+	Name      string
+	Available bool   // if not, a sandbox must waive it
+	Detail    string // why it is not available, or a drawback of how it is; may be empty
+}
+
+// Protections finds out, by trying, what the zero [Sandbox] would enforce on
+// this host. It returns nil on a system that has no sandbox at all.
+func Protections() []Protection {
+	host, ok := sandbox.Probe()
+	if !ok {
+		return nil
+	}
+	decision := sandbox.Decide(host, sandbox.Policy{}, nil)
+	var protections []Protection
+	for _, name := range sandbox.Protections() {
+		p := Protection{Name: string(name), Available: true}
+		if name == sandbox.UnixSockets && decision.Filter.UnixSockets {
+			p.Detail = "by refusing every Unix socket, for want of Landlock ABI 9"
+		}
+		if name == sandbox.Network && decision.Filter.Internet {
+			p.Detail = "by refusing loopback too, for want of namespaces"
+		}
+		for _, gap := range decision.Missing {
+			if gap.Protection == name {
+				p.Available, p.Detail = false, gap.Reason+"; this host has "+host.String()
+			}
+		}
+		protections = append(protections, p)
+	}
+	return protections
+}
 
 func (r *run) planSandbox() error {
-	if r.cmd.Sandbox != nil || r.cmd.PIDNamespace {
-		return fmt.Errorf("sandbox: %w", errors.ErrUnsupported)
+	switch c := r.cmd; {
+	case c.Sandbox == nil && !c.PIDNamespace:
+		return nil
+	case c.Backend == report.Pgroup:
+		return errors.New("the pgroup back end cannot hold a sandbox or a PID namespace")
 	}
-	return nil
+	return r.planIsolation()
 }

@@ -1,3 +1,43 @@
 package main
 
-func (w *workload) defineSandbox() {}
+import (
+	"fmt"
+	"strings"
+
+	"github.com/contain/contain"
+)
+
+func (w *workload) defineSandbox() {
+	var sandbox contain.Sandbox
+	wanted := w.flags.Bool("sandbox", false, "confine the command's files and network, and leave it no way out (Linux)")
+	define(w.flags, &sandbox.Read, addPath(&sandbox.Read), "read", "let the sandbox read `PATH` too; may be repeated")
+	define(w.flags, &sandbox.Write, addPath(&sandbox.Write), "write", "let the sandbox read and write `PATH` too; may be repeated")
+	define(w.flags, &sandbox.HostNetwork, oneOf([]choice[bool]{{"none", false}, {"host", true}}),
+		"network", "the sandbox's `NETWORK`: none or host (default none)")
+	w.flags.Func("waive", "`LIST` of protections that the sandbox may do without; see contain doctor", func(list string) error {
+		for name := range strings.SplitSeq(list, ",") {
+			sandbox.Waive = append(sandbox.Waive, strings.TrimSpace(name))
+		}
+		return nil
+	})
+	w.flags.BoolVar(&w.cmd.PIDNamespace, "pid-namespace", false, "give the command a PID namespace, which ends even if contain and its supervisor are killed (Linux)")
+	w.checks = append(w.checks, func() error {
+		if *wanted {
+			w.cmd.Sandbox = &sandbox
+			return nil
+		}
+		for _, name := range []string{"read", "write", "network", "waive"} {
+			if w.flags.Changed(name) {
+				return fmt.Errorf("--%s has no effect without --sandbox", name)
+			}
+		}
+		return nil
+	})
+}
+
+func addPath(paths *[]string) func(string) ([]string, error) {
+	return func(text string) ([]string, error) {
+		path, err := parsePath(text)
+		return append(*paths, path), err
+	}
+}

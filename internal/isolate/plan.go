@@ -23,6 +23,13 @@ type Plan struct {
 	Sandbox *Sandbox
 }
 
+// Close releases the plan's descriptors.
+func (p *Plan) Close() {
+	if p.Sandbox != nil {
+		p.Sandbox.Ruleset.Close()
+	}
+}
+
 // A Sandbox is the part of a [Plan] that restricts the workload. Every sandbox
 // has its own session, no capabilities, and only the descriptors named for it.
 type Sandbox struct {

@@ -80,7 +80,7 @@ func TestView(t *testing.T) {
 		"everything":            {[]opening{ro("/"), ro("/usr"), rw("/w")}, "ro:/ rw:/tmp/t rw:/w"},
 		"the host's /proc":      {[]opening{ro("/proc"), ro("/proc/1"), rw("/dev/pts")}, "rw:/tmp"},
 	} {
-		mounts, _ := (&layout{openings: c.openings}).view("/tmp/t")
+		mounts, _ := (&layout{openings: c.openings}).view("/tmp/t", false)
 		var binds []string
 		for _, m := range mounts {
 			if prefix := map[isolate.MountKind]string{isolate.ReadOnly: "ro:", isolate.Writable: "rw:"}[m.Kind]; prefix != "" {

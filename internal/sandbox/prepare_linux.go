@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"fmt"
-	"path/filepath"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 
@@ -17,21 +16,9 @@ type Prepared struct {
 	TempDir string // the temporary directory, as the workload sees it
 }
 
-// Close releases the plan's descriptors.
-func (p *Prepared) Close() {
-	if ruleset := p.Plan.Sandbox.Ruleset; ruleset != nil {
-		ruleset.Close()
-	}
-}
-
 // Prepare plans a sandbox on this machine. If a protection that was not waived
 // cannot be given, the error is a [*Refusal].
 func Prepare(policy Policy) (*Prepared, error) {
-	// Someone who waives anything expects a lesser host, and must never be failed by a hope.
-	return prepare(policy, func(mounts []mountPoint) Host { return probe(len(policy.Waive) > 0, mounts) })
-}
-
-func prepare(policy Policy, probe func([]mountPoint) Host) (*Prepared, error) {
 	if err := checkWaivers(policy.Waive); err != nil {
 		return nil, err
 	}
@@ -39,7 +26,7 @@ func prepare(policy Policy, probe func([]mountPoint) Host) (*Prepared, error) {
 	if err != nil {
 		return nil, err
 	}
-	tempParent, err := filepath.EvalSymlinks(filepath.Dir(policy.TempDir))
+	tempDir, _, err := layout.resolve("/", policy.TempDir)
 	if err != nil {
 		return nil, fmt.Errorf("the sandbox's temporary directory: %w", err)
 	}
@@ -48,7 +35,11 @@ func prepare(policy Policy, probe func([]mountPoint) Host) (*Prepared, error) {
 		return nil, err
 	}
 	mounts := parseMounts(table)
-	host := probe(mounts)
+	// Whoever waives anything expects a lesser host, and must not be failed by a hope.
+	host := probe(len(policy.Waive) > 0, mounts)
+	if policy.PIDNamespace && host.NoNamespaces != nil {
+		return nil, fmt.Errorf("a PID namespace was asked for: %w", host.NoNamespaces)
+	}
 	decision := Decide(host, policy, layout.holes(mounts))
 	if len(decision.Missing) > 0 {
 		return nil, &Refusal{host, decision.Missing}
@@ -58,11 +49,11 @@ func prepare(policy Policy, probe func([]mountPoint) Host) (*Prepared, error) {
 	p := &Prepared{
 		Decision: decision,
 		Plan:     &isolate.Plan{PIDNamespace: host.NoNamespaces == nil, Sandbox: s},
-		TempDir:  filepath.Join(tempParent, filepath.Base(policy.TempDir)),
+		TempDir:  tempDir,
 	}
 	if p.Plan.PIDNamespace {
 		s.NetworkNamespace = !policy.HostNetwork
-		s.Mounts, p.TempDir = layout.view(p.TempDir)
+		s.Mounts, p.TempDir = layout.view(tempDir, policy.TempDirShared)
 		s.Grants = viewGrants(s.Mounts)
 	}
 	s.Grants = append(s.Grants, isolate.Grant{Path: "/proc", Access: readRights}, isolate.Grant{Path: p.TempDir, Access: writeRights})

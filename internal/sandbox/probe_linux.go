@@ -14,7 +14,7 @@ import (
 )
 
 // Probe finds out what this machine offers, by trying.
-func Probe() Host { return probe(true, nil) }
+func Probe() (host Host, ok bool) { return probe(true, nil), true }
 
 // probe tries namespaces if it is told to or has cause for doubt. A trial costs
 // as much as the launch, and a launch that was wrong to hope fails closed.

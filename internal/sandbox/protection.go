@@ -4,6 +4,7 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -45,7 +46,12 @@ type Policy struct {
 
 	Dir     string // the workload's working directory; empty for the host's
 	Program string // relative to Dir
-	TempDir string // absolute; it need not exist until the workload starts
+	TempDir string // absolute
+
+	// PIDNamespace makes a host without namespaces an error, whatever is waived.
+	PIDNamespace bool
+	// TempDirShared says that TempDir must have the same path inside as outside.
+	TempDirShared bool
 }
 
 // A Host is what a machine offers.
@@ -177,6 +183,9 @@ func (r *Refusal) Error() string {
 	return fmt.Sprintf("the sandbox cannot enforce %s; this host has %s; to run anyway, waive %s",
 		strings.Join(gaps, ", "), r.Host, strings.Join(names, ","))
 }
+
+// Is reports that a refusal matches [errors.ErrUnsupported].
+func (*Refusal) Is(target error) bool { return target == errors.ErrUnsupported }
 
 func (h Host) String() string {
 	has := []string{"no Landlock", "seccomp", "namespaces"}

@@ -10,7 +10,7 @@ import (
 
 // view returns the file system of a sandbox with namespaces: the layout, and
 // nothing else. It also returns where the temporary directory appears.
-func (l *layout) view(tempDir string) (mounts []isolate.Mount, tempInside string) {
+func (l *layout) view(tempDir string, keepPath bool) (mounts []isolate.Mount, tempInside string) {
 	mounts = []isolate.Mount{{Kind: isolate.Scaffold, Target: "/"}}
 	if !l.opensBeneathRoot("/dev") {
 		mounts = append(mounts,
@@ -29,7 +29,7 @@ func (l *layout) view(tempDir string) (mounts []isolate.Mount, tempInside string
 	// Many programs insist on /tmp. It can be private only if nothing else is to
 	// be seen there, since Landlock would extend the right to write to all of it.
 	tempInside = tempDir
-	if !l.opensBeneathRoot("/tmp") && !l.opensInside("/tmp") && !l.opens("/") {
+	if !keepPath && !l.opensBeneathRoot("/tmp") && !l.opensInside("/tmp") && !l.opens("/") {
 		tempInside = "/tmp"
 	}
 	mounts = append(mounts, isolate.Mount{Kind: isolate.Writable, Target: tempInside, Source: tempDir})

@@ -3,6 +3,7 @@ package tree
 import (
 	"syscall"
 
+	"github.com/contain/contain/internal/isolate"
 	"github.com/contain/contain/internal/lease"
 	"github.com/contain/contain/subreaper"
 )
@@ -17,6 +18,19 @@ type launched struct {
 
 // launch starts the leader, in isolation if that was asked for.
 func launch(start *lease.Start, attr *syscall.ProcAttr) (launched, error) {
-	pid, err := execute(start, attr, spawner(start))
-	return launched{leader: pid}, err
+	plan := start.Isolation.Plan
+	if plan == nil {
+		pid, err := execute(start, attr, spawner(start))
+		return launched{leader: pid}, err
+	}
+	defer plan.Close()
+	var child launched
+	_, err := execute(start, attr, func(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
+		isolated, err := isolate.Start(plan, path, argv, attr, spawner(start))
+		if err == nil {
+			child = launched{leader: isolated.Leader, init: isolated.Init, changes: isolated.Changes}
+		}
+		return child.leader, err
+	})
+	return child, err
 }
