@@ -1,0 +1,56 @@
+PREFIX ?= /usr/local
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+# The race detector needs a C compiler.
+RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
+
+.PHONY: build install test test-vm test-windows lint vet bench soak fuzz mutate dist check-install clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/contain
+
+install: build
+	install -d $(DESTDIR)$(PREFIX)/bin
+	install -m 755 bin/contain $(DESTDIR)$(PREFIX)/bin/contain
+
+test:
+	go test $(RACE) -count=1 $(TESTFLAGS) ./...
+
+test-vm:
+	integration/vm/suite
+
+test-windows:
+	integration/wine/suite
+
+bin/golangci-lint: Makefile
+	GOBIN=$(CURDIR)/bin go install $(GOLANGCI_LINT)
+	touch $@
+
+lint: bin/golangci-lint
+	for os in linux darwin windows; do CGO_ENABLED=0 GOOS=$$os bin/golangci-lint run ./... || exit; done
+
+vet:
+	for target in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 freebsd/amd64; do \
+		echo $$target; CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} go vet ./... || exit; \
+	done
+
+bench:
+	CGO_ENABLED=0 go test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 30m ./integration/...
+
+soak:
+	go test -count=1 -timeout 30m -v ./integration/soak -workloads 10000 -seed $(or $(SEED),$$$$)
+
+fuzz:
+	integration/fuzz
+
+mutate:
+	go test -count=1 -timeout 30m -v ./integration/mutation -mutate
+
+dist:
+	packaging/dist
+
+check-install: dist
+	packaging/check-install
+
+clean:
+	rm -rf bin dist
