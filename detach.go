@@ -1,0 +1,3 @@
+package contain
+
+func (r *run) planLog() error { return nil }
