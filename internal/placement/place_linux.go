@@ -6,84 +6,76 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"path"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/cgroup/limits"
 	"github.com/contain/contain/internal/lease"
 	"github.com/contain/contain/report"
 )
 
+// A workload's cgroup stands in a parent, and holds no process itself, so that
+// it can pass controllers to a nested run:
+//
+//	PARENT/supervisor              only where contain's processes had to leave PARENT
+//	PARENT/contain-ID              the limits, the counters and the kill
+//	PARENT/contain-ID/leaf         the workload's processes
+//	PARENT/contain-ID/contain-ID2  a nested run
 const (
 	// Prefix begins the name of every workload's cgroup.
 	Prefix = "contain-"
 	// Mark is the extended attribute of such a cgroup. It is set under the cgroup's
 	// flock, so one that is marked and not locked has lost both of its owners.
 	Mark = "user.contain"
+	// limitedMark is the extended attribute of one that a nested run must not leave.
+	limitedMark = "user.contain.limited"
 
-	leaf = "leaf"
+	leaf  = "leaf"
+	annex = "supervisor"
 )
-
-// Backends lists the back ends to try, in order.
-func Backends(request Request) ([]report.Backend, error) {
-	switch request.Backend {
-	case "":
-		if request.Parent != "" {
-			return []report.Backend{report.Cgroup}, nil
-		}
-		return []report.Backend{report.Cgroup, report.Subreaper}, nil
-	case report.Cgroup:
-	case report.Subreaper, report.Pgroup:
-		if request.Parent != "" {
-			return nil, fmt.Errorf("a cgroup parent has no meaning for the %s back end", request.Backend)
-		}
-	default:
-		return nil, fmt.Errorf("the %s back end is not for Linux: %w", request.Backend, errors.ErrUnsupported)
-	}
-	return []report.Backend{request.Backend}, nil
-}
 
 // A Place is where one workload lives.
 type Place struct {
 	Site lease.Site
 	// MovedSupervisor says that the supervisor can serve no other workload.
 	MovedSupervisor bool
+
+	scope   cgroup.Group // that systemd made, or ""
+	vacated cgroup.Group // that the host stepped out of, or ""
 }
 
-// Prepare makes a place. If it fails, nothing is left.
-func Prepare(_ context.Context, backend report.Backend, request Request) (*Place, error) {
+// Prepare makes a place. If it fails, it leaves at most a scope that goes with
+// the supervisor, and returns a Place whose Close waits for that.
+func Prepare(ctx context.Context, backend report.Backend, request Request) (*Place, error) {
 	p := &Place{Site: lease.Site{Backend: backend}}
-	if backend != report.Cgroup {
+	if backend != report.Cgroup && backend != report.Systemd {
 		return p, nil
 	}
-	parent, err := parentGroup(request.Parent)
+	set, err := request.limits()
 	if err != nil {
-		return nil, err
+		return p, err
 	}
-	group := parent.Child(fmt.Sprintf("%s%016x", Prefix, rand.Uint64()))
-	if err := request.Claim(string(group)); err != nil {
-		return nil, err
+	name := fmt.Sprintf("%s%016x", Prefix, rand.Uint64())
+	var parent cgroup.Group
+	if backend == report.Systemd {
+		parent, err = p.startScope(ctx, name, request, set)
+	} else {
+		parent, err = p.findParent(request, set)
 	}
-	if err := p.create(group); err != nil {
-		return nil, errors.Join(err, p.Close())
+	if err == nil {
+		err = p.create(parent.Child(name), request, set)
+	}
+	if err != nil {
+		return p, errors.Join(err, p.Close())
 	}
 	return p, nil
 }
 
-func parentGroup(named string) (cgroup.Group, error) {
-	if named != "" {
-		return cgroup.Open(named)
+func (p *Place) create(group cgroup.Group, request Request, set *limits.Set) error {
+	if err := request.Claim(string(group)); err != nil {
+		return err
 	}
-	own, err := cgroup.Current()
-	if path.Base(string(own)) == leaf && strings.HasPrefix(path.Base(string(own.Parent())), Prefix) {
-		return own.Parent(), nil // a nested run stands beside the leaf, where it can have limits
-	}
-	return own, err
-}
-
-func (p *Place) create(group cgroup.Group) error {
 	if err := os.Mkdir(string(group), 0o755); err != nil {
 		return err
 	}
@@ -93,21 +85,34 @@ func (p *Place) create(group cgroup.Group) error {
 		return &os.PathError{Op: "open", Path: string(group), Err: err}
 	}
 	p.Site.Lock = os.NewFile(uintptr(fd), string(group))
+	// Before Linux 5.7 there are no such attributes.
 	if unix.Flock(fd, unix.LOCK_SH) == nil {
-		_ = unix.Fsetxattr(fd, Mark, []byte("1"), 0) // before Linux 5.7 it just cannot be collected
+		_ = unix.Fsetxattr(fd, Mark, []byte("1"), 0)
 	}
-	return os.Mkdir(p.Site.Leaf, 0o755)
+	if !set.Empty() || request.Metered {
+		_ = unix.Fsetxattr(fd, limitedMark, []byte("1"), 0)
+	}
+	if err := os.Mkdir(p.Site.Leaf, 0o755); err != nil || set.Empty() {
+		return err
+	}
+	return set.Apply(group)
 }
 
 // Close removes the place, if the supervisor has not. Call it when the tree is
 // empty, and a supervisor that was moved has been reaped.
-func (p *Place) Close() error {
+func (p *Place) Close() (err error) {
 	defer p.Release()
-	if p.Site.Cgroup == "" {
-		return nil
+	if p.Site.Cgroup != "" {
+		err = cgroup.Group(p.Site.Cgroup).Remove()
 	}
-	return cgroup.Group(p.Site.Cgroup).Remove()
+	return errors.Join(err, p.moveBack(), p.awaitScope())
 }
 
 // Release leaves the place to the supervisor.
 func (p *Place) Release() { p.Site.Lock.Close() }
+
+func hasAttribute(g cgroup.Group, name string) bool {
+	value := make([]byte, 1)
+	_, err := unix.Getxattr(string(g), name, value)
+	return err == nil && value[0] == '1'
+}

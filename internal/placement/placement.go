@@ -13,8 +13,10 @@ type Request struct {
 	Backend   report.Backend // empty takes the first that works
 	Parent    string         // the cgroup to use in place of the host's own
 	Resources *specs.LinuxResources
+	Metered   bool // its CPU time is limited
 
 	SupervisorPID int
+	Pooled        bool // the supervisor should stay fit for another workload
 	MayMoveHost   bool
 
 	// Claim tells the supervisor of a cgroup before it is made.

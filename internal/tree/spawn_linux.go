@@ -2,10 +2,14 @@ package tree
 
 import (
 	"errors"
+	"fmt"
+	"slices"
+	"strconv"
 	"syscall"
 
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/lease"
+	"github.com/contain/contain/internal/trampoline"
 )
 
 // A spawnFunc has the meaning of [syscall.ForkExec].
@@ -13,9 +17,11 @@ type spawnFunc = func(path string, argv []string, attr *syscall.ProcAttr) (pid i
 
 // spawner returns the way to start a process at the workload's site.
 func spawner(start *lease.Start) spawnFunc {
-	spawn := syscall.ForkExec
-	if start.Site.Leaf != "" {
-		spawn = cgroup.Group(start.Site.Leaf).StartProcess
+	spawn, leaf := syscall.ForkExec, cgroup.Group(start.Site.Leaf)
+	if start.Service.ListenPID {
+		spawn = listener(leaf)
+	} else if leaf != "" {
+		spawn = leaf.StartProcess
 	}
 	return func(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
 		pid, err := spawn(path, argv, attr)
@@ -23,5 +29,20 @@ func spawner(start *lease.Start) spawnFunc {
 			return 0, lease.Fail(lease.Placing, err)
 		}
 		return pid, err
+	}
+}
+
+// listener starts a socket-activated server, which must find its own PID in its environment.
+func listener(leaf cgroup.Group) spawnFunc {
+	step := func(pid int, env []string) ([]string, error) {
+		if leaf != "" {
+			if err := leaf.Add(pid); err != nil {
+				return nil, fmt.Errorf("%w: %w", cgroup.ErrCannotEnter, err)
+			}
+		}
+		return append(slices.Clip(env), "LISTEN_PID="+strconv.Itoa(pid)), nil
+	}
+	return func(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
+		return trampoline.Start(path, argv, attr, step)
 	}
 }

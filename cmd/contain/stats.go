@@ -1,0 +1,45 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/contain/contain"
+	"github.com/contain/contain/internal/resources"
+	"github.com/contain/contain/report"
+)
+
+func (w *workload) defineStats() {
+	wanted := w.flags.Bool("stats", false, "print what all its processes used, as time does")
+	w.afterwards = append(w.afterwards, func(result *contain.Result) {
+		if *wanted && result.Reason != report.StartFailed {
+			say(formatStats(result))
+		}
+	})
+}
+
+func formatStats(result *contain.Result) string {
+	seconds := func(d report.Duration) string { return fmt.Sprintf("%.3fs", d.Seconds()) }
+	count := func(n uint64) string { return strconv.FormatUint(n, 10) }
+	usage := result.Usage
+	return "\n" + strings.Join([]string{
+		statsRow("real", result.Wall, seconds),
+		statsRow("user", usage.CPUUser, seconds),
+		statsRow("sys", usage.CPUSystem, seconds),
+		statsRow("throttled", usage.CPUThrottled, seconds),
+		statsRow("peak memory", usage.MemoryPeak, resources.FormatSize),
+		statsRow("peak pids", usage.PIDsPeak, count),
+		statsRow("disk read", usage.IORead, resources.FormatSize),
+		statsRow("disk written", usage.IOWrite, resources.FormatSize),
+		statsRow("oom kills", usage.OOMKills, count),
+	}, "")
+}
+
+func statsRow[T any](label string, value *T, format func(T) string) string {
+	text := "not measured"
+	if value != nil {
+		text = format(*value)
+	}
+	return fmt.Sprintf("%-14s%s\n", label, text)
+}

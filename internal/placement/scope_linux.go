@@ -1,0 +1,92 @@
+package placement
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/cgroup/limits"
+	"github.com/contain/contain/cgroup/scope"
+)
+
+const (
+	// managerPatience bounds each wait for systemd.
+	managerPatience = 5 * time.Second
+	// optionalPatience takes its place where another back end would do.
+	optionalPatience = time.Second
+)
+
+// startScope has systemd put the supervisor into a scope, and returns that with
+// the controllers enabled. The scope lasts as long as the supervisor.
+func (p *Place) startScope(ctx context.Context, name string, request Request, set *limits.Set) (cgroup.Group, error) {
+	if err := mayLeaveOwnGroup(); err != nil {
+		return "", err
+	}
+	patience := managerPatience
+	if request.Backend == "" && set.Empty() {
+		patience = optionalPatience
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("gave up after %v", patience))
+	defer cancel()
+
+	controllers := usual
+	if slices.Contains(set.Controllers(), "cpuset") { // only when needed, as it resets CPU affinity
+		controllers = slices.Concat(usual, []string{"cpuset"})
+	}
+	group, err := scope.Start(ctx, scope.Config{
+		Name:        name + ".scope",
+		Description: "Workload of contain",
+		PID:         request.SupervisorPID,
+		Controllers: controllers,
+	})
+	if errors.Is(err, scope.ErrNoManager) && os.Geteuid() != 0 && underSystemd() {
+		return "", fmt.Errorf("%w; \"loginctl enable-linger\" keeps one running for a user", err)
+	} else if err != nil {
+		return "", err
+	}
+	p.scope, p.MovedSupervisor = group, true
+	if err := stepAside(group, request.SupervisorPID); err != nil {
+		return "", err
+	}
+	return group, enable(group, set.Controllers())
+}
+
+// mayLeaveOwnGroup checks what can be known before the supervisor is moved for good.
+func mayLeaveOwnGroup() error {
+	own, err := cgroup.Current()
+	if err != nil {
+		return err
+	}
+	if errors.Is(unix.Access(string(own), unix.W_OK), unix.EROFS) {
+		return errors.New("the cgroup file system is read-only; in a service, set ProtectControlGroups=no")
+	}
+	for g := own; g != g.Parent(); g = g.Parent() {
+		if isWorkload(g) && hasAttribute(g, limitedMark) {
+			return fmt.Errorf("a scope would escape the limits of the enclosing workload, %s", path.Base(string(g)))
+		}
+	}
+	return nil
+}
+
+func underSystemd() bool { return unix.Access("/run/systemd/system", unix.F_OK) == nil }
+
+// awaitScope waits for systemd to drop a scope that nothing keeps alive.
+func (p *Place) awaitScope() error {
+	if p.scope == "" {
+		return nil
+	}
+	if populated, err := p.scope.Populated(); populated || err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), managerPatience)
+	defer cancel()
+	_ = scope.WaitGone(ctx, p.scope) // the workload has gone, and a manager that is stuck will catch up
+	return nil
+}

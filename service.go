@@ -1,3 +1,0 @@
-package contain
-
-func (r *run) planService() error { return nil }
