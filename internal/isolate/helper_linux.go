@@ -141,7 +141,7 @@ func (o *order) runInit(socket *os.File, passed []int) error {
 		unix.Close(fd) // a reader must see end of file when the workload closes it
 	}
 	// Stay clear of what is sent to the caller's group, and leave that group as
-	// orphaned as it was. This fails only if the init has a group to itself.
+	// orphaned as it was. The init leads no group, so this cannot fail.
 	_, _ = unix.Setsid()
 
 	// The leader must stay unreaped until the supervisor has found it.

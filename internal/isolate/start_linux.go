@@ -103,6 +103,9 @@ func startHelper(o order, attr *syscall.ProcAttr, spawn Spawn) (*helper, error) 
 	if err != nil {
 		return nil, failure("socketpair", err)
 	}
+	if asked := attr.Sys; o.PIDNamespace && !o.Setsid && asked != nil && asked.Setpgid && asked.Pgid != 0 {
+		spawn = fromGroup(asked.Pgid, spawn)
+	}
 	h := &helper{socket: os.NewFile(uintptr(pair[0]), "isolate")}
 	h.pid, err = spawnHelper(attr, sys, pair[1], spawn)
 	unix.Close(pair[1])
@@ -115,6 +118,19 @@ func startHelper(o order, attr *syscall.ProcAttr, spawn Spawn) (*helper, error) 
 		return nil, err
 	}
 	return h, nil
+}
+
+// fromGroup spawns as a member of a process group. The group has no number inside
+// a new PID namespace, so the helper, and then the leader, can only inherit it.
+func fromGroup(pgid int, spawn Spawn) Spawn {
+	return func(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
+		own, _ := unix.Getpgid(0)
+		if err := unix.Setpgid(0, pgid); err != nil {
+			return 0, failure("joining process group "+strconv.Itoa(pgid), err)
+		}
+		defer unix.Setpgid(0, own) //nolint:errcheck // a process may always return to the group that it led
+		return spawn(path, argv, attr)
+	}
 }
 
 // divide returns the attributes that the helper is born with, and notes in the
@@ -134,10 +150,6 @@ func (o *order) divide(asked *syscall.SysProcAttr) (*syscall.SysProcAttr, error)
 	sys := &syscall.SysProcAttr{}
 	if !o.PIDNamespace {
 		return sys, nil
-	}
-	if !o.Setsid {
-		// A group outside has no number inside, so the leader can only inherit it.
-		sys.Setpgid, sys.Pgid = asked.Setpgid, asked.Pgid
 	}
 	sys.Cloneflags = unix.CLONE_NEWPID | unix.CLONE_NEWNS
 	needed := []uintptr{unix.CAP_SYS_ADMIN}

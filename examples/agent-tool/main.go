@@ -1,0 +1,102 @@
+// Agent-tool is a shell tool for an agent. It runs one command that nobody has
+// read, in a sandbox in the current directory, and prints the outcome as JSON.
+//
+//	agent-tool [flags] 'COMMAND'
+//
+// It exits with 0 whenever there is an outcome to give the agent, also if the
+// command failed.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"time"
+
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/contain/contain"
+	"github.com/contain/contain/report"
+)
+
+// A tool holds the rules, which the agent does not get to choose.
+type tool struct {
+	dir                  string
+	timeout, idleTimeout time.Duration
+	memory, pids         int64 // both 0 for no limits
+	outputLimit          int
+}
+
+// An outcome is what the agent is told.
+type outcome struct {
+	Reason       report.Reason `json:"reason"`
+	ExitCode     *int          `json:"exit_code"`
+	Signal       *string       `json:"signal"`
+	Output       string        `json:"output"` // the head and the tail, if there was too much
+	DroppedBytes int64         `json:"dropped_bytes"`
+	Leftovers    int           `json:"leftovers"` // background processes that were ended
+	Error        *string       `json:"error"`
+}
+
+// run returns an error only if the command could not be started under the rules.
+func (t tool) run(ctx context.Context, command string) (outcome, error) {
+	output := contain.NewCapture(t.outputLimit)
+	cmd := contain.CommandContext(ctx, "sh", "-c", "--", command)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = t.dir, output, output
+	// A sandbox passes on the environment, and an agent's holds its keys.
+	cmd.Env = []string{"PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8"}
+	cmd.TempDir = []string{"HOME"}
+	cmd.Sandbox = &contain.Sandbox{}
+	cmd.Timeout, cmd.IdleTimeout, cmd.Grace = t.timeout, t.idleTimeout, time.Second
+	cmd.IdleOn = contain.OnOutput | contain.OnCPU // a silent compiler is not stuck
+	cmd.Resources = t.limits()
+	if err := cmd.Start(); err != nil {
+		return outcome{}, err
+	}
+	_ = cmd.Wait() // Result says all that the error would
+	_, _, dropped := output.Parts()
+	r := cmd.Result
+	return outcome{r.Reason, r.ExitCode, r.Signal, output.String(), dropped, r.LeftoverCount, r.Error}, nil
+}
+
+func (t tool) limits() *specs.LinuxResources {
+	if t.memory == 0 && t.pids == 0 {
+		return nil
+	}
+	var limits specs.LinuxResources
+	if t.memory != 0 {
+		limits.Memory = &specs.LinuxMemory{Limit: &t.memory, Swap: &t.memory}
+	}
+	if t.pids != 0 {
+		limits.Pids = &specs.LinuxPids{Limit: &t.pids}
+	}
+	return &limits
+}
+
+func main() {
+	log.SetFlags(0)
+	var t tool
+	flag.DurationVar(&t.timeout, "timeout", 10*time.Minute, "the longest that a command may take")
+	flag.DurationVar(&t.idleTimeout, "idle-timeout", time.Minute, "the longest that it may do nothing")
+	flag.Int64Var(&t.memory, "memory", 2<<30, "its memory in bytes; 0 for no limit")
+	flag.Int64Var(&t.pids, "pids", 1024, "its processes and threads; 0 for no limit")
+	flag.IntVar(&t.outputLimit, "output", 16<<10, "how many bytes of its output to keep")
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, "usage: agent-tool [flags] 'COMMAND'")
+		flag.PrintDefaults()
+	}
+	if flag.Parse(); flag.NArg() != 1 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	result, err := t.run(context.Background(), flag.Arg(0))
+	if err == nil {
+		err = json.NewEncoder(os.Stdout).Encode(result)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}

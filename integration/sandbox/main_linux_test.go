@@ -1,0 +1,136 @@
+// Package sandbox_test tests the sandbox and the PID namespace from outside.
+// Everything that a workload here tries to reach was set up by its test.
+package sandbox_test
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
+
+	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/report"
+)
+
+func TestMain(m *testing.M) { testbed.Main(m) }
+
+func attempt(t testing.TB) string { return testbed.Binary(t, "integration/sandbox/attempt") }
+
+func landlockABI() int {
+	abi, _ := ll.LandlockGetABIVersion()
+	return max(abi, 0)
+}
+
+// A caller is who runs contain, and on what kind of host.
+type caller struct {
+	root    bool
+	without string // "namespaces", "landlock" or ""
+}
+
+func eachUser(t *testing.T, test func(*testing.T, caller)) {
+	t.Run("user", func(t *testing.T) { test(t, caller{}) })
+	if os.Geteuid() == 0 {
+		t.Run("root", func(t *testing.T) { test(t, caller{root: true}) })
+	}
+}
+
+// eachCaller covers both ways in which a sandbox is built.
+func eachCaller(t *testing.T, test func(*testing.T, caller)) {
+	eachUser(t, func(t *testing.T, c caller) {
+		t.Run("namespaces", func(t *testing.T) { test(t, c) })
+		t.Run("no_namespaces", func(t *testing.T) { test(t, caller{c.root, "namespaces"}) })
+	})
+}
+
+// lacks lists what the caller's host cannot enforce.
+func (c caller) lacks() []string {
+	switch abi := landlockABI(); {
+	case c.without == "":
+		return nil
+	case c.without == "landlock":
+		return []string{"write"}
+	case abi < 3:
+		return []string{"write", "metadata", "signals"}
+	case abi < 6:
+		return []string{"metadata", "signals"}
+	}
+	return []string{"metadata"}
+}
+
+// run returns "contain run" with args, in dir.
+func (c caller) run(t testing.TB, dir string, args ...string) *exec.Cmd {
+	argv := append([]string{testbed.Contain(t), "run", "--timeout", testbed.Patience().String()}, args...)
+	if c.without != "" {
+		argv = append([]string{attempt(t), "without", c.without}, argv...)
+	}
+	return c.command(dir, argv...)
+}
+
+// sandbox is run with --sandbox, and the waivers that the host needs.
+func (c caller) sandbox(t testing.TB, dir string, args ...string) *exec.Cmd {
+	flags := []string{"--sandbox"}
+	for _, protection := range c.lacks() {
+		flags = append(flags, "--waive", protection)
+	}
+	return c.run(t, dir, slices.Concat(flags, args)...)
+}
+
+func (c caller) command(dir string, argv ...string) *exec.Cmd {
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir = dir
+	if !c.root {
+		testbed.Unprivileged(cmd)
+	}
+	return cmd
+}
+
+// own gives a tree to the caller.
+func (c caller) own(t testing.TB, root string) {
+	if c.root || os.Geteuid() != 0 {
+		return
+	}
+	check(t, filepath.WalkDir(root, func(path string, _ os.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return os.Lchown(path, testbed.Nobody, testbed.Nobody)
+	}))
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func writeFile(t testing.TB, path, content string) string {
+	t.Helper()
+	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	check(t, os.WriteFile(path, []byte(content), 0o755))
+	return path
+}
+
+// expect runs cmd, and checks its status and that its output includes each of texts.
+func expect(t *testing.T, cmd *exec.Cmd, status int, texts ...string) string {
+	t.Helper()
+	output, err := cmd.CombinedOutput()
+	missing := slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(string(output), text) })
+	if cmd.ProcessState.ExitCode() != status || missing {
+		t.Errorf("%q: %v; want status %d and %q in:\n%s", cmd.Args[1:], err, status, texts, output)
+	}
+	return string(output)
+}
+
+func readReport(t *testing.T, path string) (r report.Report) {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	check(t, err)
+	check(t, json.Unmarshal(data, &r))
+	return r
+}
