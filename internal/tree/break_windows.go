@@ -1,0 +1,55 @@
+package tree
+
+import (
+	"os"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sys/windows"
+
+	"github.com/contain/contain/internal/console"
+)
+
+var sentBreak atomic.Bool
+
+// SentBreak reports whether this process has sent CTRL_BREAK. It gets each one
+// too, and for each the runtime keeps a thread.
+func SentBreak() bool { return sentBreak.Load() }
+
+// sendBreak sends CTRL_BREAK to the members that it can reach, and to no stranger.
+func (t *jobTree) sendBreak() {
+	if group, ok := t.breakGroup(); ok {
+		sentBreak.Store(true)
+		_ = console.Break(group)
+	}
+}
+
+// breakGroup picks a process group. It never picks one whose leader has left the
+// console, because Windows would then signal everyone on it.
+func (t *jobTree) breakGroup() (group int, ok bool) {
+	switch {
+	case t.flags&console.Private != 0:
+		return 0, t.joinConsole()
+	case t.flags&windows.CREATE_NEW_PROCESS_GROUP != 0:
+		return t.leader.PID, slices.Contains(console.Processes(), t.leader.PID)
+	default:
+		return os.Getpid(), console.Attached()
+	}
+}
+
+// joinConsole puts this process on a console that has only members on it.
+func (t *jobTree) joinConsole() bool {
+	members, _ := t.job.PIDs()
+	stranger := func(pid int) bool { return pid != os.Getpid() && !slices.Contains(members, pid) }
+	for _, pid := range slices.Concat([]int{t.leader.PID}, members) {
+		if console.Join(pid) != nil {
+			continue
+		}
+		members, _ = t.job.PIDs()
+		if on := console.Processes(); len(on) > 0 && !slices.ContainsFunc(on, stranger) && console.Shield() == nil {
+			return true
+		}
+		console.Leave()
+	}
+	return false
+}
