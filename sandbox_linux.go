@@ -2,6 +2,9 @@ package contain
 
 import (
 	"errors"
+	"os"
+	"slices"
+	"strconv"
 
 	"github.com/contain/contain/internal/isolate"
 	"github.com/contain/contain/internal/lease"
@@ -17,6 +20,9 @@ func (r *run) planIsolation() error {
 	}
 	if sys := c.SysProcAttr; sys != nil && (sys.Pgid != 0 || sys.Foreground || sys.Setctty) {
 		return errors.New("a sandbox has a session of its own, which leaves no room for Pgid, Foreground or Setctty in SysProcAttr")
+	}
+	if c.Wrapper && slices.Contains(r.start.Env, "LISTEN_PID="+strconv.Itoa(os.Getpid())) {
+		return errors.New("a sandbox is given no inherited descriptors, and so cannot be socket-activated")
 	}
 	tempDir, err := r.makeTempDir()
 	if err != nil {

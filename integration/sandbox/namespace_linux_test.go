@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"syscall"
 	"testing"
 
@@ -164,4 +165,14 @@ except BlockingIOError:
     print("refused")
     raise SystemExit(7)`
 	expect(t, caller{root: true}.sandbox(t, testbed.Dir(t), "--pids", "16", "python3", "-c", script), 7, "refused")
+}
+
+func TestSocketActivation(t *testing.T) {
+	c, dir := caller{}, testbed.Dir(t)
+	activated := func(flag string) *exec.Cmd {
+		run := c.run(t, dir, flag, "sh", "-c", `[ "$LISTEN_PID" = $$ ] && [ $PPID = 1 ] && cat <&3`)
+		return c.command(dir, append([]string{"sh", "-c", `echo passed >f; LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3<f`, "sh"}, run.Args...)...)
+	}
+	expect(t, activated("--pid-namespace"), 0, "passed")
+	expect(t, activated("--sandbox"), 125, "cannot be socket-activated")
 }

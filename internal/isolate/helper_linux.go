@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/reexec"
+	"github.com/contain/contain/internal/trampoline"
 	"github.com/contain/contain/subreaper"
 )
 
@@ -105,7 +106,10 @@ func (o *order) become(socket *os.File) error {
 }
 
 func blameProgram(socket *os.File, err error) error {
-	errno, _ := errors.AsType[syscall.Errno](err)
+	errno, ok := errors.AsType[syscall.Errno](err)
+	if !ok {
+		return err
+	}
 	return answer{Kind: execFailed, Value: uint32(errno)}.write(socket)
 }
 
@@ -130,7 +134,7 @@ func (o *order) runInit(socket *os.File, passed []int) error {
 			files[stream] = uintptr(stream)
 		}
 	}
-	leader, err := syscall.ForkExec(o.Path, o.Argv, &syscall.ProcAttr{
+	leader, err := o.fork(&syscall.ProcAttr{
 		Env: o.Env, Files: files,
 		Sys: &syscall.SysProcAttr{Setsid: o.Setsid, Setpgid: o.Setpgid, Setctty: o.Setctty, Ctty: o.Ctty},
 	})
@@ -164,6 +168,15 @@ func (o *order) runInit(socket *os.File, passed []int) error {
 		subreaper.Wait()
 	}
 	return nil
+}
+
+func (o *order) fork(attr *syscall.ProcAttr) (int, error) {
+	if !o.ListenPID {
+		return syscall.ForkExec(o.Path, o.Argv, attr)
+	}
+	return trampoline.Start(o.Path, o.Argv, attr, func(pid int, env []string) ([]string, error) {
+		return append(env, "LISTEN_PID="+strconv.Itoa(pid)), nil
+	})
 }
 
 // dropSignalHandlers makes the init deaf: the kernel discards any signal for which

@@ -32,7 +32,7 @@ type order struct {
 
 // transcribe writes the order to w or reads it from w, so one list of fields serves both.
 func (o *order) transcribe(w *words) {
-	w.flags(&o.PIDNamespace, &o.UserNamespace, &o.Setsid, &o.Setpgid, &o.Setctty, &o.Ruleset)
+	w.flags(&o.PIDNamespace, &o.ListenPID, &o.UserNamespace, &o.Setsid, &o.Setpgid, &o.Setctty, &o.Ruleset)
 	w.flags(&o.Streams[0], &o.Streams[1], &o.Streams[2])
 	number(w, &o.Ctty)
 	w.text(&o.Path)

@@ -19,6 +19,9 @@ type Plan struct {
 	// PIDNamespace gives the workload PID and mount namespaces with a matching
 	// /proc, inside a user namespace if the caller lacks the privilege.
 	PIDNamespace bool
+	// ListenPID adds LISTEN_PID to the environment, with the leader's PID as the
+	// leader sees it. It is for a PID namespace alone.
+	ListenPID bool
 	// Sandbox is nil for a PID namespace alone.
 	Sandbox *Sandbox
 }

@@ -24,6 +24,8 @@ func launch(start *lease.Start, attr *syscall.ProcAttr) (launched, error) {
 		return launched{leader: pid}, err
 	}
 	defer plan.Close()
+	// It is the leader that must know its PID, and not the helper that is spawned here.
+	plan.ListenPID, start.Service.ListenPID = start.Service.ListenPID, false
 	var child launched
 	_, err := execute(start, attr, func(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
 		isolated, err := isolate.Start(plan, path, argv, attr, spawner(start))
