@@ -143,3 +143,9 @@ type Sandbox struct {
 	Enforced []string `json:"enforced"`
 	Waived   []string `json:"waived"`
 }
+
+// MarshalJSON writes an empty list as [].
+func (s Sandbox) MarshalJSON() ([]byte, error) {
+	type plain Sandbox
+	return json.Marshal(plain{append([]string{}, s.Enforced...), append([]string{}, s.Waived...)})
+}

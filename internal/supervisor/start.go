@@ -19,7 +19,7 @@ var errAtEnd = errors.New("it is already at end of file")
 func (s *supervisor) start(start *lease.Start) (_ *workload, err error) {
 	w := &workload{supervisor: s, config: start, tasks: make(chan func())}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
-	w.result = report.Report{Version: report.Version, Backend: start.Site.Backend}
+	w.result = report.Report{Version: report.Version, Backend: start.Site.Backend, Sandbox: start.Isolation.Protections}
 	defer func() {
 		for _, file := range start.Files {
 			file.Close() // or its reader would never see the end
