@@ -19,12 +19,16 @@ const (
 	cancelPatience = 2 * time.Second
 )
 
-func (r *run) hireSupervisor() (err error) {
+func (r *run) hireSupervisor() error {
 	if r.cmd.Pool != nil {
 		if err := r.borrowSupervisor(); err != nil || r.supervisor != nil {
 			return err
 		}
 	}
+	return r.spawnSupervisor()
+}
+
+func (r *run) spawnSupervisor() (err error) {
 	if r.supervisor, err = supervisor.Spawn(r.cmd.Supervisor); err != nil {
 		return fmt.Errorf("start the supervisor: %w", err)
 	}
@@ -36,8 +40,27 @@ func (r *run) claim(claim lease.Claim) {
 	_ = r.supervisor.Send(lease.Request{Claim: &claim}) // a dead supervisor shows at the launch
 }
 
-// launch starts the leader on the first back end that works.
+// errStale says that a supervisor from a pool died before it had read the command.
+var errStale = errors.New("stale supervisor")
+
+// launch starts the leader.
 func (r *run) launch() error {
+	err := r.tryBackends()
+	if !errors.Is(err, errStale) {
+		return err
+	}
+	_ = r.place.Close() // nothing has been in it
+	_ = r.supervisor.Wait()
+	r.place, r.borrowed = nil, false
+	if err := r.spawnSupervisor(); err != nil {
+		return ours(err)
+	}
+	r.claim(lease.Claim{TempDir: r.tempDir})
+	return r.tryBackends()
+}
+
+// tryBackends starts the leader on the first back end that works.
+func (r *run) tryBackends() error {
 	r.placement.SupervisorPID = r.supervisor.PID
 	r.placement.Claim = func(cgroup string) error {
 		r.claim(lease.Claim{Cgroup: cgroup})
@@ -93,14 +116,14 @@ func (r *run) startLeader() error {
 		}()
 	}
 
-	var notice lease.Notice
-	err := r.supervisor.Send(lease.Request{Start: &r.start})
-	if err == nil || lease.Broken(err) { // it may have said why it left
-		notice, err = r.receive()
-	} else {
-		return fmt.Errorf("pass the command to the supervisor: %w", err)
+	unsent := r.supervisor.Send(lease.Request{Start: &r.start})
+	if unsent != nil && !lease.Broken(unsent) {
+		return fmt.Errorf("pass the command to the supervisor: %w", unsent)
 	}
+	notice, err := r.receive() // one that has left may have said why
 	switch {
+	case r.borrowed && (unsent != nil || lease.Broken(err)):
+		return errStale
 	case err == nil && notice.Started != nil:
 		r.leader = *notice.Started
 		return nil

@@ -83,7 +83,7 @@ func (r *run) borrowSupervisor() error {
 			return err
 		}
 		if s.Alive() {
-			r.supervisor = s
+			r.supervisor, r.borrowed = s, true
 			from.WorkDir, err = r.lend(openWorkDir())
 			return err
 		}

@@ -36,6 +36,7 @@ type run struct {
 	cleanups    []func()        // at the very end, last first
 
 	supervisor *supervisor.Handle
+	borrowed   bool // from a pool
 	adopter    *tree.Adopter
 	place      *placement.Place
 	journal    *journal.Journal

@@ -133,7 +133,7 @@ func parseRights(control []byte) (fds []int) {
 	return fds
 }
 
-// Broken reports whether a Send failed because the other end has gone.
+// Broken reports whether err says that the other end went without reading all that was sent.
 func Broken(err error) bool {
 	return errors.Is(err, unix.EPIPE) || errors.Is(err, unix.ECONNRESET) || errors.Is(err, unix.ENOTCONN)
 }

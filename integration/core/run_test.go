@@ -1,0 +1,87 @@
+package core_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/report"
+)
+
+// A run is one "contain run" of the fixture, with a report.
+type run struct {
+	*testbed.Observer
+	t              *testing.T
+	cmd            *exec.Cmd
+	host           *testbed.Process
+	stdout, stderr bytes.Buffer
+}
+
+func prepare(t *testing.T, flags, script string) *run {
+	r := &run{Observer: testbed.Observe(t), t: t}
+	r.cmd = exec.Command(testbed.Contain(t), slices.Concat(
+		[]string{"run", "--report", r.path("report")}, strings.Fields(flags),
+		[]string{"--", testbed.Fixture(t), r.Dir}, strings.Fields(script))...)
+	r.cmd.Stdout, r.cmd.Stderr = &r.stdout, &r.stderr
+	return r
+}
+
+func (r *run) path(name string) string { return filepath.Join(r.Dir, name) }
+
+// behind has contain started by another program, which is given its command line.
+func (r *run) behind(words ...string) *run {
+	r.cmd.Args = append(words, r.cmd.Args...)
+	r.cmd.Path, r.cmd.Err = exec.LookPath(words[0])
+	return r
+}
+
+func (r *run) start() *run {
+	r.t.Helper()
+	detachFromTerminal(r.cmd)
+	if err := r.cmd.Start(); err != nil {
+		r.t.Fatal(err)
+	}
+	r.t.Cleanup(func() { r.cmd.Process.Kill() })
+	return r
+}
+
+// await is the observer's, and also takes hold of contain, which is by then sure to be running.
+func (r *run) await(name string) *testbed.Process {
+	r.t.Helper()
+	p := r.Await(name)
+	if r.host == nil {
+		r.host = r.Watch("contain", r.cmd.Process.Pid)
+	}
+	return p
+}
+
+// expect waits for contain, and checks its status, in which -N is death by signal N.
+func (r *run) expect(status int, reason report.Reason) report.Report {
+	r.t.Helper()
+	testbed.Within(r.t, "contain to return", r.cmd.Wait)
+	got := r.cmd.ProcessState.ExitCode()
+	if wait := r.cmd.ProcessState.Sys().(syscall.WaitStatus); wait.Signaled() {
+		got = -int(wait.Signal())
+	}
+	testbed.Await(r.t, "the report", func() bool { return r.Has("report") })
+	var result report.Report
+	data, _ := os.ReadFile(r.path("report"))
+	if err := json.Unmarshal(data, &result); err != nil || got != status || result.Reason != reason {
+		r.t.Fatalf("got status %d, want %d for %s\nreport: %s\nstderr: %s", got, status, reason, data, &r.stderr)
+	}
+	return result
+}
+
+func (r *run) expectStderr(want string) {
+	r.t.Helper()
+	if got := r.stderr.String(); got != want {
+		r.t.Errorf("stderr is %q, want %q", got, want)
+	}
+}

@@ -1,0 +1,5 @@
+package core_test
+
+import "os/exec"
+
+func detachFromTerminal(*exec.Cmd) {}

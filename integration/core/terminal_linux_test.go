@@ -1,0 +1,214 @@
+package core_test
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain"
+	"github.com/contain/contain/internal/procfs"
+	"github.com/contain/contain/internal/testbed"
+)
+
+// A session is a shell on a real terminal. In it, $F is the fixture and its directory.
+type session struct {
+	*testbed.Observer
+	t      *testing.T
+	master *os.File
+	screen *contain.Capture
+	seen   int
+}
+
+func openSession(t *testing.T, shell ...string) *session {
+	s := &session{Observer: testbed.Observe(t), t: t, screen: contain.NewCapture(1 << 20)}
+	cmd := exec.Command(shell[0], shell[1:]...)
+	cmd.Env = append(os.Environ(), "PS1=ready> ", "TERM=dumb", "HISTFILE=", "F="+testbed.Fixture(t)+" "+s.Dir,
+		"PATH="+filepath.Dir(testbed.Contain(t))+":"+os.Getenv("PATH"))
+	var err error
+	if s.master, err = pty.StartWithSize(cmd, &pty.Winsize{Rows: 30, Cols: 200}); err != nil {
+		t.Fatal(err)
+	}
+	go io.Copy(s.screen, s.master)
+	t.Cleanup(func() {
+		cmd.Process.Kill()
+		cmd.Wait()
+		s.master.Close()
+		if t.Failed() {
+			t.Logf("the screen: %q", s.screen)
+		}
+	})
+	return s
+}
+
+func interactive(t *testing.T) *session {
+	s := openSession(t, "bash", "--norc", "--noprofile", "--noediting", "-i")
+	s.see("ready> ")
+	return s
+}
+
+func (s *session) press(keys string) { s.master.WriteString(keys) }
+
+// see waits for text to appear after what has been seen so far.
+func (s *session) see(text string) {
+	s.t.Helper()
+	testbed.Await(s.t, fmt.Sprintf("%q on the screen", text), func() bool {
+		at := strings.Index(s.screen.String()[s.seen:], text)
+		if at >= 0 {
+			s.seen += at + len(text)
+		}
+		return at >= 0
+	})
+}
+
+func (s *session) modes() unix.Termios {
+	modes, err := unix.IoctlGetTermios(int(s.master.Fd()), unix.TCGETS)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return *modes
+}
+
+func TestOneCtrlCIsOneInterrupt(t *testing.T) {
+	for _, flags := range []string{"", "--pty"} {
+		s := interactive(t)
+		// The fixture answers USR1 after any interrupt that contain passed on before it.
+		s.press("contain run " + flags + " -- $F on INT [ say got-INT ] on USR1 [ say got-USR1 ] publish leader await exit exit 3; echo status $?\n")
+		leader := s.Await("leader")
+		s.see("status $?")
+		s.press("\x03")
+		s.see("got-INT")
+		supervisor, _ := procfs.ReadStat(leader.PID)
+		host, _ := procfs.ReadStat(supervisor.Parent)
+		s.Watch("contain", host.Parent).Signal(syscall.SIGUSR1)
+		s.see("got-USR1")
+		s.Tell("exit")
+		s.see("status 3")
+		if count := strings.Count(s.screen.String(), "got-INT\r\n"); count != 1 {
+			t.Errorf("%q: the program got %d interrupts", flags, count)
+		}
+	}
+}
+
+func TestCtrlCStopsAShellLoop(t *testing.T) {
+	s := interactive(t)
+	s.press("bash -c 'for i in 1 2; do contain run -- $F publish leader$i hang; done'\n")
+	s.Await("leader1")
+	s.press("\x03")
+	s.see("ready> ")
+	s.AssertGone()
+	if s.Has("leader2.pid") {
+		t.Error("the loop went on")
+	}
+}
+
+func TestCtrlCEndsTheWaitForADaemon(t *testing.T) {
+	s := interactive(t)
+	s.press("contain run --leftovers wait -- $F detached [ publish daemon hang ] publish leader await exit\n")
+	s.Await("daemon")
+	leader := s.Await("leader")
+	s.Tell("exit")
+	testbed.Await(t, "the leader to be reaped", leader.Gone)
+	s.press("\x03")
+	s.see("ready> ")
+	s.AssertGone()
+}
+
+func TestPromptAndRawMode(t *testing.T) {
+	s := interactive(t)
+	s.press(`echo piped | contain run -- sh -c 'stty -echo </dev/tty; echo pass""word: >/dev/tty; read p </dev/tty; stty echo </dev/tty; read d; echo "$p-$d"' | cat` + "\n")
+	s.see("password:")
+	s.press("secret\n")
+	s.see("secret-piped")
+}
+
+func TestSuspendAndResume(t *testing.T) {
+	for name, c := range map[string]struct{ script, keys string }{
+		"Ctrl-Z":                      {"publish leader", "\x1a"},
+		"a handler that stops itself": {"on TSTP [ raise STOP ] publish leader", "\x1a"},
+		"a program that stops itself": {"publish leader raise TSTP", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := interactive(t)
+			s.press("contain run -- $F " + c.script + " await exit exit 4\n")
+			leader := s.Await("leader")
+			s.press(c.keys)
+			s.see("Stopped")
+			s.see("ready> ")
+			if stat, _ := procfs.ReadStat(leader.PID); stat.State != 'T' {
+				t.Errorf("the shell is back, and the leader is in state %c", stat.State)
+			}
+			s.Tell("exit")
+			s.press("fg; echo status $?\n")
+			s.see("status 4")
+		})
+	}
+}
+
+func TestProgramThatHandlesCtrlZIsNotSuspended(t *testing.T) {
+	s := interactive(t)
+	s.press("contain run -- $F on TSTP [ exit 6 ] publish leader hang; echo status $?\n")
+	s.Await("leader")
+	s.press("\x1a")
+	s.see("status 6")
+}
+
+// Under "ssh -t" no shell could continue a stopped job, so the kernel ignores Ctrl-Z.
+func TestCtrlZInAnOrphanedGroup(t *testing.T) {
+	s := openSession(t, "sh", "-c", "exec contain run -- $F on INT [ say carried-on ] publish leader hang")
+	leader, _ := procfs.ReadStat(s.Await("leader").PID)
+	testbed.Await(t, "the supervisor to leave the session", func() bool {
+		supervisor, _ := procfs.ReadStat(leader.Parent)
+		return supervisor.Session != leader.Session
+	})
+	s.press("\x1a")
+	s.see("^Z")
+	s.press("\x03")
+	s.see("carried-on")
+}
+
+func TestTimeoutReachesAStoppedJobInAScript(t *testing.T) {
+	s := interactive(t)
+	s.press("sh -c 'contain run --timeout 1s -- $F raise STOP; echo status $?'\n")
+	s.see("status 124")
+}
+
+func TestModesAreRestoredAfterAKill(t *testing.T) {
+	for _, flags := range []string{"", "--pty"} {
+		s := openSession(t, "sh", "-c", `read x; contain run --grace 0 --lease-fd 3 `+flags+` -- sh -c 'stty raw -echo; echo drawn; exec sleep 100' 3<"${F#* }/lease"; echo status $?; read x`)
+		if err := unix.Mkfifo(s.Dir+"/lease", 0o600); err != nil {
+			t.Fatal(err)
+		}
+		before := s.modes()
+		s.press("\n")
+		lease, _ := os.OpenFile(s.Dir+"/lease", os.O_RDWR, 0)
+		s.see("drawn")
+		if s.modes() == before {
+			t.Fatalf("%q: the terminal is not raw", flags)
+		}
+		lease.Close()
+		s.see("\x1b[?25h")
+		s.see("status 125")
+		if after := s.modes(); after != before {
+			t.Errorf("%q: the modes were %+v, and are %+v", flags, before, after)
+		}
+	}
+}
+
+func TestPTYFollowsTheWindow(t *testing.T) {
+	s := interactive(t)
+	s.press(`contain run --pty -- sh -c 'trap "stty size; exit" WINCH; stty size; while :; do sleep 0.01; done'` + "\n")
+	s.see("30 200")
+	pty.Setsize(s.master, &pty.Winsize{Rows: 41, Cols: 99})
+	s.see("41 99")
+	s.see("ready> ")
+	s.press("echo still-$((6*7))\n") // no key is lost to a relay that has ended
+	s.see("still-42")
+}
