@@ -111,16 +111,34 @@ type Cmd struct {
 	// ended, also if the caller has been killed.
 	TempDir []string
 
-	// SHA256, if not nil, is the digest that the program must have.
+	// TempDirLink, if not empty, is a path at which Start puts a symbolic link to
+	// that directory, and which is removed with it. An empty directory at that
+	// path is replaced, and hands on its group and permissions.
+	TempDirLink string
+
+	// SHA256, if not nil, is the digest that the program must have; see
+	// [ErrChecksum]. On Linux and Windows the file that was read is the one that
+	// is executed, even if its path is given to another meanwhile. Elsewhere, and
+	// for a script on Linux, the path is looked up again after the check.
 	SHA256 []byte
 
 	// Name, if not empty, is the name under which the workload can be listed,
-	// inspected and stopped by the same user's other processes.
+	// inspected and stopped by the same user's other processes: see package
+	// [github.com/contain/contain/named]. If a live workload has the name,
+	// Start fails with an error that matches [io/fs.ErrExist].
 	Name string
 
 	// Ready, if not nil, has Start wait until the workload is ready for use.
 	// See [ErrNotReady].
 	Ready *Readiness
+
+	// Detach has Start release the workload once it is ready, as [Process.Release]
+	// does. It runs in a session of its own, inherits no descriptor but ExtraFiles,
+	// and writes to a log. Name must be set; Stdin, Stdout and Stderr must not.
+	Detach bool
+
+	// LogLimit is how many bytes of the newest output that log holds. Zero means 64 MiB.
+	LogLimit int64
 
 	// ReportPath names a file to which Result is written as JSON, and EventsPath
 	// one to which events are written as they happen, one [report.Event] a line.

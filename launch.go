@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/contain/contain/internal/lease"
 	"github.com/contain/contain/internal/placement"
 	"github.com/contain/contain/internal/supervisor"
+	"github.com/contain/contain/report"
 )
 
 const (
@@ -37,6 +40,7 @@ func (r *run) spawnSupervisor() (err error) {
 
 // claim makes the supervisor answer for something that is about to be created.
 func (r *run) claim(claim lease.Claim) {
+	r.claims = append(r.claims, claim)
 	_ = r.supervisor.Send(lease.Request{Claim: &claim}) // a dead supervisor shows at the launch
 }
 
@@ -55,7 +59,9 @@ func (r *run) launch() error {
 	if err := r.spawnSupervisor(); err != nil {
 		return ours(err)
 	}
-	r.claim(lease.Claim{TempDir: r.tempDir})
+	for _, claim := range slices.Clone(r.claims) {
+		r.claim(claim)
+	}
 	return r.tryBackends()
 }
 
@@ -100,6 +106,9 @@ func (r *run) blame(err error) error {
 }
 
 func (r *run) startLeader() error {
+	if r.place.Site.Backend == report.Pgroup {
+		r.place.Site.Mark = fmt.Sprintf("%016x", rand.Uint64())
+	}
 	r.start.Site = r.place.Site
 	r.watchdog.arm(r.supervisor, launchPatience)
 	defer r.watchdog.disarm()

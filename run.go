@@ -37,6 +37,7 @@ type run struct {
 
 	supervisor *supervisor.Handle
 	borrowed   bool // from a pool
+	claims     []lease.Claim
 	adopter    *tree.Adopter
 	place      *placement.Place
 	journal    *journal.Journal

@@ -71,6 +71,7 @@ func (r *run) begin() error {
 		r.planName,
 		r.planReadiness,
 		r.planStreams,
+		r.planLog,
 		r.catchSignals,
 	} {
 		if err := step(); err != nil {

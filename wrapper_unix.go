@@ -27,7 +27,9 @@ func (r *run) becomeWrapper() error {
 		return errors.New("a Wrapper runs one command, and has no use for a Pool")
 	}
 	r.start.Inheritance.ShellFallback = true
-	r.adopter = tree.Adopt()
+	if r.cmd.Backend != report.Pgroup || os.Getpid() == 1 { // that back end leaves orphans to init
+		r.adopter = tree.Adopt()
+	}
 	r.whenStarted = append(r.whenStarted, func() {
 		r.adopter.Tend(r.supervisor.PID)
 		r.giveUpDescriptors()

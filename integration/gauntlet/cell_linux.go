@@ -114,7 +114,8 @@ func (c *Cell) end(ending Ending, leaks bool) {
 	if ending.KillsHost {
 		testbed.Await(c.t, "the supervisor to exit", c.Supervisor.Exited)
 	}
-	switch unreaped := c.config.Host != "" && ending.Reason == report.SupervisorLost; {
+	// Where orphans fall to init, it reaps them in its own time.
+	switch unreaped := c.config.Backend == report.Pgroup || (c.config.Host != "" && ending.Reason == report.SupervisorLost); {
 	case leaks:
 		if !c.locked() {
 			c.t.Error("this cell is listed as one that leaks, but it held")

@@ -31,6 +31,7 @@ type Request struct {
 type Claim struct {
 	Cgroup  string
 	TempDir string
+	Link    string // to TempDir
 }
 
 // Start describes a workload, and asks for it to be started.

@@ -14,5 +14,7 @@ type Site struct {
 	Leaf   string   // the cgroup beneath it in which the leader starts
 	Lock   *os.File // holds the flock that marks Cgroup as owned
 
+	Mark string // what the members of a process group inherit, to be found by
+
 	Job *os.File // the workload's Job Object, on Windows
 }

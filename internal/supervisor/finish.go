@@ -26,8 +26,11 @@ func (w *workload) finish() {
 	if err = errors.Join(err, w.disclaim(), w.journal.Flush()); err != nil && result.SurvivorCount == 0 {
 		result.Error = new(err.Error())
 	}
+	if w.alone {
+		_ = w.journal.Finish(result) // first, for whoever waits for the name to read
+	}
 	w.naming.finished(w, result)
-	if w.alone || !w.deliver(outcome) {
+	if !w.alone && !w.deliver(outcome) {
 		_ = w.journal.Finish(result) // nobody is left to tell
 	}
 }

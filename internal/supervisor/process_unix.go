@@ -44,7 +44,7 @@ func (p *process) shield() {
 	defer close(p.shielded)
 	signal.Notify(p.terminated, unix.SIGTERM)
 	dropped := make(chan os.Signal, 1)
-	for _, sig := range []os.Signal{unix.SIGINT, unix.SIGHUP, unix.SIGQUIT} {
+	for _, sig := range []os.Signal{unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGABRT} {
 		if !signal.Ignored(sig) {
 			signal.Notify(dropped, sig)
 		}

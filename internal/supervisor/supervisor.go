@@ -95,7 +95,7 @@ func (s *supervisor) disclaim() (err error) {
 	for _, claim := range s.claims {
 		err = errors.Join(err, tree.Disclaim(claim))
 		if claim.TempDir != "" {
-			err = errors.Join(err, scratch.Remove(claim.TempDir))
+			err = errors.Join(err, scratch.Unlink(claim.Link, claim.TempDir), scratch.Remove(claim.TempDir))
 		}
 	}
 	s.claims = nil

@@ -107,17 +107,22 @@ func (t *adopted) reap(relayed <-chan subreaper.Change) {
 			_ = t.group.WaitEmpty(context.Background()) // if it is not, Close fails
 		}
 	}
+	t.announceLimit() // it may have killed the last of those who outlived the leader
 	t.events <- Event{Empty: true}
 }
 
 func (t *adopted) leaderChanged(change subreaper.Change) {
 	event := leaderEvent(change.Status, change.Usage)
 	if event.Exited != nil {
-		if limit := t.meter.exceeded(); limit != "" {
-			t.events <- Event{Exceeded: limit}
-		}
+		t.announceLimit()
 	}
 	t.events <- event
+}
+
+func (t *adopted) announceLimit() {
+	if limit := t.meter.exceeded(); limit != "" {
+		t.events <- Event{Exceeded: limit}
+	}
 }
 
 func (t *adopted) SignalLeader(sig syscall.Signal) error { return signal(t.leader, sig) }

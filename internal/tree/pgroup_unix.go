@@ -13,4 +13,4 @@ func startProcessGroup(*lease.Start, *syscall.ProcAttr) (Tree, error) {
 	return nil, errors.ErrUnsupported
 }
 
-func rescueProcessGroup(lease.Started) Remains { return Remains{} }
+func rescueProcessGroup(lease.Site, lease.Started) Remains { return Remains{} }

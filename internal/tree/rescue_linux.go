@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -16,17 +15,11 @@ import (
 	"github.com/contain/contain/report"
 )
 
-const (
-	// rescuePatience is how long a rescue goes on with no fewer processes left.
-	rescuePatience = 5 * time.Second
-	rescueInterval = 2 * time.Millisecond
-)
-
 // Rescue is the host's ending of a tree whose supervisor has died and been
 // reaped. The leader may be unknown, and the adopter nil.
 func Rescue(site lease.Site, leader lease.Started, adopter *Adopter) Remains {
 	if site.Backend == report.Pgroup {
-		return rescueProcessGroup(leader)
+		return rescueProcessGroup(site, leader)
 	}
 	f := &family{group: cgroup.Group(site.Cgroup), leader: procfs.Stat{PID: leader.PID, Start: leader.Birth}}
 	switch {
@@ -65,23 +58,6 @@ func (f *family) killRound(adopter *Adopter) (left int) {
 		}
 	}
 	return left
-}
-
-// persist repeats round until nothing is left or it has stopped helping. No
-// event covers processes that are not our children, so it polls.
-func persist(round func() (left int)) bool {
-	fewest, since := 0, time.Now()
-	for pause := rescueInterval; ; pause = min(2*pause, rescuePatience/50) {
-		switch left := round(); {
-		case left == 0:
-			return true
-		case fewest == 0 || left < fewest:
-			fewest, since = left, time.Now()
-		case time.Since(since) > rescuePatience:
-			return false
-		}
-		time.Sleep(pause)
-	}
 }
 
 // rescueByAncestry kills what can still be traced to the leader: its
