@@ -7,8 +7,10 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 
 	"github.com/contain/contain/internal/lease"
+	"github.com/contain/contain/internal/scratch"
 )
 
 // longestTempRoot leaves room for a Unix socket's name within the 104 bytes of its path.
@@ -25,7 +27,39 @@ func (r *run) planTempDir() error {
 		}
 		r.setenv(name, dir)
 	}
+	if r.cmd.TempDirLink == "" {
+		return nil
+	}
+	if err := r.linkTempDir(); err != nil {
+		return fmt.Errorf("TempDirLink: %w", err)
+	}
 	return nil
+}
+
+func (r *run) linkTempDir() error {
+	link, err := filepath.Abs(r.cmd.TempDirLink)
+	if err != nil {
+		return err
+	}
+	dir, err := r.makeTempDir()
+	if err != nil {
+		return err
+	}
+	r.claim(lease.Claim{TempDir: dir, Link: link})
+	r.cleanups = append(r.cleanups, func() {
+		if !r.result.Kept {
+			_ = scratch.Unlink(link, dir) // a supervisor that lived has done it, and reported any failure
+		}
+	})
+	if old, err := os.Lstat(link); err == nil && old.IsDir() {
+		if err := syscall.Rmdir(link); err != nil {
+			return &os.PathError{Op: "replace", Path: link, Err: err}
+		}
+		if err := copyAccess(dir, old); err != nil {
+			return err
+		}
+	}
+	return os.Symlink(dir, link)
 }
 
 // makeTempDir returns the workload's private directory, making it if need be.
