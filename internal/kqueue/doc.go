@@ -1,0 +1,2 @@
+// Package kqueue waits for exits and hang-ups on macOS and FreeBSD.
+package kqueue

@@ -1,0 +1,154 @@
+package proc
+
+import (
+	"context"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/procfs"
+	"github.com/contain/contain/pidfd"
+)
+
+// List reads the process table.
+func List() (Table, error) {
+	pids, err := numbered("/proc")
+	return Table{PIDs: pids, Find: func(pid int) (Info, bool) {
+		p, err := Find(pid)
+		return p, err == nil
+	}}, err
+}
+
+func numbered(dir string) ([]int, error) {
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	names, err := file.Readdirnames(-1)
+	return procfs.Numbers([]byte(strings.Join(names, " "))), err
+}
+
+// Find reads the process that pid names now.
+func Find(pid int) (Info, error) {
+	s, err := procfs.ReadStat(pid)
+	if err != nil {
+		return Info{}, done(err)
+	}
+	p := Info{ID: ID{PID: pid, Birth: s.Start}, Parent: s.Parent, Group: s.Group, Session: s.Session, Name: s.Name}
+	switch {
+	case !s.Alive():
+		p.State = Zombie
+	case s.State == 'R':
+		p.State = Running
+	case s.State == 'D':
+		p.State = Uninterruptible
+	case s.State == 'T':
+		p.State = Stopped
+	default:
+		p.State = Sleeping
+	}
+	return p, nil
+}
+
+func (id ID) open() (*pidfd.Process, error) {
+	handle, err := pidfd.Open(id.PID)
+	if err != nil {
+		return nil, err
+	}
+	if _, same := id.Refresh(); !same {
+		handle.Close()
+		return nil, os.ErrProcessDone
+	}
+	return handle, nil
+}
+
+// Signal sends sig to the process.
+func (id ID) Signal(sig syscall.Signal) error {
+	handle, err := id.open()
+	if err != nil {
+		return err
+	}
+	defer handle.Close()
+	return handle.Signal(sig)
+}
+
+// Wait blocks until the process has exited or ctx is done.
+func (id ID) Wait(ctx context.Context) error {
+	handle, err := id.open()
+	if err != nil {
+		if !id.Alive() {
+			return nil
+		}
+		return err
+	}
+	defer handle.Close()
+	return handle.Wait(ctx)
+}
+
+// Environ returns the environment with which the process last called exec.
+func (id ID) Environ() ([]string, error) {
+	dir := "/proc/" + strconv.Itoa(id.PID)
+	data, err := procfs.ReadFile(dir + "/environ")
+	if len(data) == 0 {
+		data, err = environOfThread(dir)
+	}
+	if !id.Alive() {
+		return nil, os.ErrProcessDone
+	}
+	return strings.Split(string(data), "\x00"), err
+}
+
+// environOfThread tells an empty environment from that of a process whose main
+// thread has exited, or whose new program has not been given its own yet.
+func environOfThread(dir string) ([]byte, error) {
+	threads, _ := numbered(dir + "/task")
+	if len(threads) == 0 {
+		return nil, os.ErrProcessDone
+	}
+	dir += "/task/" + strconv.Itoa(threads[len(threads)-1])
+	arguments, _ := procfs.ReadFile(dir + "/cmdline") // the kernel sets these first
+	data, err := procfs.ReadFile(dir + "/environ")
+	if err == nil && len(data) == 0 && len(arguments) == 0 {
+		err = ErrUnsettled
+	}
+	return data, err
+}
+
+// Usage is zero for a process that cannot be measured.
+func (id ID) Usage() Usage {
+	s, _ := procfs.ReadStat(id.PID)
+	return Usage{CPU: s.CPU + s.ChildCPU, IO: procfs.Transferred(id.PID)}
+}
+
+// Peek returns the state of a child.
+func Peek(pid int) (child Child, err error) {
+	const exited, killed, dumped, coreFlag = 1, 2, 3, 0x80 // CLD_EXITED, CLD_KILLED, CLD_DUMPED
+	var info unix.Siginfo
+	// x/sys hides the fields that follow the code: the PID, the user and the status.
+	details := (*struct {
+		_              [3]int32
+		_              [0]uintptr
+		pid, _, status int32
+	})(unsafe.Pointer(&info))
+	const options = unix.WEXITED | unix.WSTOPPED | unix.WNOHANG | unix.WNOWAIT
+	if err := unix.Waitid(unix.P_PID, pid, &info, options, (*unix.Rusage)(unsafe.Pointer(&child.Usage))); err != nil || details.pid == 0 {
+		return Child{}, err
+	}
+	switch status := syscall.WaitStatus(details.status); info.Code {
+	case exited:
+		child.Status = status << 8
+	case killed:
+		child.Status = status
+	case dumped:
+		child.Status = status | coreFlag
+	default:
+		return Child{StopSignal: syscall.Signal(status)}, nil
+	}
+	child.Exited = true
+	return child, nil
+}
