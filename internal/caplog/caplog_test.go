@@ -84,19 +84,37 @@ func TestFollowAccountsForEveryByte(t *testing.T) {
 	}()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	buffer := make([]byte, 300)
-	for {
-		n, err := r.Follow(ctx, buffer, ended.Load)
-		if errors.Is(err, io.EOF) {
-			break
+	check := writerFunc(func(p []byte) (int, error) {
+		if !bytes.HasPrefix(all[at:], p) {
+			return 0, fmt.Errorf("at %d: read %q", at, p)
 		}
-		if err != nil || !bytes.HasPrefix(all[at:], buffer[:n]) {
-			t.Fatalf("at %d: read %q, %v", at, buffer[:n], err)
-		}
-		at += int64(n)
+		at += int64(len(p))
+		return len(p), nil
+	})
+	if err := r.Follow(ctx, check, ended.Load); err != nil {
+		t.Fatal(err)
 	}
 	if at != int64(len(all)) {
 		t.Errorf("read or missed %d bytes of %d", at, len(all))
+	}
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+func TestCopyPresentIsNotOutrun(t *testing.T) {
+	w, dir := create(t, 8000)
+	io.WriteString(w, "once")
+	writes := 0
+	echo := writerFunc(func(p []byte) (int, error) {
+		if writes++; writes > 1 {
+			return 0, errors.New("it read what came later")
+		}
+		return w.Write(p)
+	})
+	if err := open(t, dir).CopyPresent(t.Context(), echo); err != nil || writes != 1 {
+		t.Errorf("%v after %d writes", err, writes)
 	}
 }
 
@@ -114,7 +132,7 @@ func TestOvertakenReaderIsTold(t *testing.T) {
 func TestFollowIsCanceled(t *testing.T) {
 	_, dir := create(t, 80)
 	ctx, cancel := context.WithCancel(t.Context())
-	_, err := open(t, dir).Follow(ctx, make([]byte, 1), func() bool { cancel(); return false })
+	err := open(t, dir).Follow(ctx, io.Discard, func() bool { cancel(); return false })
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}

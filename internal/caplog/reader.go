@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -19,6 +20,7 @@ type Reader struct {
 	Missed func(n int64)
 
 	dir    *os.Root
+	buffer [32 << 10]byte
 	file   *os.File
 	first  int64 // the offset in the stream of the first byte of file
 	offset int64 // and of the next byte to read
@@ -58,22 +60,50 @@ func (r *Reader) Read(p []byte) (int, error) {
 	}
 }
 
-// Follow is Read, except that it waits for more until ended reports true.
-func (r *Reader) Follow(ctx context.Context, p []byte, ended func() bool) (int, error) {
-	const shortest, longest = time.Millisecond, 50 * time.Millisecond
-	for pause := shortest; ctx.Err() == nil; pause = min(2*pause, longest) {
-		if n, err := r.Read(p); !errors.Is(err, io.EOF) {
-			return n, err
-		}
-		if ended() {
-			return r.Read(p)
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
+// CopyPresent copies the rest of the log as it stands. Unlike [io.Copy] it ends
+// even if the log grows faster than w takes it.
+func (r *Reader) CopyPresent(ctx context.Context, w io.Writer) error {
+	var end int64 = math.MaxInt64
+	if starts := segments(r.dir); len(starts) > 0 {
+		end = starts[len(starts)-1]
+		if info, err := r.dir.Stat(segmentName(end)); err == nil {
+			end += info.Size()
 		}
 	}
-	return 0, context.Cause(ctx)
+	return r.copyUpTo(ctx, w, end)
+}
+
+// Follow copies the log as it grows, until ended reports that it is complete.
+func (r *Reader) Follow(ctx context.Context, w io.Writer, ended func() bool) error {
+	const shortest, longest = time.Millisecond, 50 * time.Millisecond
+	for pause := shortest; ; pause = min(2*pause, longest) {
+		last, before := ended(), r.offset
+		if err := r.copyUpTo(ctx, w, math.MaxInt64); err != nil || last {
+			return err
+		}
+		if r.offset > before {
+			pause = shortest
+		}
+		time.Sleep(pause)
+	}
+}
+
+func (r *Reader) copyUpTo(ctx context.Context, w io.Writer, end int64) error {
+	for r.offset < end {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		n, err := r.Read(r.buffer[:min(end-r.offset, int64(len(r.buffer)))])
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		if _, err := w.Write(r.buffer[:n]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // SeekTail moves to the first of the last lines lines, or to the oldest byte if

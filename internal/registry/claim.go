@@ -2,7 +2,6 @@ package registry
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"sync"
 	"time"
@@ -10,8 +9,7 @@ import (
 
 // A Claim is a supervisor's hold on a name.
 type Claim struct {
-	Name string
-
+	entry    Entry
 	dir      *os.Root
 	lock     *os.File
 	listener *listener
@@ -21,32 +19,25 @@ type Claim struct {
 	final     Record // set before finished is closed
 }
 
-// Claim registers a workload as name, in place of any that has ended. Of racing
-// claims to one name exactly one succeeds. An empty name is made up from stem.
-func (r *Registry) Claim(name, stem string, record Record) (*Claim, error) {
-	entry := Entry{Name: name, ID: fmt.Sprintf("%016x", rand.Uint64())[:idLength], registry: r}
-	if name == "" {
-		if entry.Name = stem + "-" + entry.ID[:6]; CheckName(entry.Name) != nil {
-			entry.Name = entry.ID
-		}
-	}
-	if err := CheckName(entry.Name); err != nil {
+// Claim registers the workload, in place of an ended one of the same name. Of
+// racing claims to one name exactly one succeeds.
+func (e Entry) Claim(record Record) (*Claim, error) {
+	if err := CheckName(e.Name); err != nil {
 		return nil, err
 	}
-	c := &Claim{Name: entry.Name, finished: make(chan struct{})}
-	err := r.exclusively(func() error {
-		if err := r.vacate(entry.Name); err != nil {
+	c := &Claim{entry: e, finished: make(chan struct{})}
+	err := e.registry.exclusively(func() error {
+		if err := e.registry.vacate(e.Name); err != nil {
 			return err
 		}
-		err := c.occupy(entry, record)
+		err := c.occupy(record)
 		if err != nil {
-			c.release()
-			_ = entry.remove() // what stays is not live, and the next claim removes it
+			c.Abandon()
 		}
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("register %s: %w", entry.Name, err)
+		return nil, fmt.Errorf("cannot register %s: %w", e.Name, err)
 	}
 	return c, nil
 }
@@ -71,7 +62,8 @@ func (r *Registry) vacate(name string) error {
 }
 
 // occupy writes the record last, so that whoever finds it finds the rest.
-func (c *Claim) occupy(entry Entry, record Record) (err error) {
+func (c *Claim) occupy(record Record) (err error) {
+	entry := c.entry
 	if err := entry.registry.root.Mkdir(entry.dirName(), 0o700); err != nil {
 		return err
 	}
@@ -117,6 +109,12 @@ func (c *Claim) Finish(record Record) error {
 	c.answering.Lock() // the process may be about to exit
 	defer c.answering.Unlock()
 	return err
+}
+
+// Abandon removes the entry of a workload that did not start.
+func (c *Claim) Abandon() {
+	c.release()
+	_ = c.entry.remove() // what stays is not live, and the next claim removes it
 }
 
 func (c *Claim) release() {

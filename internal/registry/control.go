@@ -24,7 +24,9 @@ type Op string
 
 // The operations. Stop, Kill and Wait are answered when the workload has ended.
 const (
+	Ping    Op = "ping"
 	Inspect Op = "inspect"
+	Ready   Op = "ready"
 	Pause   Op = "pause"
 	Resume  Op = "resume"
 	Stop    Op = "stop"
@@ -112,8 +114,8 @@ func (c *Claim) answer(conn *os.File, handle Handler) {
 func (c *Claim) respond(req request, conn *os.File, handle Handler) (response Response, wanted bool) {
 	var err error
 	switch req.Op {
-	case Wait:
-	case Inspect, Pause, Resume, Stop, Kill:
+	case Ping, Wait:
+	case Inspect, Ready, Pause, Resume, Stop, Kill:
 		response.Snapshot, err = handle(req.Op)
 	default:
 		err = fmt.Errorf("the supervisor is too old for %q: %w", req.Op, errors.ErrUnsupported)
@@ -144,7 +146,7 @@ func hangUp(conn *os.File) <-chan struct{} {
 }
 
 // ErrGone is matched by the error of a call to a workload that is not live.
-var ErrGone = errors.New("the workload has ended")
+var ErrGone = errors.New("it is not running")
 
 // Call asks the workload's supervisor to do op, and waits for its answer.
 func (e Entry) Call(ctx context.Context, op Op) (Response, error) {

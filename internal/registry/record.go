@@ -25,6 +25,8 @@ type Record struct {
 	PID     int            `json:"pid,omitzero"` // the leader's, only ever shown
 	Cgroup  string         `json:"cgroup,omitzero"`
 
+	FailLeftovers bool `json:"fail_leftovers,omitzero"`
+
 	// These are set when the workload has ended.
 	Ended   time.Time      `json:"ended,omitzero"`
 	Report  *report.Report `json:"report,omitzero"`

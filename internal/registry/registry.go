@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -21,7 +23,17 @@ const (
 )
 
 // ErrNameInUse is matched by the error of a claim to a live workload's name.
-var ErrNameInUse = errors.New("the name is in use")
+var ErrNameInUse error = nameInUse{}
+
+type nameInUse struct{}
+
+func (nameInUse) Error() string { return "a running workload has that name" }
+
+// Unwrap gives an error number, which the lease can carry to the host.
+func (nameInUse) Unwrap() error { return syscall.EEXIST }
+
+// NewID returns an ID for an [Entry].
+func NewID() string { return fmt.Sprintf("%016x", rand.Uint64())[:idLength] }
 
 // CheckName returns an error unless name can be a workload's. Such a name is
 // safe in a path, in a shell and on a terminal, and is not taken for a flag.
@@ -94,8 +106,11 @@ func openOwned(dir string, create bool) (root *os.Root, err error) {
 	return root, nil
 }
 
-// Close releases the registry. Its entries become unusable; its claims do not.
+// Close releases the registry. Its entries become unusable.
 func (r *Registry) Close() error { return r.root.Close() }
+
+// Entry names one run of a workload, which need not exist.
+func (r *Registry) Entry(name, id string) Entry { return Entry{Name: name, ID: id, registry: r} }
 
 // Entries lists the workloads, live or not, by name.
 func (r *Registry) Entries() ([]Entry, error) {
@@ -109,7 +124,7 @@ func (r *Registry) Entries() ([]Entry, error) {
 	for _, file := range files {
 		id, name, _ := strings.Cut(file, ".")
 		if len(id) == idLength && strings.Trim(id, "0123456789abcdef") == "" && CheckName(name) == nil {
-			entries = append(entries, Entry{Name: name, ID: id, registry: r})
+			entries = append(entries, r.Entry(name, id))
 		}
 	}
 	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })

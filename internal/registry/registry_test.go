@@ -68,7 +68,7 @@ func TestOneOfRacingClaimsWins(t *testing.T) {
 		var racers sync.WaitGroup
 		for range cap(claims) {
 			racers.Go(func() {
-				if c, err := r.Claim("web", "", running()); err == nil {
+				if c, err := r.Entry("web", NewID()).Claim(running()); err == nil {
 					claims <- c
 				} else if !errors.Is(err, ErrNameInUse) {
 					t.Error(err)
@@ -91,7 +91,7 @@ func TestLifeOfAnEntry(t *testing.T) {
 	if _, err := r.Find("web"); !errors.Is(err, fs.ErrNotExist) {
 		t.Fatalf("before the claim: %v", err)
 	}
-	c := must(r.Claim("web", "", running()))
+	c := must(r.Entry("web", NewID()).Claim(running()))
 	go c.Serve(func(op Op) (*Snapshot, error) {
 		switch op {
 		case Pause:
@@ -132,20 +132,9 @@ func TestLifeOfAnEntry(t *testing.T) {
 	}
 }
 
-func TestMadeUpNames(t *testing.T) {
-	r := newRegistry(t)
-	for stem, prefix := range map[string]string{"gradle": "gradle-", "../ x": ""} {
-		c := must(r.Claim("", stem, running()))
-		if !strings.HasPrefix(c.Name, prefix) || !must(r.Find(c.Name)).Live() {
-			t.Errorf("stem %q gave %q", stem, c.Name)
-		}
-		c.Finish(ended())
-	}
-}
-
 func TestDamagedRecordKeepsItsName(t *testing.T) {
 	r := newRegistry(t)
-	c := must(r.Claim("web", "", running()))
+	c := must(r.Entry("web", NewID()).Claim(running()))
 	defer c.Finish(ended())
 	for content, want := range map[string]string{
 		"": "damaged", "{": "damaged", "null": "damaged", `{"version":1}`: "damaged",
@@ -155,7 +144,7 @@ func TestDamagedRecordKeepsItsName(t *testing.T) {
 		if _, err := must(r.Find("web")).Record(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", content, err, want)
 		}
-		if _, err := r.Claim("web", "", running()); !errors.Is(err, ErrNameInUse) {
+		if _, err := r.Entry("web", NewID()).Claim(running()); !errors.Is(err, ErrNameInUse) {
 			t.Errorf("%q: second claim: %v", content, err)
 		}
 	}

@@ -1,22 +1,105 @@
 package supervisor
 
-import "github.com/contain/contain/report"
+import (
+	"time"
+
+	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/report"
+)
 
 // naming makes a workload reachable by others than its host. The workload's
 // goroutine calls these methods.
-type naming struct{}
+type naming struct {
+	registry *registry.Registry
+	claim    *registry.Claim // nil for a workload with no name
+	record   registry.Record
+	log      *outputLog // nil unless the output is kept
+	starting bool
 
-// prepare comes before the launch, and may change w.config.
-func (*naming) prepare(*workload) error { return nil }
+	discard func() // closes the files that came with the request
+}
+
+// prepare comes before the launch, so that a name in use prevents it.
+func (n *naming) prepare(w *workload) (err error) {
+	config := w.config.Naming
+	n.discard = func() { closeNamingFiles(config) }
+	n.starting = config.Starting
+	if config.Name == "" {
+		return nil
+	}
+	n.record = registry.Record{
+		Command: w.config.Args, Started: time.Now(), FailLeftovers: config.FailLeftovers,
+		Backend: w.config.Site.Backend, Cgroup: w.config.Site.Cgroup,
+	}
+	if config.IfKept {
+		return nil
+	}
+	if err := n.register(w); err != nil || config.Log == nil {
+		return err
+	}
+	n.log, err = openLog(w, n.claim.Dir(), config.Log)
+	return err
+}
+
+func (n *naming) register(w *workload) (err error) {
+	config := w.config.Naming
+	if n.registry, err = registry.Create(config.StateDir); err != nil {
+		return err
+	}
+	if n.claim, err = n.registry.Entry(config.Name, config.ID).Claim(n.record); err != nil {
+		n.registry.Close()
+	}
+	return err
+}
 
 // abort follows a failed start, whether or not prepare was reached.
-func (*naming) abort() {}
+func (n *naming) abort() {
+	if n.discard != nil {
+		n.discard()
+	}
+	n.log.close()
+	if n.claim != nil {
+		n.claim.Abandon()
+		n.registry.Close()
+	}
+}
 
 // started comes before the host is told.
-func (*naming) started(*workload) {}
+func (n *naming) started(w *workload) {
+	n.record.PID = w.tree.Leader().PID
+	if n.claim != nil {
+		_ = n.claim.Update(n.record) // the first record lacks only the PID
+		go n.claim.Serve(w.control)
+	}
+	if n.log != nil {
+		w.watchIdle(w.config.Naming.Log.Idle)
+	}
+}
 
 // released may refuse a release. If w.offered is set, leftovers are being kept.
-func (*naming) released(*workload) error { return nil }
+func (n *naming) released(w *workload) error {
+	if socket := w.config.Naming.Notify; socket != nil {
+		go dropMessages(socket)
+	}
+	// Leftovers were asked for, a listing was not: they are kept even without one.
+	if w.offered && w.config.Naming.IfKept && n.register(w) == nil {
+		go n.claim.Serve(w.control)
+	}
+	return nil
+}
 
 // finished comes when everything has been removed and all output delivered.
-func (*naming) finished(*workload, *report.Report) {}
+func (n *naming) finished(_ *workload, result *report.Report) {
+	n.discard()
+	n.record.LogLost = n.log.lost()
+	n.log.close()
+	if n.claim == nil {
+		return
+	}
+	n.record.Ended, n.record.Report = time.Now(), new(*result)
+	if n.starting && (result.Reason == report.Exit || result.Reason == report.Signal) {
+		n.record.Report.Reason = report.NotReady
+	}
+	_ = n.claim.Finish(n.record) // without this record the workload shows as lost
+	n.registry.Close()
+}

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/contain/contain/cmd/contain/internal/screen"
+	"github.com/contain/contain/named"
+)
+
+const psHelp = `
+This lists what was begun by "contain start", by "contain run --name", or kept by
+"contain run --leftovers keep". CPU is the processor time used so far.
+`
+
+func psCommand() command {
+	return command{
+		name:    "ps",
+		summary: "List named workloads",
+		help:    psHelp,
+		define: func(flags *pflag.FlagSet) action {
+			all := flags.BoolP("all", "a", false, "include those that have ended")
+			asJSON := flags.Bool("json", false, "print JSON")
+			return func(args []string) (status, error) {
+				if err := noArguments("ps", args); err != nil {
+					return 0, err
+				}
+				return 0, ps(*all, *asJSON)
+			}
+		},
+	}
+}
+
+func ps(all, asJSON bool) error {
+	workloads, err := named.List(context.Background())
+	if err != nil {
+		return err
+	}
+	workloads = slices.DeleteFunc(workloads, func(w named.Workload) bool { return w.State == named.Ended && !all })
+	if asJSON {
+		return printJSON(struct {
+			Version   int              `json:"version"`
+			Workloads []named.Workload `json:"workloads"`
+		}{jsonVersion, workloads})
+	}
+	var rows [][]screen.Cell
+	for _, w := range workloads {
+		rows = append(rows, psRow(w))
+	}
+	err = show(screen.Of(os.Stdout).Table([]screen.Column{
+		{Title: "NAME", Min: 20},
+		{Title: "STATE"},
+		{Title: "AGE", Right: true, Expendable: 2},
+		{Title: "PROCS", Right: true, Expendable: 3},
+		{Title: "CPU", Right: true, Expendable: 5},
+		{Title: "MEMORY", Right: true, Expendable: 4},
+		{Title: "PORTS", Min: 11},
+		{Title: "COMMAND", Min: 12, Expendable: 1},
+	}, rows))
+	for _, w := range workloads {
+		mentionTrouble(w)
+	}
+	return err
+}
+
+func psRow(w named.Workload) []screen.Cell {
+	age, count := unknown, unknown
+	if w.Started != nil {
+		age = formatAge(time.Since(*w.Started))
+	}
+	if w.State != named.Lost && w.State != named.Unknown {
+		count = strconv.Itoa(len(w.Processes))
+	}
+	return []screen.Cell{
+		{Text: w.Name}, stateCell(w), {Text: age}, {Text: count}, {Text: formatCPU(w.CPU)},
+		{Text: formatMemory(w.Memory)}, {Text: formatPorts(w.Ports)}, {Text: formatCommand(w.Command)},
+	}
+}
+
+func stateCell(w named.Workload) screen.Cell {
+	cell := screen.Cell{Text: string(w.State), Style: screen.Yellow}
+	switch w.State {
+	case named.Running:
+		cell.Style = screen.Green
+	case named.Lost, named.Unknown:
+		cell.Style = screen.Red
+	case named.Ended:
+		cell = screen.Cell{Text: "ended (" + formatEnding(w.Report) + ")", Style: screen.Faint}
+	default:
+	}
+	return cell
+}
+
+func mentionTrouble(w named.Workload) {
+	if w.Error != nil {
+		complain(w.Name + ": " + *w.Error)
+	}
+	if w.State == named.Lost {
+		complain(w.Name + ": its supervisor was killed; to end what is left: contain stop " + w.Name)
+	}
+	if w.LogLost > 0 {
+		complain(w.Name + ": the disk had no room for " + formatMemory(new(uint64(w.LogLost))) + " of its output")
+	}
+}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"errors"
+	"regexp"
+	"strconv"
+
+	"github.com/spf13/pflag"
+
+	"github.com/contain/contain"
+	"github.com/contain/contain/internal/resources"
+	"github.com/contain/contain/report"
+)
+
+const startHelp = `
+The command runs on until it exits, is stopped, times out or loses a lease that
+was asked for. Its output goes to a log. With --ready flags, contain returns once
+all of them are met; if the command exits first, or is late, it is ended.
+
+Examples:
+  contain start --name web --ready-port 3000 --lease-pid $$ -- npm run dev
+  contain start --name db --ready-notify --stop-signal INT --stop-target leader -- postgres -D data
+  contain logs -f web
+  contain stop web db
+
+The exit status is 0, or:
+  124  it did not become ready
+  125  the name is in use, or contain itself failed
+  126  it cannot be executed
+  127  it was not found
+`
+
+func startCommand() command {
+	return command{
+		name:       "start",
+		args:       "--name NAME [--] CMD [ARG...]",
+		summary:    "Start a command in the background, and wait until it is ready",
+		help:       startHelp,
+		flagsFirst: true,
+		define: func(flags *pflag.FlagSet) action {
+			w := defineWorkload(flags)
+			w.defineReadiness()
+			define(flags, &w.cmd.LogLimit, resources.ParseSize, "log-limit", "keep the newest `SIZE` of output (default 64M)")
+			return w.start
+		},
+	}
+}
+
+func (w *workload) defineReadiness() {
+	var ready contain.Readiness
+	w.flags.Func("ready-port", "wait until one of its processes listens on TCP `PORT`; may be repeated", func(text string) error {
+		port, err := strconv.ParseUint(text, 10, 16)
+		if err != nil || port == 0 {
+			return errors.New("want a port from 1 to 65535")
+		}
+		ready.Ports = append(ready.Ports, int(port))
+		return nil
+	})
+	define(w.flags, &ready.HTTP, parseURL, "ready-http", "wait until a GET of `URL` gives a status from 200 to 399")
+	define(w.flags, &ready.Log, parsePattern, "ready-log", "wait until a line of its output matches `REGEX`")
+	w.flags.BoolVar(&ready.Notify, "ready-notify", false, "wait until it sends READY=1, as to systemd")
+	define(w.flags, &ready.Timeout, zeroMeans(contain.NoReadyTimeout), "ready-timeout", "give it `DURATION` to become ready; 0 is for ever (default 60s)")
+	w.checks = append(w.checks, func() error {
+		if len(ready.Ports) > 0 || ready.HTTP != "" || ready.Log != nil || ready.Notify {
+			w.cmd.Ready = &ready
+		} else if ready.Timeout != 0 {
+			return errors.New("--ready-timeout has no effect without --ready-port, --ready-http, --ready-log or --ready-notify")
+		}
+		return nil
+	})
+}
+
+func parseURL(text string) (string, error) {
+	if text == "" {
+		return "", errors.New("want a URL")
+	}
+	return text, nil
+}
+
+func parsePattern(text string) (*regexp.Regexp, error) {
+	if text == "" {
+		return nil, errors.New("want a regular expression")
+	}
+	return regexp.Compile(text)
+}
+
+func (w *workload) start(args []string) (status, error) {
+	if err := w.complete(args); err != nil {
+		return 0, err
+	}
+	c := w.cmd
+	if c.Name == "" {
+		return 0, errors.New("start needs --name, by which to stop the command later")
+	}
+	c.Stdin, c.Stdout, c.Stderr = nil, nil, nil
+	c.Detach, c.Wrapper = true, true
+	err := c.Start()
+	if err == nil {
+		return 0, nil
+	}
+	if c.Result.Reason == report.StartFailed {
+		complain(explainStart(c, err))
+	} else {
+		say(err.Error() + "\n") // it may quote several lines of the log, made safe
+	}
+	if s := exitStatus(c.Result, err); s != 0 {
+		return s, nil
+	}
+	return statusFailed, nil // it was stopped, and took that well
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/pflag"
+
+	"github.com/contain/contain/named"
+	"github.com/contain/contain/report"
+)
+
+const waitHelp = `
+The exit status is the one that "contain run" would have given, with 128+N for a
+command that died of signal N. This works after the workload has ended too, until
+its name is used again or "contain gc" removes its record.
+`
+
+func waitCommand() command {
+	return command{
+		name:    "wait",
+		args:    "NAME",
+		summary: "Wait until a workload has ended, and exit with its status",
+		help:    waitHelp,
+		define: func(flags *pflag.FlagSet) action {
+			asJSON := flags.Bool("json", false, "print its report")
+			return func(args []string) (status, error) { return wait(args, *asJSON) }
+		},
+	}
+}
+
+func wait(args []string, asJSON bool) (status, error) {
+	name, err := oneName("wait", args)
+	if err != nil {
+		return 0, err
+	}
+	w, err := named.Wait(context.Background(), name)
+	if err != nil {
+		return 0, err
+	}
+	if asJSON {
+		err = printJSON(w.Report)
+	} else if line := explainReport(w.Report); line != "" {
+		complain(name + ": " + line)
+	}
+	switch s := reportStatus(w.Report); {
+	case s < 0: // the signal was not meant for the caller, as it may be under run
+		return 128 - s, err
+	case s == 0 && w.FailLeftovers && w.Report.LeftoverCount > 0 && w.Report.Reason == report.Exit:
+		return statusLeftovers, err
+	default:
+		return s, err
+	}
+}
+
+// explainReport says what an exit status does not.
+func explainReport(result *report.Report) string {
+	switch {
+	case result.Error != nil:
+		return *result.Error
+	case result.SurvivorCount > 0:
+		return "processes could not be killed: " + report.Summary(result.Survivors, result.SurvivorCount)
+	case result.Reason == report.Canceled || result.Kept:
+		return ""
+	case result.Reason != report.Exit && result.Reason != report.Signal:
+		return fmt.Sprintf("it was ended, with reason %s", result.Reason)
+	case result.LeftoverCount > 0:
+		return fmt.Sprintf("ended %s: %s", processes(result.LeftoverCount, "leftover "), report.Summary(result.Leftovers, result.LeftoverCount))
+	}
+	return ""
+}

@@ -1,0 +1,98 @@
+package named
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/contain/contain/internal/ownerless"
+	"github.com/contain/contain/internal/registry"
+)
+
+// CollectOptions says what [Collect] removes.
+type CollectOptions struct {
+	// Keep is how long the record and log of an ended workload are kept. Zero removes them all.
+	Keep time.Duration
+	// CgroupParent, if not empty, is the directory of the cgroup beneath which to
+	// end workloads. Empty means the whole hierarchy.
+	CgroupParent string
+	// DryRun only finds out what would be removed.
+	DryRun bool
+}
+
+// Garbage is one thing that [Collect] removed: a cgroup, a record, or both.
+type Garbage struct {
+	Name      string // of the workload, if it had one
+	Cgroup    string // its directory, if it was still there
+	Processes int    // that were in it
+}
+
+// Collect ends and removes the calling user's workloads, named or not, whose
+// host and supervisor are both dead, and removes old and damaged records.
+//
+// It touches only a cgroup that bears contain's mark, belongs to the user, and
+// whose lock nobody holds, so it is safe beside running and starting workloads.
+// After an error it goes on with the rest, and still says what it removed.
+func Collect(ctx context.Context, options CollectOptions) ([]Garbage, error) {
+	entries, release, err := allEntries()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	cgroups, err := ownerless.Sweep(ctx, options.CgroupParent, options.DryRun)
+	if err != nil {
+		return nil, err
+	}
+	c := collection{options: options}
+	for _, group := range cgroups {
+		if err = errors.Join(err, group.Err); group.Err == nil {
+			c.garbage = append(c.garbage, Garbage{Cgroup: group.Dir, Processes: group.Processes})
+		}
+	}
+	for _, entry := range entries {
+		if entryErr := c.consider(entry); entryErr != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", entry.Name, entryErr))
+		}
+	}
+	return c.garbage, err
+}
+
+type collection struct {
+	options CollectOptions
+	garbage []Garbage
+}
+
+func (c *collection) consider(entry registry.Entry) (err error) {
+	if entry.Live() {
+		return nil
+	}
+	record, damage := entry.Record()
+	swept := slices.IndexFunc(c.garbage, func(g Garbage) bool {
+		return g.Cgroup != "" && strings.HasPrefix(record.Cgroup+"/", g.Cgroup+"/")
+	})
+	switch {
+	case errors.Is(damage, registry.ErrNewer):
+		return nil
+	case damage != nil:
+	case record.Report != nil && time.Since(record.Ended) < c.options.Keep:
+		return nil
+	case lost(record) && swept < 0 && ownerless.Exists(record.Cgroup):
+		return nil // it is out of scope, or its host is ending it
+	}
+	removed := true
+	if !c.options.DryRun {
+		removed, err = entry.Remove()
+	}
+	switch {
+	case !removed || errors.Is(damage, fs.ErrNotExist): // half an entry was never a workload
+	case swept >= 0 && c.garbage[swept].Cgroup == record.Cgroup:
+		c.garbage[swept].Name = entry.Name
+	default:
+		c.garbage = append(c.garbage, Garbage{Name: entry.Name})
+	}
+	return err
+}

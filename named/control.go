@@ -1,0 +1,112 @@
+package named
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/contain/contain/internal/ownerless"
+	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/report"
+)
+
+// Stop ends a workload with its own stop signal and grace, and returns when
+// every process is dead and the name is free. It also ends one that is paused or
+// [Lost], and succeeds for one that has ended. A second Stop during the grace,
+// a second or more after the first, skips the rest of it.
+func Stop(ctx context.Context, name string) (Workload, error) { return end(ctx, name, registry.Stop) }
+
+// Kill is [Stop] with no grace.
+func Kill(ctx context.Context, name string) (Workload, error) { return end(ctx, name, registry.Kill) }
+
+func end(ctx context.Context, name string, op registry.Op) (Workload, error) {
+	return withEntry(name, func(entry registry.Entry) (Workload, error) {
+		// The ending has bounds of its own, but only if the supervisor is working.
+		if _, err := ask(ctx, entry, registry.Ping); err != nil && !errors.Is(err, registry.ErrGone) {
+			return Workload{}, err
+		}
+		w, err := await(ctx, entry, op)
+		if err == nil && w.State == Lost {
+			if err = endLost(ctx, entry); err == nil {
+				w, err = describeEnded(entry)
+			}
+		}
+		if err == nil && w.Report != nil && w.Report.SurvivorCount > 0 {
+			err = fmt.Errorf("processes could not be killed: %s", report.Summary(w.Report.Survivors, w.Report.SurvivorCount))
+		}
+		return w, err
+	})
+}
+
+// Wait waits until a workload has ended, if it has not. The result has a Report
+// unless the error says why not.
+func Wait(ctx context.Context, name string) (Workload, error) {
+	return withEntry(name, func(entry registry.Entry) (Workload, error) {
+		w, err := await(ctx, entry, registry.Wait)
+		switch {
+		case err != nil || w.Report != nil:
+		case w.Error != nil:
+			err = errors.New(*w.Error)
+		default:
+			err = errors.New("its supervisor was killed, so its end was not seen; stopping it ends what is left")
+		}
+		return w, err
+	})
+}
+
+func await(ctx context.Context, entry registry.Entry, op registry.Op) (Workload, error) {
+	response, err := entry.Call(ctx, op)
+	switch {
+	case response.Final != nil:
+		return fromRecord(entry, *response.Final), nil
+	case err == nil || errors.Is(err, registry.ErrGone):
+		return describeEnded(entry)
+	default:
+		return Workload{}, err
+	}
+}
+
+// endLost ends what a dead supervisor left, and completes its record.
+func endLost(ctx context.Context, entry registry.Entry) error {
+	record, err := entry.Record()
+	if err != nil || !lost(record) {
+		return err
+	}
+	why := "its supervisor was killed"
+	var unreachable error
+	switch {
+	case record.Cgroup != "":
+		if err := endCgroup(ctx, record.Cgroup); err != nil {
+			return err
+		}
+	case record.Backend != report.Job: // which dies with its supervisor
+		why += fmt.Sprintf(", and the %s back end leaves no way to find its processes, which may still be running", record.Backend)
+		unreachable = errors.New(why)
+	}
+	record.Ended, record.Report = time.Now(), lostReport(record, why)
+	return errors.Join(unreachable, entry.Settle(record))
+}
+
+// endCgroup gives way to a host, or another stop, that is at the same work.
+func endCgroup(ctx context.Context, dir string) error {
+	const patience, pause = 15 * time.Second, 20 * time.Millisecond
+	for began := time.Now(); ; time.Sleep(pause) {
+		err := ownerless.End(ctx, dir)
+		if !errors.Is(err, ownerless.ErrOwned) || ctx.Err() != nil || time.Since(began) > patience {
+			return err
+		}
+	}
+}
+
+// Pause freezes every process of a workload, and returns once they have
+// stopped. They cannot tell, and its Timeout keeps running. It needs a cgroup.
+func Pause(ctx context.Context, name string) error { return tell(ctx, name, registry.Pause) }
+
+// Resume undoes [Pause].
+func Resume(ctx context.Context, name string) error { return tell(ctx, name, registry.Resume) }
+
+func tell(ctx context.Context, name string, op registry.Op) error {
+	_, err := withEntry(name, func(entry registry.Entry) (registry.Response, error) { return ask(ctx, entry, op) })
+	return err
+}

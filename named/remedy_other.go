@@ -1,0 +1,13 @@
+//go:build !linux
+
+package named
+
+import "github.com/contain/contain/report"
+
+// What these systems lack, no setting gives.
+
+func backendRemedy(report.Backend) string { return "" }
+
+func controllerRemedy(string) string { return "" }
+
+func namespaceRemedy() string { return "" }

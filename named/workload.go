@@ -1,0 +1,238 @@
+package named
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/report"
+)
+
+// answerPatience is how long a supervisor has to describe its workload.
+const answerPatience = 5 * time.Second
+
+// ErrNotFound is matched by the error for a name that no workload has or had.
+var ErrNotFound = errors.New("no such workload")
+
+var errSilent = errors.New("its supervisor does not answer; it may have been suspended")
+
+// A State is what a workload is doing. Later versions may add more.
+type State string
+
+// The states.
+const (
+	Starting State = "starting" // it is not ready yet
+	Running  State = "running"
+	Paused   State = "paused"
+	Stopping State = "stopping"
+	Ended    State = "ended"
+	Lost     State = "lost"    // its supervisor was killed, and processes may remain
+	Unknown  State = "unknown" // its supervisor does not answer, or its record is damaged
+)
+
+// A Workload is a named workload at one moment. A nil pointer, which is null in
+// JSON, is a value that is unknown or does not apply.
+type Workload struct {
+	Name    string         `json:"name"`
+	State   State          `json:"state"`
+	Command []string       `json:"command"` // untrusted text
+	Backend report.Backend `json:"backend"`
+	PID     *int           `json:"pid"` // the leader's, while the workload is live
+	Started *time.Time     `json:"started"`
+	Ended   *time.Time     `json:"ended"`
+
+	Processes []report.Process `json:"processes"` // parents first
+	Ports     []int            `json:"ports"`     // TCP ports on which they listen
+	CPU       *report.Duration `json:"cpu_ms"`    // used so far
+	Memory    *uint64          `json:"memory_bytes"`
+	LogLost   int64            `json:"log_lost_bytes"` // output that the disk refused
+
+	// Report says how an Ended workload did so. If FailLeftovers is set, it was
+	// started with the policy under which leftovers are a failure.
+	Report        *report.Report `json:"report"`
+	FailLeftovers bool           `json:"fail_leftovers"`
+
+	// Error is why something above is missing.
+	Error *string `json:"error"`
+}
+
+// List describes every workload, ended ones included, in the order of their
+// names. Trouble with one is told in its Error, and does not fail the call.
+func List(ctx context.Context) ([]Workload, error) {
+	const askers = 16
+	entries, release, err := allEntries()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	workloads := make([]Workload, len(entries))
+	turns := make(chan struct{}, askers)
+	var asking sync.WaitGroup
+	for i, entry := range entries {
+		turns <- struct{}{}
+		asking.Go(func() {
+			workloads[i], _ = describe(ctx, entry)
+			<-turns
+		})
+	}
+	asking.Wait()
+	return slices.DeleteFunc(workloads, func(w Workload) bool { return w.Name == "" }), context.Cause(ctx)
+}
+
+// Names lists the workloads without asking their supervisors anything. With
+// ended set it includes those that have ended.
+func Names(ended bool) ([]string, error) {
+	entries, release, err := allEntries()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	var names []string
+	for _, entry := range entries {
+		if ended || entry.Live() {
+			names = append(names, entry.Name)
+		} else if record, err := entry.Record(); err == nil && lost(record) {
+			names = append(names, entry.Name)
+		}
+	}
+	return names, nil
+}
+
+// Inspect describes one workload.
+func Inspect(ctx context.Context, name string) (Workload, error) {
+	return withEntry(name, func(entry registry.Entry) (Workload, error) { return describe(ctx, entry) })
+}
+
+func openRegistry() (*registry.Registry, error) {
+	dir, err := registry.DefaultDir()
+	if err != nil {
+		return nil, fmt.Errorf("state directory: %w", err)
+	}
+	return registry.Open(dir)
+}
+
+func allEntries() (entries []registry.Entry, release func(), err error) {
+	names, err := openRegistry()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, func() {}, nil
+	} else if err != nil {
+		return nil, nil, err
+	}
+	if entries, err = names.Entries(); err != nil {
+		names.Close()
+		return nil, nil, err
+	}
+	return entries, func() { names.Close() }, nil
+}
+
+// withEntry calls use with the workload that has or last had name.
+func withEntry[T any](name string, use func(registry.Entry) (T, error)) (result T, err error) {
+	if err := registry.CheckName(name); err != nil {
+		return result, err
+	}
+	var entry registry.Entry
+	names, err := openRegistry()
+	if err == nil {
+		defer names.Close()
+		entry, err = names.Find(name)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = ErrNotFound
+	} else if err == nil {
+		result, err = use(entry)
+	}
+	if err != nil {
+		err = fmt.Errorf("%s: %w", name, err)
+	}
+	return result, err
+}
+
+// describe fails only for an entry that is just being made or removed.
+func describe(ctx context.Context, entry registry.Entry) (Workload, error) {
+	if !entry.Live() {
+		return describeEnded(entry)
+	}
+	response, err := ask(ctx, entry, registry.Inspect)
+	if errors.Is(err, registry.ErrGone) {
+		return describeEnded(entry)
+	}
+	record, damage := entry.Record()
+	w := fromRecord(entry, record)
+	if problem := errors.Join(err, damage); problem != nil {
+		w.Error = new(problem.Error())
+	}
+	if snapshot := response.Snapshot; snapshot != nil {
+		w.State, w.CPU, w.Memory, w.LogLost = State(snapshot.Phase), snapshot.CPU, snapshot.Memory, snapshot.LogLost
+		w.Processes = append(w.Processes, snapshot.Members...)
+		for _, process := range w.Processes {
+			w.Ports = append(w.Ports, process.Ports...)
+			if process.PID == record.PID {
+				w.PID = &record.PID
+			}
+		}
+		slices.Sort(w.Ports)
+		w.Ports = slices.Compact(w.Ports)
+	}
+	return w, nil
+}
+
+// ask is for an operation that a working supervisor answers at once.
+func ask(ctx context.Context, entry registry.Entry, op registry.Op) (registry.Response, error) {
+	patience := answerPatience
+	if op == registry.Pause {
+		patience *= 2 // the supervisor gives up first, and says why
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errSilent)
+	defer cancel()
+	return entry.Call(ctx, op)
+}
+
+func describeEnded(entry registry.Entry) (Workload, error) {
+	record, err := entry.Record()
+	if errors.Is(err, fs.ErrNotExist) {
+		return Workload{}, ErrNotFound
+	}
+	if err == nil && record.Report == nil && record.Rebooted() {
+		record.Report = lostReport(record, "the machine was restarted")
+	}
+	w := fromRecord(entry, record)
+	if err != nil {
+		w.Error = new(err.Error())
+	} else if lost(record) {
+		w.State = Lost
+	}
+	return w, nil
+}
+
+// lost reports whether the record of an entry that is not live is of a workload that may be.
+func lost(record registry.Record) bool { return record.Report == nil && !record.Rebooted() }
+
+func lostReport(record registry.Record, why string) *report.Report {
+	return &report.Report{Version: report.Version, Backend: record.Backend, Reason: report.SupervisorLost, Error: &why}
+}
+
+func fromRecord(entry registry.Entry, record registry.Record) Workload {
+	w := Workload{
+		Name: entry.Name, State: Unknown, Command: record.Command, Backend: record.Backend,
+		Processes: []report.Process{}, Ports: []int{}, LogLost: record.LogLost,
+		Report: record.Report, FailLeftovers: record.FailLeftovers,
+	}
+	if !record.Started.IsZero() {
+		w.Started = &record.Started
+	}
+	if !record.Ended.IsZero() {
+		w.Ended = &record.Ended
+	}
+	if record.Report != nil {
+		w.State = Ended
+		if usage := record.Report.Usage; usage.CPUUser != nil && usage.CPUSystem != nil {
+			w.CPU = &report.Duration{Duration: usage.CPUUser.Duration + usage.CPUSystem.Duration}
+		}
+	}
+	return w
+}
