@@ -1,10 +1,12 @@
 package named
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -105,6 +107,9 @@ func (d *doctor) tryBackends() {
 		} else if backend == report.Pgroup {
 			remark = "best effort: processes can escape it"
 		}
+		if err != nil {
+			err = errors.New(strings.TrimPrefix(err.Error(), "contain: the "+string(backend)+" back end is not available: "))
+		}
 		d.note("backend", string(backend), remark, err, backendRemedy(backend))
 	}
 }
@@ -119,10 +124,28 @@ func (d *doctor) tryLimits() {
 		{"pids", "pids", specs.LinuxResources{Pids: &specs.LinuxPids{Limit: new(int64(1000))}}},
 	} {
 		backend, err := d.try(func(cmd *contain.Cmd) { cmd.Resources = &limit.resources })
-		d.note("limit", limit.name, "with "+string(backend), err, controllerRemedy(limit.controller))
+		remedy := controllerRemedy(limit.controller)
+		if err != nil {
+			causes, remedies := separate(err.Error())
+			err, remedy = errors.New(causes), cmp.Or(remedies, remedy)
+		}
+		d.note("limit", limit.name, "with "+string(backend), err, remedy)
 	}
 	backend, err := d.try(func(cmd *contain.Cmd) { cmd.CPUTime = time.Minute })
 	d.note("limit", "cpu-time", "with "+string(backend), err, "")
+}
+
+// separate sorts out a refusal of limits, which gives "cause; remedy" for each back end.
+func separate(refusal string) (causes, remedies string) {
+	var why, how []string
+	refusal = strings.TrimPrefix(refusal, "contain: the limits cannot be enforced with the ")
+	for part := range strings.SplitSeq(strings.Replace(refusal, " back end: ", ": ", 1), "; nor with ") {
+		cause, remedy, found := strings.Cut(part, "; ")
+		if why = append(why, cause); found {
+			how = append(how, remedy)
+		}
+	}
+	return strings.Join(why, "; "), strings.Join(slices.Compact(how), "; or ")
 }
 
 func (d *doctor) tryIsolation() {

@@ -12,8 +12,6 @@ import (
 	"github.com/contain/contain/report"
 )
 
-const unifiedOnly = "boot with systemd.unified_cgroup_hierarchy=1 cgroup_no_v1=all"
-
 func backendRemedy(backend report.Backend) string {
 	switch {
 	case backend == report.Cgroup:
@@ -33,7 +31,7 @@ func cgroupRemedy() string {
 	own, err := cgroup.Current()
 	switch {
 	case err != nil:
-		return "mount the cgroup v2 hierarchy, or " + unifiedOnly
+		return "mount the cgroup v2 hierarchy, or boot with systemd.unified_cgroup_hierarchy=1"
 	case errors.Is(unix.Access(string(own), unix.W_OK), unix.EROFS):
 		return "give the container a writable cgroup: docker run --security-opt writable-cgroups=true, or podman run --systemd=always"
 	case exists("/run/systemd/system"):
@@ -44,24 +42,10 @@ func cgroupRemedy() string {
 }
 
 func controllerRemedy(controller string) string {
-	switch {
-	case boundToV1(controller):
-		return fmt.Sprintf("free the %s controller from cgroup v1: %s", controller, unifiedOnly)
-	case !exists("/run/systemd/system"):
-		return fmt.Sprintf("pass --cgroup-parent a writable cgroup that has no processes, and has %s in its cgroup.controllers", controller)
-	default:
+	if exists("/run/systemd/system") {
 		return "set Delegate=cpu memory pids in the service's unit or, for a login, in a drop-in for user@.service"
 	}
-}
-
-func boundToV1(controller string) bool {
-	memberships, _ := os.ReadFile("/proc/self/cgroup")
-	for line := range strings.Lines(string(memberships)) {
-		if fields := strings.SplitN(line, ":", 3); len(fields) == 3 && strings.Contains(","+fields[1]+",", ","+controller+",") {
-			return true
-		}
-	}
-	return false
+	return fmt.Sprintf("pass --cgroup-parent a writable cgroup that has no processes, and has %s in its cgroup.controllers", controller)
 }
 
 func namespaceRemedy() string {
