@@ -2,8 +2,8 @@ package contain
 
 import "golang.org/x/sys/windows"
 
-// leaveHostSession keeps the caller's Ctrl-C from the workload.
+// leaveHostSession gives the workload a hidden console, so that it outlives the caller's.
 func (r *run) leaveHostSession() error {
-	r.start.Sys.CreationFlags |= windows.CREATE_NEW_PROCESS_GROUP
+	r.start.Sys.CreationFlags |= windows.CREATE_NO_WINDOW
 	return nil
 }

@@ -66,10 +66,11 @@ func (r *run) endLostNamesake() error {
 		return nil //nolint:nilerr // the supervisor's claim decides
 	}
 	record, err := entry.Record()
-	if err != nil || record.Report != nil || record.Cgroup == "" || record.Rebooted() {
+	if err != nil || !record.Lost() {
 		return nil //nolint:nilerr // nothing is known to remain
 	}
-	if err := ownerless.End(r.context(), record.Cgroup); err != nil && !errors.Is(err, ownerless.ErrOwned) {
+	err = ownerless.End(r.context(), record)
+	if err != nil && !errors.Is(err, ownerless.ErrOwned) && !errors.Is(err, ownerless.ErrIncomplete) {
 		return fmt.Errorf("an earlier %s lost its supervisor, and cannot be ended: %w", entry.Name, err)
 	}
 	return nil

@@ -54,7 +54,7 @@ func Collect(ctx context.Context, options CollectOptions) ([]Garbage, error) {
 		}
 	}
 	for _, entry := range entries {
-		if entryErr := c.consider(entry); entryErr != nil {
+		if entryErr := c.consider(ctx, entry); entryErr != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", entry.Name, entryErr))
 		}
 	}
@@ -66,7 +66,7 @@ type collection struct {
 	garbage []Garbage
 }
 
-func (c *collection) consider(entry registry.Entry) (err error) {
+func (c *collection) consider(ctx context.Context, entry registry.Entry) (err error) {
 	if entry.Live() {
 		return nil
 	}
@@ -80,12 +80,18 @@ func (c *collection) consider(entry registry.Entry) (err error) {
 	case damage != nil:
 	case record.Report != nil && time.Since(record.Ended) < c.options.Keep:
 		return nil
-	case lost(record) && swept < 0 && ownerless.Exists(record.Cgroup):
+	case record.Lost() && swept < 0 && ownerless.Exists(record.Cgroup):
 		return nil // it is out of scope, or its host is ending it
+	case record.Lost() && record.Cgroup == "" && !c.options.DryRun:
+		if err = ownerless.End(ctx, record); err != nil {
+			err = fmt.Errorf("its supervisor was killed, and %w", err)
+		}
 	}
 	removed := true
 	if !c.options.DryRun {
-		removed, err = entry.Remove()
+		var removeErr error
+		removed, removeErr = entry.Remove()
+		err = errors.Join(err, removeErr)
 	}
 	switch {
 	case !removed || errors.Is(damage, fs.ErrNotExist): // half an entry was never a workload

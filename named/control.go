@@ -32,6 +32,9 @@ func end(ctx context.Context, name string, op registry.Op) (Workload, error) {
 				w, err = describeEnded(entry)
 			}
 		}
+		if err == nil && w.State == Unknown {
+			err = fmt.Errorf("it cannot be told whether any of it is left: %s", *w.Error)
+		}
 		if err == nil && w.Report != nil && w.Report.SurvivorCount > 0 {
 			err = fmt.Errorf("processes could not be killed: %s", report.Summary(w.Report.Survivors, w.Report.SurvivorCount))
 		}
@@ -70,29 +73,25 @@ func await(ctx context.Context, entry registry.Entry, op registry.Op) (Workload,
 // endLost ends what a dead supervisor left, and completes its record.
 func endLost(ctx context.Context, entry registry.Entry) error {
 	record, err := entry.Record()
-	if err != nil || !lost(record) {
+	if err != nil || !record.Lost() {
 		return err
 	}
 	why := "its supervisor was killed"
-	var unreachable error
-	switch {
-	case record.Cgroup != "":
-		if err := endCgroup(ctx, record.Cgroup); err != nil {
-			return err
-		}
-	case record.Backend != report.Job: // which dies with its supervisor
-		why += fmt.Sprintf(", and the %s back end leaves no way to find its processes, which may still be running", record.Backend)
-		unreachable = errors.New(why)
+	if err = endRemains(ctx, record); errors.Is(err, ownerless.ErrIncomplete) {
+		err = fmt.Errorf("%s, and %w", why, err)
+		why = err.Error()
+	} else if err != nil {
+		return err
 	}
 	record.Ended, record.Report = time.Now(), lostReport(record, why)
-	return errors.Join(unreachable, entry.Settle(record))
+	return errors.Join(err, entry.Settle(record))
 }
 
-// endCgroup gives way to a host, or another stop, that is at the same work.
-func endCgroup(ctx context.Context, dir string) error {
+// endRemains gives way to a host, or another stop, that is at the same work.
+func endRemains(ctx context.Context, record registry.Record) error {
 	const patience, pause = 15 * time.Second, 20 * time.Millisecond
 	for began := time.Now(); ; time.Sleep(pause) {
-		err := ownerless.End(ctx, dir)
+		err := ownerless.End(ctx, record)
 		if !errors.Is(err, ownerless.ErrOwned) || ctx.Err() != nil || time.Since(began) > patience {
 			return err
 		}

@@ -96,7 +96,7 @@ func Names(ended bool) ([]string, error) {
 	for _, entry := range entries {
 		if ended || entry.Live() {
 			names = append(names, entry.Name)
-		} else if record, err := entry.Record(); err == nil && lost(record) {
+		} else if record, err := entry.Record(); err == nil && record.Lost() {
 			names = append(names, entry.Name)
 		}
 	}
@@ -203,14 +203,11 @@ func describeEnded(entry registry.Entry) (Workload, error) {
 	w := fromRecord(entry, record)
 	if err != nil {
 		w.Error = new(err.Error())
-	} else if lost(record) {
+	} else if record.Lost() {
 		w.State = Lost
 	}
 	return w, nil
 }
-
-// lost reports whether the record of an entry that is not live is of a workload that may be.
-func lost(record registry.Record) bool { return record.Report == nil && !record.Rebooted() }
 
 func lostReport(record registry.Record, why string) *report.Report {
 	return &report.Report{Version: report.Version, Backend: record.Backend, Reason: report.SupervisorLost, Error: &why}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"regexp"
 	"strconv"
+	"syscall"
 
 	"github.com/spf13/pflag"
 
@@ -25,7 +26,7 @@ Examples:
 
 The exit status is 0, or:
   124  it did not become ready
-  125  the name is in use, or contain itself failed
+  125  the name is in use, it was stopped meanwhile, or contain itself failed
   126  it cannot be executed
   127  it was not found
 `
@@ -103,8 +104,9 @@ func (w *workload) start(args []string) (status, error) {
 	} else {
 		say(err.Error() + "\n") // it may quote several lines of the log, made safe
 	}
-	if s := exitStatus(c.Result, err); s != 0 {
+	// A shell must see a Ctrl-C end this process, or its loop would go on.
+	if s := exitStatus(c.Result, err); c.Result.Reason != report.Canceled || s == -status(syscall.SIGINT) {
 		return s, nil
 	}
-	return statusFailed, nil // it was stopped, and took that well
+	return statusFailed, nil
 }

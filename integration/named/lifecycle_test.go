@@ -45,7 +45,10 @@ func TestStopAll(t *testing.T) {
 	u := newUser(t)
 	u.ok("stop", "--all")
 	u.ok(u.fixture("start --name started --grace 1", "publish started hang")...)
-	u.ok(u.fixture("run --leftovers keep --grace 1", "detached [ publish kept hang ] await kept.pid")...)
+	keep := u.command(u.fixture("run --leftovers keep --grace 1", "detached [ publish kept hang ] await kept.pid")...)
+	if err := testbed.Within(t, "the run", keep.Run); err != nil { // with no pipes, which the leftover would hold
+		t.Fatal(err)
+	}
 	u.Await("started")
 	u.Await("kept")
 	if w := u.list(); len(w) != 2 || !strings.HasPrefix(w[0].Name, "fixture") {

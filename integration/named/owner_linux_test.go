@@ -114,8 +114,10 @@ func TestLostWorkload(t *testing.T) {
 func TestLostWorkloadWithoutACgroup(t *testing.T) {
 	u := newUser(t)
 	u.ok(u.fixture("start --name web --backend subreaper", "publish leader hang")...)
-	u.kill(u.supervisorOf(u.Await("leader")))
+	leader := u.Await("leader")
+	u.kill(u.supervisorOf(leader))
 	u.want(125, []string{"stop", "web"}, "may still be running")
+	wantDead(t, true, leader)
 	u.ok("stop", "web")
 }
 
@@ -242,6 +244,7 @@ func TestStaleRecordReachesNoStranger(t *testing.T) {
 	}{
 		{regexp.MustCompile(`"boot":"[^"]+"`).ReplaceAllString(string(live), `"boot":"an earlier one"`), named.Ended, 0},
 		{regexp.MustCompile(`"cgroup":"[^"]+"`).ReplaceAllString(string(live), `"cgroup":"`+string(unmarked)+`"`), named.Lost, 125},
+		{regexp.MustCompile(`"backend":.*`).ReplaceAllString(string(live), `"backend":"subreaper","birth":1,"pid":`+strconv.Itoa(stranger.PID)+`}`), named.Lost, 125},
 	} {
 		u.ok(u.fixture("start --name old", "exit 0")...)
 		u.ok("wait", "old")

@@ -9,6 +9,9 @@ import (
 // ErrOwned is matched by the error for a cgroup that someone still answers for.
 var ErrOwned = errors.New("its cgroup still has an owner")
 
+// ErrIncomplete says that a workload had nothing but its supervisor to hold it.
+var ErrIncomplete = errors.New("it had no cgroup, so some of its processes may still be running")
+
 // A Cgroup is an ownerless workload's.
 type Cgroup struct {
 	Dir       string

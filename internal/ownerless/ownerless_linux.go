@@ -14,15 +14,31 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/lease"
 	"github.com/contain/contain/internal/placement"
+	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/internal/tree"
+	"github.com/contain/contain/report"
 )
 
 // patience bounds the wait for a process that cannot be killed.
 const patience = 10 * time.Second
 
-// End kills and removes the cgroup at dir, once it is proved to be an ownerless
-// workload of this user's. It succeeds if the cgroup has gone.
-func End(ctx context.Context, dir string) error {
+// End kills what is left of a lost workload. With no cgroup that is only what can
+// still be traced to its leader, and the error is [ErrIncomplete].
+func End(ctx context.Context, record registry.Record) error {
+	if record.Cgroup != "" {
+		return endCgroup(ctx, record.Cgroup)
+	}
+	if record.Backend == report.Subreaper && record.PID > 1 && record.ThisBoot() {
+		tree.Rescue(lease.Site{Backend: record.Backend}, lease.Started{PID: record.PID, Birth: record.Birth}, nil)
+	}
+	return ErrIncomplete
+}
+
+// endCgroup kills and removes the cgroup at dir, once it is proved to be an
+// ownerless workload of this user's. It succeeds if the cgroup has gone.
+func endCgroup(ctx context.Context, dir string) error {
 	group, err := cgroup.Open(dir)
 	if err == nil {
 		var lock *os.File

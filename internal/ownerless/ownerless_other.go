@@ -2,10 +2,20 @@
 
 package ownerless
 
-import "context"
+import (
+	"context"
 
-// End has nothing to do where there are no cgroups.
-func End(context.Context, string) error { return nil }
+	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/report"
+)
+
+// End has no way to find what is left of a lost workload.
+func End(_ context.Context, record registry.Record) error {
+	if record.Backend == report.Job { // which died with its supervisor
+		return nil
+	}
+	return ErrIncomplete
+}
 
 // Sweep has nothing to find where there are no cgroups.
 func Sweep(context.Context, string, bool) ([]Cgroup, error) { return nil, nil }

@@ -22,7 +22,8 @@ type Record struct {
 	Boot    string    `json:"boot,omitzero"` // differs after each restart of the machine
 
 	Backend report.Backend `json:"backend,omitzero"`
-	PID     int            `json:"pid,omitzero"` // the leader's, only ever shown
+	PID     int            `json:"pid,omitzero"`   // the leader's
+	Birth   uint64         `json:"birth,omitzero"` // its start time, which with PID and Boot names one process
 	Cgroup  string         `json:"cgroup,omitzero"`
 
 	FailLeftovers bool `json:"fail_leftovers,omitzero"`
@@ -42,6 +43,12 @@ func (r Record) Rebooted() bool {
 	now := bootID()
 	return r.Boot != "" && now != "" && r.Boot != now
 }
+
+// ThisBoot reports whether the workload is known to have begun since the last restart.
+func (r Record) ThisBoot() bool { return r.Boot != "" && r.Boot == bootID() }
+
+// Lost reports, of the record of an entry that is not live, whether processes may remain.
+func (r Record) Lost() bool { return r.Report == nil && !r.Rebooted() }
 
 func parseRecord(data []byte) (Record, error) {
 	// A record of another version may fail to parse as this one.

@@ -66,7 +66,8 @@ func (n *naming) abort() {
 
 // started comes before the host is told.
 func (n *naming) started(w *workload) {
-	n.record.PID = w.tree.Leader().PID
+	leader := w.tree.Leader()
+	n.record.PID, n.record.Birth = leader.PID, leader.Birth
 	if n.claim != nil {
 		_ = n.claim.Update(n.record) // the first record lacks only the PID
 		go n.claim.Serve(w.control)
