@@ -329,3 +329,32 @@ func TestFullDisk(t *testing.T) {
 		t.Errorf("%v:\n%s", err, text)
 	}
 }
+
+func TestInAScope(t *testing.T) {
+	if testbed.Current() != testbed.VM { // elsewhere, gc would range over a hierarchy that is not the test's
+		testbed.SkipFor(t, testbed.VM, "needs a systemd of its own")
+	}
+	u := newUser(t)
+	u.ok(u.fixture("start --name web --backend systemd --memory 256M", withEscapee)...)
+	u.Await("leader")
+	u.Await("escapee")
+	u.ok("pause", "web")
+	if w := u.inspect("web"); w.State != named.Paused || w.Backend != report.Systemd || *w.Memory == 0 {
+		t.Errorf("%+v", w)
+	}
+	u.ok("stop", "web")
+	u.AssertGone()
+
+	u.ok(u.fixture("start --name web --backend systemd", "publish lost hang")...)
+	lost := u.Await("lost")
+	u.kill(u.supervisorOf(lost))
+	if done := u.ok("gc"); !strings.HasPrefix(done, "ended web: 1 process") {
+		t.Errorf("gc: %q", done)
+	}
+	wantDead(t, true, lost)
+	testbed.Await(t, "the scopes to go", func() bool {
+		list := exec.Command("systemctl", "--user", "list-units", "--all", "--no-legend", "contain-*")
+		units, err := list.Output()
+		return err == nil && len(units) == 0
+	})
+}

@@ -3,14 +3,18 @@ package ownerless
 
 import (
 	"errors"
+	"fmt"
 	"os"
 )
 
 // ErrOwned is matched by the error for a cgroup that someone still answers for.
 var ErrOwned = errors.New("its cgroup still has an owner")
 
-// ErrIncomplete says that a workload had nothing but its supervisor to hold it.
-var ErrIncomplete = errors.New("it had no cgroup, so some of its processes may still be running")
+// ErrIncomplete is matched by the error for a workload that has no cgroup by
+// which all of it can be found.
+var ErrIncomplete = errors.New("some of its processes may still be running")
+
+var errNoCgroup = fmt.Errorf("it had no cgroup, so %w", ErrIncomplete)
 
 // A Cgroup is an ownerless workload's.
 type Cgroup struct {

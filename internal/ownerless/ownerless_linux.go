@@ -25,7 +25,7 @@ import (
 const patience = 10 * time.Second
 
 // End kills what is left of a lost workload. With no cgroup that is only what can
-// still be traced to its leader, and the error is [ErrIncomplete].
+// still be traced to its leader, and the error matches [ErrIncomplete].
 func End(ctx context.Context, record registry.Record) error {
 	if record.Cgroup != "" {
 		return endCgroup(ctx, record.Cgroup)
@@ -33,7 +33,7 @@ func End(ctx context.Context, record registry.Record) error {
 	if record.Backend == report.Subreaper && record.PID > 1 && record.ThisBoot() {
 		tree.Rescue(lease.Site{Backend: record.Backend}, lease.Started{PID: record.PID, Birth: record.Birth}, nil)
 	}
-	return ErrIncomplete
+	return errNoCgroup
 }
 
 // endCgroup kills and removes the cgroup at dir, once it is proved to be an
@@ -104,7 +104,7 @@ func hierarchy() (cgroup.Group, error) {
 // A host locks a cgroup before it marks it, so looking at the mark first means
 // that one which is still being made is never taken, nor its host held up.
 func seize(group cgroup.Group) (*os.File, error) {
-	foreign := fmt.Errorf("%s is not marked as a workload of this user's", group)
+	foreign := fmt.Errorf("%s is not marked as a workload of this user's, so %w", group, ErrIncomplete)
 	if !strings.HasPrefix(path.Base(string(group)), placement.Prefix) {
 		return nil, foreign
 	}

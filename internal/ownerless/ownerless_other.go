@@ -14,7 +14,7 @@ func End(_ context.Context, record registry.Record) error {
 	if record.Backend == report.Job { // which died with its supervisor
 		return nil
 	}
-	return ErrIncomplete
+	return errNoCgroup
 }
 
 // Sweep has nothing to find where there are no cgroups.
