@@ -38,7 +38,7 @@ bench:
 	CGO_ENABLED=0 go test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 30m ./integration/...
 
 soak:
-	go test -count=1 -timeout 30m -v ./integration/soak -workloads 10000 -seed $(or $(SEED),$$$$)
+	go test -count=1 -timeout 30m -v ./integration/soak -whole -seed $(or $(SEED),$$$$)
 
 fuzz:
 	integration/fuzz

@@ -16,3 +16,9 @@ func TestGauntletOnCgroup(t *testing.T) {
 func TestGauntletOnSubreaper(t *testing.T) {
 	gauntlet.Run(t, gauntlet.Config{Flags: []string{"--backend", "subreaper"}, Backend: report.Subreaper, Unprivileged: true})
 }
+
+func TestGauntletThroughAPool(t *testing.T) {
+	parent := testbed.Cgroup(t)
+	host := testbed.Binary(t, "integration/gauntlet/poolhost")
+	gauntlet.Run(t, gauntlet.Config{Host: host, Flags: []string{"--cgroup-parent", string(parent)}, Backend: report.Cgroup})
+}
