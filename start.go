@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -116,7 +117,10 @@ func (r *run) setenv(name, value string) {
 }
 
 func (r *run) unsetenv(name string) {
-	r.start.Env = slices.DeleteFunc(r.start.Env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	r.start.Env = slices.DeleteFunc(r.start.Env, func(entry string) bool {
+		key, _, _ := strings.Cut(entry, "=")
+		return key == name || (runtime.GOOS == "windows" && strings.EqualFold(key, name))
+	})
 }
 
 // abort undoes a start that failed with err, and records the failure.

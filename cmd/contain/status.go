@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/relay"
 	"github.com/contain/contain/report"
 )
 
@@ -79,7 +80,7 @@ func isFailure(result *contain.Result, err error) bool {
 	}
 	// The command has met the same broken pipe, or would have with no relay.
 	lost, ok := errors.AsType[*fs.PathError](err)
-	return ok && !errors.Is(lost, syscall.EPIPE)
+	return ok && !relay.BrokenPipe(lost)
 }
 
 func startStatus(err error) status {

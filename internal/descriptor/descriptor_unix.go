@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,7 +16,10 @@ import (
 // none of that kind, so they came from the parent.
 func Inherited() []int {
 	var inherited []int
-	for _, fd := range candidates() {
+	fds := candidates()
+	syscall.ForkLock.Lock() // on macOS, a new pipe or socket is not close-on-exec from birth
+	defer syscall.ForkLock.Unlock()
+	for _, fd := range fds {
 		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
 			inherited = append(inherited, fd)
 		}

@@ -9,9 +9,9 @@ import (
 	"math/rand/v2"
 	"os"
 	"strconv"
-	"syscall"
 	"time"
 
+	"github.com/contain/contain/internal/relay"
 	"github.com/contain/contain/report"
 )
 
@@ -122,7 +122,7 @@ func (j *Journal) enqueue(file *os.File, line []byte, what string) {
 		if previous != nil {
 			<-previous
 		}
-		if _, err := file.Write(append(line, '\n')); err != nil && !readerGone(err) {
+		if _, err := file.Write(append(line, '\n')); err != nil && !relay.BrokenPipe(err) {
 			select {
 			case j.failed <- fmt.Errorf("write the %s: %w", what, err):
 			default:
@@ -151,5 +151,3 @@ func (j *Journal) createTemp() (*os.File, string, error) {
 	file, err := j.dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	return file, name, err
 }
-
-func readerGone(err error) bool { return errors.Is(err, syscall.EPIPE) }

@@ -86,7 +86,7 @@ func (l *link) send(data []byte, fds []int) (n int, err error) {
 	}
 	if closed := l.raw.Write(func(fd uintptr) bool {
 		n, err = unix.SendmsgN(int(fd), data, rights, nil, sendFlags)
-		return !errors.Is(err, unix.EAGAIN)
+		return !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EMSGSIZE) // macOS: no room for the files yet
 	}); closed != nil {
 		return 0, closed
 	}

@@ -66,6 +66,8 @@ type Inheritance struct {
 	WorkDir *os.File
 	// Terminal is the host's, for [syscall.SysProcAttr]'s Foreground.
 	Terminal *os.File
+	// Token is the handle in [syscall.SysProcAttr]'s Token, on Windows.
+	Token *os.File
 	// NoDescriptors withholds the descriptors that the host leaves open across exec.
 	NoDescriptors bool
 	// SharedGroup says that the leader is in the host's process group.

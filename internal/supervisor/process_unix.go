@@ -30,8 +30,9 @@ type process struct {
 
 func newProcess() *process {
 	p := &process{host: os.Getppid(), terminated: make(chan os.Signal, 1), shielded: make(chan struct{})}
-	go p.shield()
+	// On macOS, catching signals makes a pipe that for an instant looks inherited.
 	p.inherited = descriptor.Inherited()
+	go p.shield()
 	for _, fd := range p.inherited {
 		unix.CloseOnExec(fd)
 	}
