@@ -5,8 +5,6 @@ import (
 	"net"
 	"os"
 	"path"
-	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/contain/contain/internal/testbed"
@@ -104,21 +102,6 @@ func TestServiceWatchdogAbortsTheServer(t *testing.T) {
 	r.wait().AssertGone()
 	if signal := measured(t, "signal", r.report.Signal); signal != "SIGABRT" || strings.Contains(r.output, "goroutine") {
 		t.Errorf("the server died of %s", signal)
-	}
-}
-
-// The kernel refuses threads and processes alike, so each limit fails at another step.
-func TestServiceOutOfPIDs(t *testing.T) {
-	needVM(t)
-	failures := 0
-	for tasks := 5; tasks <= 40; tasks++ {
-		unit, launcher := service(t, "TasksMax="+strconv.Itoa(tasks))
-		r := prepare(t, launcher, "", "").start().wait()
-		t.Logf("%s %d: %d %.200s", unit, tasks, r.status, r.output)
-		if r.status == 0 {
-			break
-		}
-		failures++
 	}
 }
 

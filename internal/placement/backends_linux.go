@@ -29,9 +29,9 @@ func Backends(request Request) ([]report.Backend, error) {
 	case request.Parent != "":
 		return nil, fmt.Errorf("a cgroup parent has no meaning for the %s back end", backend)
 	case backend != report.Systemd && !set.Empty():
-		return nil, fmt.Errorf("the %s back end cannot limit memory, CPUs or processes; use auto, cgroup or systemd", backend)
+		return nil, fmt.Errorf("%w: the %s back end cannot limit memory, CPUs or processes; use auto, cgroup or systemd", errors.ErrUnsupported, backend)
 	case backend == report.Pgroup && request.Metered:
-		return nil, errors.New("the pgroup back end cannot limit CPU time; use auto, cgroup, systemd or subreaper")
+		return nil, fmt.Errorf("%w: the pgroup back end cannot limit CPU time; use auto, cgroup, systemd or subreaper", errors.ErrUnsupported)
 	default:
 		return []report.Backend{backend}, nil
 	}

@@ -1,0 +1,89 @@
+package systemd
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/report"
+)
+
+// confine puts a run, contain's own processes included, under a limit on tasks.
+// Unlike a service's, this cgroup is not swept by systemd, which would hide a leak.
+func (r *run) confine(tasks int) cgroup.Group {
+	r.t.Helper()
+	g := cgroup.Group("/sys/fs/cgroup/test-" + rand.Text())
+	must(r.t, g.Create())
+	dir, err := os.Open(string(g))
+	must(r.t, err)
+	r.t.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), testbed.Patience())
+		defer cancel()
+		dir.Close()
+		must(r.t, g.Destroy(ctx))
+	})
+	limitTasks(r.t, g, tasks)
+	r.cmd.SysProcAttr.UseCgroupFD, r.cmd.SysProcAttr.CgroupFD = true, int(dir.Fd())
+	return g
+}
+
+func limitTasks(t *testing.T, g cgroup.Group, tasks int) {
+	t.Helper()
+	must(t, os.WriteFile(string(g.Child("pids.max")), []byte(strconv.Itoa(tasks)), 0))
+}
+
+func expectEmpty(t *testing.T, g cgroup.Group) {
+	t.Helper()
+	testbed.Await(t, "every process to go", func() bool {
+		populated, err := g.Populated()
+		return !populated && err == nil
+	})
+	if children, _ := g.Children(); len(children) > 0 {
+		t.Errorf("%s was left", children)
+	}
+}
+
+// Threads count too, so each limit makes a different step of the start fail.
+func TestOutOfPIDsAtTheStart(t *testing.T) {
+	needVM(t)
+	for tasks := 4; tasks < 40; tasks++ {
+		r := prepare(t, nil, "", "")
+		g := r.confine(tasks)
+		r.start().wait()
+		expectEmpty(t, g)
+		line, _, _ := strings.Cut(r.output, "\n")
+		t.Logf("%d: %d %s", tasks, r.status, line)
+		named := strings.Contains(line, "resource temporarily unavailable") || strings.Contains(line, "failed to create new OS thread")
+		switch {
+		case r.status == 0 && tasks > 4:
+			return
+		case r.status == 2 && named: // the Go runtime's own last words, which nothing can catch
+		case r.status != 125 || !named:
+			t.Errorf("with %d tasks: status %d and %q", tasks, r.status, line)
+		}
+	}
+	t.Error("it never had enough")
+}
+
+func TestOutOfPIDsAtTheEnd(t *testing.T) {
+	needVM(t)
+	r := prepare(t, nil, "--grace 100ms", `trap "" TERM; for i in 1 2 3; do setsid sleep 100 & publish $i $!; done; wait`)
+	g := r.confine(100)
+	r.start()
+	for _, name := range []string{"1", "2", "3"} {
+		r.Await(name)
+	}
+	limitTasks(t, g, 1)
+	must(t, r.cmd.Process.Signal(os.Interrupt))
+	r.wait()
+	t.Logf("%d %s %.300s", r.status, r.report.Reason, r.output)
+	expectEmpty(t, g)
+	if r.report.Reason != report.Canceled && r.report.Reason != report.SupervisorLost && r.report.Reason != report.LeaseLost {
+		t.Errorf("the reason is %q", r.report.Reason)
+	}
+}
