@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"path"
+	"strings"
 	"testing"
 
 	"github.com/contain/contain/internal/testbed"
