@@ -168,6 +168,13 @@ func (t *processGroup) SignalLeader(sig syscall.Signal) error { return unix.Kill
 func (t *processGroup) Stop(sig syscall.Signal, leaderOnly bool) {
 	// The count comes first, while the parents live and before any handler starts a process.
 	members, _ := t.census.Take()
+	// A parent's death orphans its group, and the kernel hangs up on such a group
+	// if any of it is stopped. Continuing those afterwards would be too late.
+	for _, member := range members {
+		if member.State == proc.Stopped {
+			_ = member.Signal(unix.SIGCONT)
+		}
+	}
 	for _, sig := range []syscall.Signal{sig, unix.SIGCONT} {
 		if leaderOnly {
 			_ = t.SignalLeader(sig)
