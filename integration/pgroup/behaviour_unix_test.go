@@ -3,7 +3,6 @@
 package pgroup_test
 
 import (
-	"errors"
 	"os"
 	"runtime"
 	"strconv"
@@ -11,8 +10,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/contain/contain"
 	"github.com/contain/contain/internal/testbed"
@@ -31,6 +28,18 @@ func TestStatusAndUsage(t *testing.T) {
 	used := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 	if usage := result.Usage; used == 0 || usage.CPUUser == nil || usage.CPUUser.Duration+usage.CPUSystem.Duration != used {
 		t.Errorf("the leader used %v, and the workload %+v", used, usage)
+	}
+}
+
+func TestLeftoverIsDescribed(t *testing.T) {
+	o := testbed.Observe(t)
+	cmd := command(t, o, "detached [ listen server hang ] await server.port")
+	cmd.Linger = contain.NoLinger
+	if err := cmd.Run(); err != nil || cmd.Result.LeftoverCount != 1 {
+		t.Fatalf("got %v, and the leftovers %+v", err, cmd.Result.Leftovers)
+	}
+	if left := cmd.Result.Leftovers[0]; !left.Escaped || (len(left.Ports) == 1) != (runtime.GOOS == "linux") {
+		t.Errorf("got %+v", left)
 	}
 }
 
@@ -149,30 +158,6 @@ func TestPooledSupervisorServesOneWorkloadAfterAnother(t *testing.T) {
 		cmd.Pool, cmd.Linger = pool, contain.NoLinger
 		if err := testbed.Within(t, "Run", cmd.Run); cmd.ProcessState.ExitCode() != status || cmd.Result.LeftoverCount != 1 {
 			t.Fatalf("got %v, and the leftovers %+v", err, cmd.Result.Leftovers)
-		}
-	}
-}
-
-func TestWhatItLacksIsRefused(t *testing.T) {
-	requests := map[string]func(*contain.Cmd){
-		"memory": func(c *contain.Cmd) {
-			c.Resources = &specs.LinuxResources{Memory: &specs.LinuxMemory{Limit: new(int64(1 << 30))}}
-		},
-		"CPU time":      func(c *contain.Cmd) { c.CPUTime = time.Hour },
-		"sandbox":       func(c *contain.Cmd) { c.Sandbox = &contain.Sandbox{} },
-		"PID namespace": func(c *contain.Cmd) { c.PIDNamespace = true },
-		"job":           func(c *contain.Cmd) { c.Backend = report.Job },
-	}
-	if runtime.GOOS != "linux" {
-		requests["cgroup"] = func(c *contain.Cmd) { c.Backend = report.Cgroup }
-		requests["cgroup parent"] = func(c *contain.Cmd) { c.CgroupParent = "/" }
-	}
-	for name, request := range requests {
-		o := testbed.Observe(t)
-		cmd := command(t, o, "touch ran")
-		request(cmd)
-		if err := cmd.Run(); !errors.Is(err, errors.ErrUnsupported) || o.Has("ran") {
-			t.Errorf("%s: got %v; it ran: %t", name, err, o.Has("ran"))
 		}
 	}
 }

@@ -20,6 +20,10 @@ const (
 	execPatience = time.Second
 )
 
+// NoSession stands for a session that is not known. The group of a leader that
+// has been reaped then proves nothing.
+const NoSession = -1
+
 // A Census follows one workload. Its methods may be called concurrently.
 type Census struct {
 	leader  proc.ID

@@ -227,6 +227,7 @@ func describeMembers(members []proc.Info, leaderID proc.ID, limit int) (listed [
 			Escaped: p.ID != leaderID && (p.Group != leader.Group || orphaned),
 		})
 	}
+	addDetails(listed)
 	return listed
 }
 
@@ -255,18 +256,4 @@ func (t *processGroup) Close() (report.Usage, error) {
 		CPUUser:   &report.Duration{Duration: time.Duration(usage.Utime.Nano())},
 		CPUSystem: &report.Duration{Duration: time.Duration(usage.Stime.Nano())},
 	}, nil
-}
-
-// rescueProcessGroup signals no group, since nothing holds its number any more.
-func rescueProcessGroup(site lease.Site, started lease.Started) (r Remains) {
-	leader := proc.ID{PID: started.PID, Birth: started.Birth}
-	session, _ := unix.Getsid(0)
-	c := census.New(leader, site.Mark, session)
-	members, _ := c.Take()
-	r.Leftovers, r.LeftoverCount = WithoutLeader(describeMembers(members, leader, report.MaxListed+1), len(members), leader.PID)
-	if !persist(func() int { members, _ = c.Kill(); return len(members) }) {
-		r.Survivors, r.SurvivorCount = describeMembers(members, leader, report.MaxListed), len(members)
-	}
-	awaitReaping(c, proc.ID{})
-	return r
 }

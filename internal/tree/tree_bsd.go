@@ -7,6 +7,7 @@ import (
 
 	"github.com/contain/contain/internal/lease"
 	"github.com/contain/contain/internal/proc"
+	"github.com/contain/contain/report"
 )
 
 // Start launches the leader. Its error is a [lease.Failure] where the stage is known.
@@ -28,6 +29,9 @@ func Suspended(leader lease.Started) bool {
 
 // Disclaim has nothing to remove: a process group ends with its last member.
 func Disclaim(lease.Claim) error { return nil }
+
+// addDetails has nothing to add: ports and wait channels are read only on Linux.
+func addDetails([]report.Process) {}
 
 // An Adopter is a host that inherits orphans, which here go to init.
 type Adopter struct{}
