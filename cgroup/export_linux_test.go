@@ -15,3 +15,6 @@ func KillAtBirth(t *testing.T, kill func(pid int)) {
 	t.Cleanup(func() { stillborn = saved })
 	stillborn = func(pid int) bool { kill(pid); return true }
 }
+
+// Stillborn is the test for a child that was killed at birth.
+func Stillborn(pid int) bool { return stillborn(pid) }

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/procfs"
 	"github.com/contain/contain/internal/testbed"
 	"github.com/contain/contain/internal/testbed/refuse"
 )
@@ -148,5 +149,20 @@ func TestOpenRefusesOtherDirectories(t *testing.T) {
 		if _, err := cgroup.Open(dir); err == nil || !strings.Contains(err.Error(), dir) {
 			t.Errorf("Open(%q) = %v", dir, err)
 		}
+	}
+}
+
+// A healthy child can still be short of exec when ForkExec returns. Taking it for
+// dead would run the program twice.
+func TestOnlyADeadChildIsStillborn(t *testing.T) {
+	g, o := testbed.Cgroup(t), testbed.Observe(t)
+	start(t, g, o, "sleepers 1 publish parent hang")
+	fork := o.Watch("a fork that never calls exec", procfs.Children(o.Await("parent").PID)[0])
+	if cgroup.Stillborn(fork.PID) {
+		t.Error("it is taken for stillborn while it lives")
+	}
+	fork.Kill()
+	if testbed.Await(t, "the fork to die", fork.Exited); !cgroup.Stillborn(fork.PID) {
+		t.Error("it is not taken for stillborn when dead")
 	}
 }

@@ -54,7 +54,8 @@ var errStillborn = errors.New("killed at birth")
 // cloned into a group if the parent's own group was ever killed.
 var stillborn = func(pid int) bool {
 	stat, err := procfs.ReadStat(pid)
-	return err == nil && !stat.Execed
+	// On some kernels ForkExec returns while a healthy child is still within exec.
+	return err == nil && !stat.Execed && stat.Exiting
 }
 
 func (g Group) cloneInto(path string, argv []string, attr syscall.ProcAttr) (int, error) {

@@ -14,8 +14,11 @@ import (
 // tick is USER_HZ, which is 100 on every architecture that Go supports.
 const tick = 10 * time.Millisecond
 
-// forkNoExec is the kernel's PF_FORKNOEXEC.
-const forkNoExec = 0x40
+// The kernel's PF_EXITING and PF_FORKNOEXEC.
+const (
+	exiting    = 0x4
+	forkNoExec = 0x40
+)
 
 // Stat is one reading of /proc/PID/stat.
 type Stat struct {
@@ -25,6 +28,7 @@ type Stat struct {
 	State    byte
 	Threads  int
 	Execed   bool          // it has called exec since it was forked
+	Exiting  bool          // its main thread has begun to exit
 	CPU      time.Duration // its own time
 	ChildCPU time.Duration // the time of the children it has waited for
 	Resident int64         // bytes
@@ -80,6 +84,7 @@ func ParseStat(data []byte) (Stat, error) {
 		Group:    int(number(5)),
 		Session:  int(number(6)),
 		Execed:   number(9)&forkNoExec == 0,
+		Exiting:  number(9)&exiting != 0,
 		CPU:      time.Duration(number(14)+number(15)) * tick,
 		ChildCPU: time.Duration(number(16)+number(17)) * tick,
 		Threads:  int(number(20)),
