@@ -3,7 +3,6 @@ package signals
 import (
 	"runtime"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -22,20 +21,11 @@ func Raise(sig syscall.Signal) {
 
 	// os/signal cannot take the runtime's handler away. All zeros are SIG_DFL.
 	var fallback, saved action
-	swap(sig, &fallback, &saved)
-	defer swap(sig, &saved, &fallback)
+	sigaction(sig, &fallback, &saved)
+	defer sigaction(sig, &saved, &fallback)
 
 	var none, mask unix.Sigset_t
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &none, &mask)
 	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), sig)
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &mask, nil)
-}
-
-// An action has room for the kernel's struct sigaction on any architecture.
-type action [8]uint64
-
-// swap fails for SIGKILL and SIGSTOP, which need no help.
-func swap(sig syscall.Signal, next, previous *action) {
-	const maskSize = 8
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(previous)), maskSize, 0, 0)
 }

@@ -6,12 +6,14 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/descriptor"
 	"github.com/contain/contain/internal/lease"
+	"github.com/contain/contain/internal/signals"
 	"github.com/contain/contain/internal/tree"
 )
 
@@ -24,32 +26,26 @@ type process struct {
 	inherited   []int // descriptors that the host left open across exec
 	leftSession bool
 
-	terminated chan os.Signal
-	shielded   chan struct{} // closed once signals no longer kill it
+	terminated chan os.Signal // nil until there is no host to act on SIGTERM
+	unshield   func(syscall.Signal)
 }
 
 func newProcess() *process {
-	p := &process{host: os.Getppid(), terminated: make(chan os.Signal, 1), shielded: make(chan struct{})}
 	// On macOS, catching signals makes a pipe that for an instant looks inherited.
-	p.inherited = descriptor.Inherited()
-	go p.shield()
+	p := &process{host: os.Getppid(), inherited: descriptor.Inherited()}
 	for _, fd := range p.inherited {
 		unix.CloseOnExec(fd)
 	}
+	// These are what is sent to a whole service, or to an outer workload.
+	p.unshield = signals.Shield(unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGABRT)
 	return p
 }
 
-// shield catches what is sent to a whole service or to an outer workload.
-// Ignoring those signals instead would pass to the leader.
-func (p *process) shield() {
-	defer close(p.shielded)
+// standAlone makes SIGTERM a stop request.
+func (p *process) standAlone() {
+	p.terminated = make(chan os.Signal, 1)
 	signal.Notify(p.terminated, unix.SIGTERM)
-	dropped := make(chan os.Signal, 1)
-	for _, sig := range []os.Signal{unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGABRT} {
-		if !signal.Ignored(sig) {
-			signal.Notify(dropped, sig)
-		}
-	}
+	p.unshield(unix.SIGTERM)
 }
 
 // launch starts the leader with what it would have inherited from the host.
@@ -65,7 +61,6 @@ func (p *process) launch(start *lease.Start) (tree.Tree, error) {
 	if from.Terminal != nil {
 		start.Sys.Ctty = int(from.Terminal.Fd())
 	}
-	<-p.shielded
 	t, err := tree.Start(start, &syscall.ProcAttr{Dir: start.Dir, Env: start.Env, Files: p.descriptors(start), Sys: start.Sys})
 	runtime.KeepAlive(start)
 	if err == nil {
@@ -74,22 +69,27 @@ func (p *process) launch(start *lease.Start) (tree.Tree, error) {
 	return t, err
 }
 
-// descriptors names the inherited ones too, because rearranging the others
-// between fork and exec overwrites any number that it does not know to be in use.
+// descriptors lists the leader's. Arranging them between fork and exec
+// overwrites the numbers just above the highest, so any inherited one that is
+// within reach must be named too. The others pass by themselves.
 func (p *process) descriptors(start *lease.Start) []uintptr {
-	fds := make([]uintptr, len(start.Files))
+	fds, highest := make([]uintptr, len(start.Files)), len(start.Files)
 	for i, file := range start.Files {
 		fds[i] = file.Fd() // which is closed for nil
+		highest = max(highest, int(fds[i]))
 	}
 	if start.Inheritance.NoDescriptors {
 		return fds
 	}
-	for _, fd := range p.inherited {
-		for len(fds) <= fd {
-			fds = append(fds, closed)
-		}
-		if fd >= len(start.Files) {
-			fds[fd] = uintptr(fd)
+	const helpers = 16 // more than a launch opens for its own use
+	for _, fd := range slices.Sorted(slices.Values(p.inherited)) {
+		switch {
+		case fd < len(start.Files):
+		case fd <= highest+len(start.Files)+helpers:
+			fds = append(append(fds, slices.Repeat([]uintptr{closed}, fd-len(fds))...), uintptr(fd))
+			highest = max(highest, fd)
+		default:
+			_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFD, 0) // cannot fail on an open descriptor
 		}
 	}
 	return fds

@@ -28,6 +28,7 @@ func (w *workload) release(release *lease.Release) (err error) {
 		return err
 	}
 	w.alone = true
+	w.self.standAlone()
 	for _, output := range release.Outputs {
 		to := io.Discard
 		if output.Destination != nil {

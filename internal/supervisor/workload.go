@@ -80,10 +80,7 @@ func (w *workload) step() {
 	case <-w.timer:
 		w.machine.TimerFired()
 	case <-w.self.terminated:
-		// With a host, the signal is the host's to act on; it usually got one too.
-		if w.alone {
-			w.machine.Request(0, time.Now())
-		}
+		w.machine.Request(0, time.Now())
 	case task := <-w.tasks:
 		task()
 	}

@@ -101,7 +101,7 @@ func settings() {
 	output("NUL in an argument", exec.Command("echo", "a\x00"))
 	output("argv[0]", &exec.Cmd{Path: "/bin/sh", Args: []string{"other", "-c", "echo $0"}})
 	for name, env := range [][]string{nil, {}, {"A=1", "B=\xff=\n", "A=2", "bare"}, {"A=\x00"}} {
-		cmd = exec.Command("env")
+		cmd = exec.Command("env", "-u", "CONTAIN_MARK") // which the pgroup back end adds
 		cmd.Env = env
 		output(fmt.Sprint("environment ", name), cmd)
 	}

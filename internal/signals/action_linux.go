@@ -1,0 +1,33 @@
+package signals
+
+import (
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// An action has room for the kernel's struct sigaction, which begins with the handler.
+type action [8]uintptr
+
+// sigaction goes behind the runtime's back. It fails, harmlessly, for SIGKILL and SIGSTOP.
+func sigaction(sig syscall.Signal, next, previous *action) {
+	const maskSize = 8
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(previous)), maskSize, 0, 0)
+}
+
+// Shield makes signals harmless to this process, and changes nothing for the
+// processes that it starts. After lift, os/signal can catch that signal again.
+//
+// The kernel is told to ignore them, but the runtime, which believes that it
+// still handles them, resets them in each child. Catching them instead would
+// cost every supervisor three threads.
+func Shield(sigs ...syscall.Signal) (lift func(syscall.Signal)) {
+	const ignore = 1 // SIG_IGN
+	saved := map[syscall.Signal]*action{}
+	for _, sig := range sigs {
+		saved[sig] = new(action)
+		sigaction(sig, &action{ignore}, saved[sig])
+	}
+	return func(sig syscall.Signal) { sigaction(sig, saved[sig], nil) }
+}

@@ -1,0 +1,4 @@
+package supervisor
+
+// standAlone does nothing: see terminated.
+func (p *process) standAlone() {}
