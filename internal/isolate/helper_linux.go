@@ -62,6 +62,9 @@ func help(socket *os.File, named int) error {
 	if o.Path == "" {
 		return answer{Kind: forked}.write(socket)
 	}
+	if err := o.repin(); err != nil {
+		return err
+	}
 	if err := o.restrict(passed); err != nil {
 		return err
 	}

@@ -36,6 +36,8 @@ func (o *order) transcribe(w *words) {
 	w.flags(&o.Streams[0], &o.Streams[1], &o.Streams[2])
 	number(w, &o.Ctty)
 	w.text(&o.Path)
+	w.text(&o.Program)
+	number(w, &o.ProgramFD)
 	list(w, &o.Argv, w.text)
 	list(w, &o.Env, w.text)
 	optional(w, &o.Credential, func(c *syscall.Credential) {

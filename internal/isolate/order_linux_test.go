@@ -14,7 +14,7 @@ func (o *order) String() string {
 
 func fullOrder() *order {
 	return &order{
-		Plan: Plan{PIDNamespace: true, ListenPID: true, Sandbox: &Sandbox{
+		Plan: Plan{PIDNamespace: true, ListenPID: true, Program: "p", ProgramFD: 4, Sandbox: &Sandbox{
 			Dir: "/d", NetworkNamespace: true, Mounts: []Mount{{Link, "/t", "s"}}, Handled: 1 << 63,
 			Grants: []Grant{{"/g", 7}}, Filter: Filter{true, true, true, true},
 		}},

@@ -24,6 +24,10 @@ type Plan struct {
 	ListenPID bool
 	// Sandbox is nil for a PID namespace alone.
 	Sandbox *Sandbox
+
+	// Program and ProgramFD are set by Pin, for a program that has been verified.
+	Program   string
+	ProgramFD int
 }
 
 // Close releases the plan's descriptors.
