@@ -29,7 +29,7 @@ func landlockABI() int {
 // A caller is who runs contain, and on what kind of host.
 type caller struct {
 	root    bool
-	without string // "namespaces", "landlock" or ""
+	without string // "namespaces" as in Docker, "mounts" as under AppArmor, "landlock" or ""
 }
 
 func eachUser(t *testing.T, test func(*testing.T, caller)) {

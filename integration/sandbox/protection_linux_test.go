@@ -303,7 +303,11 @@ func TestProtectionsWithoutLandlock(t *testing.T) {
 }
 
 func TestCgroupHolds(t *testing.T) {
-	eachCaller(t, func(t *testing.T, c caller) { compare(t, c, (*scene).addCgroups, everything) })
+	eachUser(t, func(t *testing.T, c caller) {
+		compare(t, c, (*scene).addCgroups, everything)
+		// Docker's filter would refuse clone3 by itself, and prove nothing.
+		compare(t, caller{c.root, "mounts"}, (*scene).addCgroups, everything)
+	})
 }
 
 func TestHostNetworkOpensNoUnixSocket(t *testing.T) {

@@ -3,7 +3,7 @@
 //	attempt                     read a JSON object of named acts, try each, and
 //	                            write an object of their errors ("" for success)
 //	attempt VERB [ARG...]       try one act
-//	attempt without WHAT CMD... run CMD as if the host lacked namespaces or landlock
+//	attempt without WHAT CMD... run CMD as if the host lacked namespaces, mounts or landlock
 //
 // An act is a verb and its arguments, in which $PARENT and $TMPDIR are expanded.
 package main
@@ -202,6 +202,12 @@ func forbid(what string) error {
 			{Code: load},
 			{Code: equals, K: unix.SYS_LANDLOCK_CREATE_RULESET, Jf: 1},
 			{Code: unix.BPF_RET, K: refuse | uint32(unix.ENOSYS)},
+			{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+		},
+		"mounts": {
+			{Code: load},
+			{Code: equals, K: unix.SYS_MOUNT, Jf: 1},
+			{Code: unix.BPF_RET, K: refuse | uint32(unix.EACCES)},
 			{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
 		},
 		"namespaces": {
