@@ -33,6 +33,7 @@ func End(ctx context.Context, record registry.Record) error {
 	if record.Backend == report.Subreaper && record.PID > 1 && record.ThisBoot() {
 		tree.Rescue(lease.Site{Backend: record.Backend}, lease.Started{PID: record.PID, Birth: record.Birth}, nil)
 	}
+	endProcessGroup(record)
 	return errNoCgroup
 }
 

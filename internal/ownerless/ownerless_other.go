@@ -9,11 +9,12 @@ import (
 	"github.com/contain/contain/report"
 )
 
-// End has no way to find what is left of a lost workload.
+// End kills what can still be found of a lost workload.
 func End(_ context.Context, record registry.Record) error {
 	if record.Backend == report.Job { // which died with its supervisor
 		return nil
 	}
+	endProcessGroup(record)
 	return errNoCgroup
 }
 

@@ -25,6 +25,7 @@ type Record struct {
 	PID     int            `json:"pid,omitzero"`   // the leader's
 	Birth   uint64         `json:"birth,omitzero"` // its start time, which with PID and Boot names one process
 	Cgroup  string         `json:"cgroup,omitzero"`
+	Mark    string         `json:"mark,omitzero"` // by which the pgroup back end finds its processes
 
 	FailLeftovers bool `json:"fail_leftovers,omitzero"`
 

@@ -29,7 +29,7 @@ func (n *naming) prepare(w *workload) (err error) {
 	}
 	n.record = registry.Record{
 		Command: w.config.Args, Started: time.Now(), FailLeftovers: config.FailLeftovers,
-		Backend: w.config.Site.Backend, Cgroup: w.config.Site.Cgroup,
+		Backend: w.config.Site.Backend, Cgroup: w.config.Site.Cgroup, Mark: w.config.Site.Mark,
 	}
 	if config.IfKept {
 		return nil

@@ -1,0 +1,5 @@
+package ownerless
+
+import "github.com/contain/contain/internal/registry"
+
+func endProcessGroup(registry.Record) {}
