@@ -148,7 +148,7 @@ func valueCandidates(flag *pflag.Flag, prefix, typed string) []string {
 		"idle-on":     {"output", "cpu", "io"},
 		"leftovers":   {"kill", "fail", "wait", "keep"},
 		"network":     {"none", "host"},
-		"stop-signal": {"TERM", "INT", "QUIT", "HUP", "USR1", "USR2"},
+		"stop-signal": stopSignals(),
 		"stop-target": {"all", "leader"},
 	}[flag.Name]
 	if flag.Name == "waive" {
@@ -169,4 +169,12 @@ func argumentCandidates(c command, given []string) []string {
 	}
 	names, _ := named.Names(c.name == "logs" || c.name == "wait") // a shell has no place for an error
 	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(given, name) })
+}
+
+// stopSignals lists the usual ones that this system has.
+func stopSignals() []string {
+	return slices.DeleteFunc([]string{"TERM", "INT", "QUIT", "HUP", "USR1", "USR2"}, func(name string) bool {
+		_, err := parseSignal(name)
+		return err != nil
+	})
 }

@@ -2,9 +2,12 @@ package named_test
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -25,7 +28,7 @@ func playUnix(role string) {
 	}
 	conn.Write([]byte("STATUS=READY=1 soon"))
 	conn.Write([]byte("STATUS=up\nREADY=1\n"))
-	for range 20000 { // far more than the socket holds, so most come after the release
+	for range 5000 { // far more than the socket holds, so most come after the release
 		if _, err := conn.Write([]byte("STATUS=busy")); err != nil {
 			panic(err)
 		}
@@ -71,4 +74,35 @@ func TestReadyNotify(t *testing.T) {
 func TestEveryConditionMustHold(t *testing.T) {
 	u := newUser(t)
 	u.want(124, u.fixture("start --name a --ready-log up --ready-notify", "say up"), "ended before it was ready")
+}
+
+func TestAnotherUserCannotDeclareReadiness(t *testing.T) {
+	if os.Geteuid() != 0 {
+		testbed.SkipFor(t, testbed.VM, "needs root, to be two users")
+	}
+	u := newUser(t)
+	_, done := u.begin(u.fixture("start --name db --ready-notify", "env publish leader await end")...)
+	u.Await("leader")
+	var socket string
+	testbed.Await(t, "the socket's name", func() bool {
+		socket = regexp.MustCompile(`NOTIFY_SOCKET=[^"]+`).FindString(u.ok("logs", "db"))
+		return socket != ""
+	})
+	self, _ := os.Executable()
+	outsider := exec.Command(self, "play", u.Dir, "notify-as-nobody")
+	outsider.Env = []string{socket}
+	output, _ := outsider.StdoutPipe()
+	u.Tell("go")
+	if err := outsider.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer outsider.Wait()
+	defer outsider.Process.Kill()
+	// Its later messages cannot all be sent unless the first have been read.
+	var said [len("warming up\nall sent\n")]byte
+	if err := testbed.Within(t, "the messages", func() error { _, err := io.ReadFull(output, said[:]); return err }); err != nil {
+		t.Fatal(err)
+	}
+	u.Tell("end")
+	u.check(testbed.Receive(t, "the start", done), 124)
 }

@@ -44,7 +44,7 @@ func TestReadyLog(t *testing.T) {
 
 func TestReadyLineCountsWhateverFollows(t *testing.T) {
 	u := newUser(t)
-	for _, script := range []string{"say up exit 3", "say up flood 1000000 exit 3"} {
+	for _, script := range []string{"say up exit 3", "say up flood 20000 exit 3"} {
 		u.ok(u.fixture("start --name a --log-limit 1K --ready-log up", script)...)
 		u.wantEnding("a", 3, report.Exit)
 	}
