@@ -2,6 +2,7 @@ package contain
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/contain/contain/internal/sandbox"
 	"github.com/contain/contain/report"
@@ -89,7 +90,7 @@ func (r *run) planSandbox() error {
 	case c.Sandbox == nil && !c.PIDNamespace:
 		return nil
 	case c.Backend == report.Pgroup:
-		return errors.New("the pgroup back end cannot hold a sandbox or a PID namespace")
+		return fmt.Errorf("the pgroup back end cannot hold a sandbox or a PID namespace: %w", errors.ErrUnsupported)
 	}
 	return r.planIsolation()
 }

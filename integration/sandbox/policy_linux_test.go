@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/contain/contain"
 	"github.com/contain/contain/internal/testbed"
 )
@@ -138,6 +140,20 @@ func TestOnlyNamedDescriptors(t *testing.T) {
 	if got, err := cmd.CombinedOutput(); err != nil || string(got) != "named" {
 		t.Errorf("descriptor 3 held %q, %v", got, err)
 	}
+}
+
+func TestNullStreamLeadsNowhere(t *testing.T) {
+	path := testbed.Dir(t) + "/null" // never the machine's own
+	err := unix.Mknod(path, unix.S_IFCHR|0o600, int(unix.Mkdev(1, 3)))
+	null, openErr := os.Open(path)
+	if err != nil || openErr != nil {
+		testbed.SkipFor(t, testbed.VM, "needs to make a device")
+	}
+	defer null.Close()
+	const script = `[ "$(stat -Lc %d:%i /dev/stdin)" = "$(stat -c %d:%i /dev/null)" ] && echo its own`
+	cmd := caller{root: true}.sandbox(t, testbed.Dir(t), "sh", "-c", script)
+	cmd.Stdin = null
+	expect(t, cmd, 0, "its own")
 }
 
 func TestPathsThroughLinksAndSingleFiles(t *testing.T) {

@@ -35,7 +35,33 @@ func furnish(s *Sandbox) error {
 		}
 	}
 	defer unix.Umask(unix.Umask(0o022))
-	return replaceRoot(s.Mounts)
+	if err := replaceRoot(s.Mounts); err != nil {
+		return err
+	}
+	return reopenNullStreams()
+}
+
+// reopenNullStreams swaps each stream that is the null device for the sandbox's
+// own. The caller's is on a writable mount, where root could change its mode.
+func reopenNullStreams() error {
+	var null, stat unix.Stat_t
+	if unix.Stat(os.DevNull, &null) != nil {
+		return nil //nolint:nilerr // a trial has no devices
+	}
+	for stream := range 3 {
+		if !inheritable(stream) || unix.Fstat(stream, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFCHR || stat.Rdev != null.Rdev {
+			continue
+		}
+		fd, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+		if err == nil {
+			err = unix.Dup3(fd, stream, 0)
+			unix.Close(fd)
+		}
+		if err != nil {
+			return &os.PathError{Op: "open", Path: os.DevNull, Err: err}
+		}
+	}
+	return nil
 }
 
 func raiseLoopback() error {
