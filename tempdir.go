@@ -67,6 +67,16 @@ func (r *run) makeTempDir() (string, error) {
 	if r.tempDir != "" {
 		return r.tempDir, nil
 	}
+	dir, err := r.makeScratchDir()
+	if err != nil {
+		return "", err
+	}
+	r.tempDir = dir
+	return dir, giveToLeader(dir, r.start.Sys)
+}
+
+// makeScratchDir makes a new directory, which the supervisor will remove.
+func (r *run) makeScratchDir() (string, error) {
 	root, err := filepath.Abs(os.TempDir())
 	if runtime.GOOS != "windows" && (err != nil || len(root) > longestTempRoot) {
 		root = "/tmp"
@@ -76,6 +86,5 @@ func (r *run) makeTempDir() (string, error) {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return "", fmt.Errorf("make a temporary directory: %w", err)
 	}
-	r.tempDir = dir
-	return dir, giveToLeader(dir, r.start.Sys)
+	return dir, nil
 }

@@ -14,8 +14,16 @@ import (
 // execute starts the program through spawn, which has the meaning of
 // [syscall.ForkExec]. A bare errno from spawn is blamed on the program.
 func execute(start *lease.Start, attr *syscall.ProcAttr, spawn func(string, []string, *syscall.ProcAttr) (int, error)) (int, error) {
-	pid, err := spawn(start.Path, start.Args, attr)
-	if start.Inheritance.ShellFallback && errors.Is(err, syscall.ENOEXEC) && isText(start.Path) {
+	path, pinned := start.Path, start.Program.File != nil
+	if pinned {
+		defer start.Program.File.Close()
+		var err error
+		if path, attr, err = pin(start, attr); err != nil {
+			return 0, err
+		}
+	}
+	pid, err := spawn(path, start.Args, attr)
+	if start.Inheritance.ShellFallback && !pinned && errors.Is(err, syscall.ENOEXEC) && isText(start.Path) {
 		pid, err = spawn("/bin/sh", append([]string{"sh", "--", start.Path}, start.Args[1:]...), attr)
 	}
 	if errno, ok := err.(syscall.Errno); ok { //nolint:errorlint // a wrapped one has another cause
