@@ -1,0 +1,20 @@
+package plugin_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/contain/contain"
+	"github.com/contain/contain/internal/testbed"
+)
+
+func TestExampleHost(t *testing.T) {
+	cmd := contain.Command(testbed.Binary(t, "examples/plugin-host"))
+	cmd.Timeout, cmd.Leftovers = testbed.Patience(), contain.FailLeftovers
+	output, err := cmd.Output()
+	check(t, err)
+	var plugin, helper int
+	_, err = fmt.Sscanf(string(output), "plugin %d started helper %d", &plugin, &helper)
+	check(t, err)
+	assertMentions(t, string(output), "exit status 3", fmt.Sprintf("process %d was ended", helper))
+}
