@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/contain/contain/report"
 )
 
 // lastWordsPatience is how long a plugin that has printed something other than a
@@ -54,7 +56,10 @@ func (r *pluginRunner) outcome() string {
 	default:
 		return ""
 	}
-	if r.err != nil {
+	switch {
+	case r.cmd.Result.Reason == report.Canceled:
+		return " (it was cancelled)"
+	case r.err != nil:
 		return " (" + r.err.Error() + ")"
 	}
 	return " (" + r.cmd.ProcessState.String() + ")"

@@ -38,7 +38,7 @@ func OnExit(f func(error)) Option { return func(o *options) { o.onExit = f } }
 //     SkipHostEnv. The variables by which go-plugin connects override both.
 //   - A nil Stdin is the host's, as with go-plugin alone, unless that is a
 //     terminal or the plugin is sandboxed.
-//   - Stdout, Stderr, PTY, Ready, TempDirLink and Wrapper must not be set.
+//   - Stdout, Stderr, PTY, Ready, Detach, TempDirLink and Wrapper must not be set.
 //
 // The plugin leads a process group, unless SysProcAttr places it otherwise.
 func RunnerFunc(cmd *contain.Cmd, opts ...Option) func(hclog.Logger, *exec.Cmd, string) (runner.Runner, error) {
@@ -99,6 +99,8 @@ func check(cmd *contain.Cmd) error {
 		return errors.New("a plugin cannot have a PTY, which would mix its log into its handshake")
 	case cmd.Ready != nil:
 		return errors.New("a plugin cannot have Ready: it is ready at its handshake")
+	case cmd.Detach:
+		return errors.New("a plugin cannot have Detach: it ends with its host")
 	case cmd.TempDirLink != "":
 		return errors.New("a plugin cannot have a TempDirLink: its sockets need it")
 	case cmd.Wrapper:

@@ -44,8 +44,8 @@ type host struct {
 	answers *bufio.Reader
 }
 
-// startHost starts a host whose plugin will be the probe in the given role.
-func startHost(t *testing.T, w way, role ...string) *host {
+// newHost prepares a host whose plugin will be the probe in the given role.
+func newHost(t *testing.T, w way, role ...string) *host {
 	t.Helper()
 	runner := string(w)
 	if w == dedicated {
@@ -62,18 +62,29 @@ func startHost(t *testing.T, w way, role ...string) *host {
 	answers, err := h.cmd.StdoutPipe()
 	check(t, err)
 	h.orders, h.answers = orders, bufio.NewReader(answers)
-	check(t, h.cmd.Start())
-	t.Cleanup(h.kill)
 	return h
+}
+
+func (h *host) start() {
+	h.t.Helper()
+	check(h.t, h.cmd.Start())
+	h.t.Cleanup(h.kill)
+}
+
+// connect has the host start its plugin, and returns that process.
+func (h *host) connect() *testbed.Process {
+	h.t.Helper()
+	h.order("start " + testbed.Patience().String())
+	h.order("do announce")
+	return h.await("plugin")
 }
 
 // startPlugin returns a host that is connected to its plugin, and the plugin's process.
 func startPlugin(t *testing.T, w way) (*host, *testbed.Process) {
 	t.Helper()
-	h := startHost(t, w, "plugin", "grpc")
-	h.order("start " + testbed.Patience().String())
-	h.order("do announce")
-	return h, h.await("plugin")
+	h := newHost(t, w, "plugin", "grpc")
+	h.start()
+	return h, h.connect()
 }
 
 // kill gives the host no chance to clean up.

@@ -122,7 +122,8 @@ func TestProbeNoHandshake(t *testing.T) {
 	eachWay(t, func(t *testing.T, w way) {
 		// The timeout must outlast the start of three processes. It is a tenth of
 		// the patience with which the answer is then awaited.
-		h := startHost(t, w, "mute")
+		h := newHost(t, w, "mute")
+		h.start()
 		h.send("start " + (testbed.Patience() / 10).Round(time.Second).String())
 		plugin := h.await("plugin")
 		family := []*testbed.Process{h.await("child"), h.await("grandchild")}

@@ -15,6 +15,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/go-plugin"
@@ -39,6 +40,8 @@ func main() {
 		fmt.Fprintln(os.Stderr, "still loading the model")
 		announce("plugin")
 		time.Sleep(lifetime)
+	case "verbose": // one that prints a line of a megabyte instead
+		fmt.Println(strings.Repeat("x", 1<<20))
 	case "obedient":
 		obedientChild()
 	case "stubborn":

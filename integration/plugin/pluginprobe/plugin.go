@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -41,9 +42,11 @@ func handle(ctx context.Context, request string) (string, error) {
 		_, err := fmt.Fprintln(stdout, strings.Repeat("x", must(strconv.Atoi(arg))))
 		return "", err
 	case "die": // LINES of last words
+		log := bufio.NewWriter(stderr)
 		for i := range must(strconv.Atoi(arg)) {
-			fmt.Fprintln(stderr, "last words", i)
+			fmt.Fprintln(log, "last words", i)
 		}
+		log.Flush()
 		os.Exit(3)
 	}
 	return "", fmt.Errorf("unknown request %q", request)
