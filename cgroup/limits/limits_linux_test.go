@@ -15,6 +15,7 @@ import (
 
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/cgroup/limits"
+	"github.com/contain/contain/internal/testbed"
 )
 
 func translate(t *testing.T, text string) (*limits.Set, error) {
@@ -90,8 +91,8 @@ func TestControllersAreOnlyThoseUsed(t *testing.T) {
 // root of the hierarchy, which only a throw-away machine can allow.
 func newGroup(t *testing.T) cgroup.Group {
 	t.Helper()
-	if os.Getenv("CONTAIN_TEST_BED") != "vm" {
-		t.Skip("runs in the VM")
+	if testbed.Current() != testbed.VM {
+		testbed.SkipFor(t, testbed.VM, "needs a throw-away machine with every controller")
 	}
 	root := cgroup.Group("/sys/fs/cgroup")
 	all, err := limits.Available(root)

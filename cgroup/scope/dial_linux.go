@@ -29,8 +29,8 @@ var managerSocket = func() string {
 	return dir + "/systemd/private"
 }
 
-// dial returns a connection that closes when ctx is done.
-func dial(ctx context.Context, socket string) (*dbus.Conn, error) {
+// dial returns a connection that closes when ctx is done, and calls heard at each sign of life.
+func dial(ctx context.Context, socket string, heard func()) (*dbus.Conn, error) {
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: socket}) // never blocks
 	if err != nil {
 		errno, _ := errors.AsType[unix.Errno](err)
@@ -41,7 +41,7 @@ func dial(ctx context.Context, socket string) (*dbus.Conn, error) {
 		conn.Close()
 		return nil, fmt.Errorf("%w in this PID namespace", ErrNoManager)
 	}
-	bus, err := dbus.DialUnix(conn, dbus.WithContext(ctx))
+	bus, err := dbus.DialUnix(conn, dbus.WithContext(ctx), dbus.WithIncomingInterceptor(func(*dbus.Message) { heard() }))
 	if err != nil {
 		conn.Close()
 		return nil, err
@@ -50,6 +50,7 @@ func dial(ctx context.Context, socket string) (*dbus.Conn, error) {
 		bus.Close()
 		return nil, fmt.Errorf("systemd refused the connection to %s: %w", socket, err)
 	}
+	heard()
 	return bus, nil
 }
 

@@ -1,6 +1,7 @@
 package scope
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,13 +32,16 @@ type Config struct {
 	PID int
 	// Controllers are to be delegated. The manager leaves out those that it lacks.
 	Controllers []string
+	// Patience, if not zero, is how long the manager may stay silent. A manager
+	// that is busy with other units keeps sending news of them; one that hangs does not.
+	Patience time.Duration
 }
 
 // Start creates a scope and returns its cgroup, with the process inside. The groups
 // beneath it are the caller's to make and limit; its own limits remain systemd's.
 // The scope lasts until its last process exits, and never stays as a failed unit.
 //
-// Only ctx bounds the wait for a manager that hangs. One that recovers later may
+// Only ctx and Patience bound the wait. A manager that recovers after either may
 // still carry out the request.
 func Start(ctx context.Context, c Config) (cgroup.Group, error) {
 	if !strings.HasSuffix(c.Name, ".scope") {
@@ -47,7 +51,12 @@ func Start(ctx context.Context, c Config) (cgroup.Group, error) {
 		return "", fmt.Errorf("%d is not a process ID", c.PID)
 	}
 	socket := managerSocket()
-	if err := request(ctx, socket, c); err != nil {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	patience := cmp.Or(c.Patience, math.MaxInt64)
+	silence := time.AfterFunc(patience, func() { cancel(fmt.Errorf("silent for %v", patience)) })
+	defer silence.Stop()
+	if err := request(ctx, socket, c, func() { silence.Reset(patience) }); err != nil {
 		if ctx.Err() != nil {
 			return "", fmt.Errorf("systemd did not answer on %s: %w", socket, context.Cause(ctx))
 		}
@@ -64,8 +73,8 @@ func Start(ctx context.Context, c Config) (cgroup.Group, error) {
 	return g, nil
 }
 
-func request(ctx context.Context, socket string, c Config) error {
-	bus, err := dial(ctx, socket)
+func request(ctx context.Context, socket string, c Config, heard func()) error {
+	bus, err := dial(ctx, socket, heard)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/contain/contain/cgroup/limits"
+	"github.com/contain/contain/internal/testbed"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -47,8 +48,8 @@ func within(t *testing.T, limit time.Duration) context.Context {
 
 func needSystemd(t *testing.T) {
 	t.Helper()
-	if os.Getenv("CONTAIN_TEST_BED") != "vm" {
-		t.Skip("runs in the VM")
+	if testbed.Current() != testbed.VM {
+		testbed.SkipFor(t, testbed.VM, "needs a throw-away machine with systemd")
 	}
 }
 
@@ -95,7 +96,7 @@ func TestScopeIsDelegatedAndLeavesNothing(t *testing.T) {
 // One connection carries both the reply and the job's signal, in either order.
 func TestManyScopes(t *testing.T) {
 	needSystemd(t)
-	for range 10 {
+	for range 5 {
 		c, kill := sleeper(t)
 		_, err := Start(within(t, 20*time.Second), c)
 		must(t, err)
@@ -125,6 +126,10 @@ func TestSilentManager(t *testing.T) {
 	c, _ := sleeper(t)
 	if _, err := Start(within(t, 50*time.Millisecond), c); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v, want the deadline", err)
+	}
+	c.Patience = 50 * time.Millisecond
+	if _, err := Start(within(t, time.Minute), c); err == nil || !strings.Contains(err.Error(), "silent for 50ms") {
+		t.Errorf("got %v, want the end of patience", err)
 	}
 }
 

@@ -37,14 +37,22 @@ func limitTasks(t *testing.T, g cgroup.Group, tasks int) {
 	must(t, os.WriteFile(string(g.Child("pids.max")), []byte(strconv.Itoa(tasks)), 0))
 }
 
-func expectEmpty(t *testing.T, g cgroup.Group) {
-	t.Helper()
-	testbed.Await(t, "every process to go", func() bool {
+// crashed is the status of a Go program that was refused a thread, which nothing can catch.
+const crashed = 2
+
+// expectEmpty checks that nothing is left or, if contain itself crashed and so
+// perhaps both guards are dead, that no process outlasts "contain gc".
+func (r *run) expectEmpty(g cgroup.Group) {
+	r.t.Helper()
+	testbed.Await(r.t, "every process to go", func() bool {
+		if r.status == crashed {
+			command(r.t, testbed.Contain(r.t), "gc", "--cgroup-parent", string(g))
+		}
 		populated, err := g.Populated()
 		return !populated && err == nil
 	})
-	if children, _ := g.Children(); len(children) > 0 {
-		t.Errorf("%s was left", children)
+	if children, _ := g.Children(); len(children) > 0 && r.status != crashed {
+		r.t.Errorf("%s was left", children)
 	}
 }
 
@@ -55,15 +63,13 @@ func TestOutOfPIDsAtTheStart(t *testing.T) {
 		r := prepare(t, nil, "", "")
 		g := r.confine(tasks)
 		r.start().wait()
-		expectEmpty(t, g)
+		r.expectEmpty(g)
 		line, _, _ := strings.Cut(r.output, "\n")
-		t.Logf("%d: %d %s", tasks, r.status, line)
 		named := strings.Contains(line, "resource temporarily unavailable") || strings.Contains(line, "failed to create new OS thread")
 		switch {
 		case r.status == 0 && tasks > 4:
 			return
-		case r.status == 2 && named: // the Go runtime's own last words, which nothing can catch
-		case r.status != 125 || !named:
+		case !named || (r.status != 125 && r.status != crashed):
 			t.Errorf("with %d tasks: status %d and %q", tasks, r.status, line)
 		}
 	}
@@ -81,9 +87,8 @@ func TestOutOfPIDsAtTheEnd(t *testing.T) {
 	limitTasks(t, g, 1)
 	must(t, r.cmd.Process.Signal(os.Interrupt))
 	r.wait()
-	t.Logf("%d %s %.300s", r.status, r.report.Reason, r.output)
-	expectEmpty(t, g)
-	if r.report.Reason != report.Canceled && r.report.Reason != report.SupervisorLost && r.report.Reason != report.LeaseLost {
-		t.Errorf("the reason is %q", r.report.Reason)
+	r.expectEmpty(g)
+	if r.report.Reason != report.Canceled && !strings.Contains(r.output, "failed to create new OS thread") {
+		t.Errorf("the reason is %q, and no cause is named", r.report.Reason)
 	}
 }

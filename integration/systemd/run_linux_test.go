@@ -60,7 +60,7 @@ func (r *run) start() *run {
 	r.t.Cleanup(func() {
 		_ = r.cmd.Process.Kill()
 		if r.t.Failed() {
-			r.t.Logf("output: %s", read(r.t, r.path("log")))
+			r.t.Logf("output: %.2000s", read(r.t, r.path("log")))
 		}
 	})
 	return r

@@ -17,10 +17,12 @@ import (
 )
 
 const (
-	// managerPatience bounds each wait for systemd.
+	// managerPatience is how long systemd may stay silent.
 	managerPatience = 5 * time.Second
 	// optionalPatience takes its place where another back end would do.
 	optionalPatience = time.Second
+	// busyFactor times either bounds the wait for a manager that is alive, but busy.
+	busyFactor = 10
 )
 
 // startScope has systemd put the supervisor into a scope, and returns that with
@@ -33,7 +35,7 @@ func (p *Place) startScope(ctx context.Context, name string, request Request, se
 	if request.Backend == "" && set.Empty() {
 		patience = optionalPatience
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("gave up after %v", patience))
+	ctx, cancel := context.WithTimeout(ctx, busyFactor*patience)
 	defer cancel()
 
 	controllers := usual
@@ -45,6 +47,7 @@ func (p *Place) startScope(ctx context.Context, name string, request Request, se
 		Description: "Workload of contain",
 		PID:         request.SupervisorPID,
 		Controllers: controllers,
+		Patience:    patience,
 	})
 	if errors.Is(err, scope.ErrNoManager) && os.Geteuid() != 0 && underSystemd() {
 		return "", fmt.Errorf("%w; \"loginctl enable-linger\" keeps one running for a user", err)
