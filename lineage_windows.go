@@ -29,7 +29,21 @@ func (r *run) planLineage() error {
 		return err
 	}
 	r.start.Inheritance.SharedGroup = !console.IgnoresCtrlC()
-	return r.planPaths()
+	return cmp.Or(r.planToken(sys.Token), r.planPaths())
+}
+
+// planToken sends a copy of the token, whose number means nothing to the supervisor.
+func (r *run) planToken(token syscall.Token) error {
+	if token == 0 {
+		return nil
+	}
+	var copied windows.Handle
+	self := windows.CurrentProcess()
+	if err := windows.DuplicateHandle(self, windows.Handle(token), self, &copied, 0, false, windows.DUPLICATE_SAME_ACCESS); err != nil {
+		return fmt.Errorf("SysProcAttr.Token: %w", err)
+	}
+	r.start.Inheritance.Token, _ = r.lend(os.NewFile(uintptr(copied), "token"), nil)
+	return nil
 }
 
 // refuseAttributes rejects the settings that need the leader to be the host's
@@ -37,8 +51,6 @@ func (r *run) planLineage() error {
 func refuseAttributes(sys *syscall.SysProcAttr) error {
 	var name string
 	switch {
-	case sys.Token != 0:
-		name = "Token"
 	case sys.ParentProcess != 0:
 		name = "ParentProcess"
 	case len(sys.AdditionalInheritedHandles) > 0:
@@ -107,5 +119,10 @@ func openWorkDir() (*os.File, error) { return nil, nil } //nolint:nilnil // a ni
 // canJoinHostGroup reports whether a supervisor started earlier can serve.
 func canJoinHostGroup() bool { return true }
 
-// giveToLeader does nothing: the leader runs as the host's user.
-func giveToLeader(string, *syscall.SysProcAttr) error { return nil }
+// giveToLeader would have to let another user into the host's own temporary directory.
+func giveToLeader(_ string, sys *syscall.SysProcAttr) error {
+	if sys.Token != 0 {
+		return fmt.Errorf("TempDir cannot be combined with SysProcAttr.Token: %w", errors.ErrUnsupported)
+	}
+	return nil
+}

@@ -63,15 +63,17 @@ func (r *run) catchSignals() error {
 	}
 	started := make(chan struct{})
 	r.whenStarted = append(r.whenStarted, func() { close(started) })
-	return console.Handle(func(event uint32) {
+	passOn := func(event uint32) {
 		select {
 		case <-started:
+			if event != windows.CTRL_C_EVENT || !r.typedAtLeader() {
+				_ = r.stop(lease.Stop{Reason: report.Canceled}) // it may have just ended
+			}
 		case <-r.done:
-			return
 		}
-		if event != windows.CTRL_C_EVENT || !r.typedAtLeader() {
-			_ = r.stop(lease.Stop{Reason: report.Canceled}) // it may have just ended
-		}
+	}
+	return console.Handle(func(event uint32) {
+		go passOn(event)
 		if event != windows.CTRL_C_EVENT && event != windows.CTRL_BREAK_EVENT {
 			<-r.done // the console is closing, and a return would end this process
 		}

@@ -9,6 +9,10 @@ import (
 	sys "golang.org/x/sys/windows"
 )
 
+// unquotable is what quotes do not hide from cmd.exe. There are tricks for the
+// first two, but interpreters and C runtimes disagree on what they mean.
+const unquotable = "\"%\r\n"
+
 // isBatch reports whether CreateProcess would give path to cmd.exe.
 func isBatch(path string) bool {
 	path = strings.ToLower(strings.TrimRight(path, ". "))
@@ -22,13 +26,13 @@ func batchCommand(script string, args []string) (interpreter, line string, err e
 	if err != nil {
 		return "", "", os.NewSyscallError("GetSystemDirectory", err)
 	}
-	if strings.Contains(script, `"`) {
-		return "", "", errors.New("the path of a batch file cannot hold a quotation mark")
+	if strings.ContainsAny(script, unquotable) {
+		return "", "", errors.New("the path of a batch file cannot hold a percent sign")
 	}
 	words := []string{quoteForBatch(script)}
 	for i, arg := range args {
-		if strings.ContainsAny(arg, "\r\n") {
-			return "", "", fmt.Errorf("argument %d has a line break, which cannot be passed to a batch file", i+1)
+		if at := strings.IndexAny(arg, unquotable); at >= 0 {
+			return "", "", fmt.Errorf("argument %d holds %q, which cannot be passed safely to a batch file", i+1, arg[at])
 		}
 		if !isPlain(arg) {
 			arg = quoteForBatch(arg)
@@ -45,24 +49,8 @@ func isPlain(arg string) bool {
 	return arg != "" && strings.Trim(arg, plain) == ""
 }
 
-// quoteForBatch keeps every character of arg inside quotes, as cmd.exe counts
-// them, in a form that a program to which the script passes %* reads back as arg.
+// quoteForBatch doubles final backslashes, so that a program to which the script
+// passes %* does not take the closing quote for a literal one.
 func quoteForBatch(arg string) string {
-	var b strings.Builder
-	b.WriteByte('"')
-	backslashes := 0
-	for _, c := range []byte(arg) {
-		switch c {
-		case '"': // to cmd.exe, \" would end the quotes
-			b.WriteString(strings.Repeat(`\`, backslashes) + `""`)
-		case '%': // quotes do not stop %NAME%, but an empty expansion after each sign does
-			b.WriteString(`%%cd:~,%`)
-		default:
-			b.WriteByte(c)
-		}
-		if backslashes++; c != '\\' {
-			backslashes = 0
-		}
-	}
-	return b.String() + strings.Repeat(`\`, backslashes) + `"`
+	return `"` + arg + arg[len(strings.TrimRight(arg, `\`)):] + `"`
 }

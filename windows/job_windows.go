@@ -15,6 +15,9 @@ import (
 // pollInterval paces the wait for a member that cannot be waited for by handle.
 const pollInterval = 5 * time.Millisecond
 
+// firstRoom is how many members a job is first taken to have at most.
+const firstRoom = 16
+
 // killedStatus is the exit code of a killed process, as after [os.Process.Kill].
 const killedStatus = 1
 
@@ -47,7 +50,7 @@ func (j Job) Close() error {
 func (j Job) PIDs() ([]int, error) {
 	// The list begins with two 32-bit counts, of the members and of those listed.
 	const header = int(8 / unsafe.Sizeof(uintptr(0)))
-	for room := 64; ; room *= 4 {
+	for room := firstRoom; ; room *= 4 {
 		list := make([]uintptr, header+room)
 		err := query(j, sys.JobObjectBasicProcessIdList, &list[0], len(list))
 		counts := (*[2]uint32)(unsafe.Pointer(&list[0]))

@@ -25,7 +25,7 @@ func OpenProcess(pid int) (*Process, error) {
 		return nil, os.ErrProcessDone
 	}
 	const watch = sys.SYNCHRONIZE | sys.PROCESS_QUERY_LIMITED_INFORMATION
-	handle, err := sys.OpenProcess(watch|sys.PROCESS_TERMINATE, false, uint32(pid))
+	handle, err := sys.OpenProcess(watch|sys.PROCESS_QUERY_INFORMATION|sys.PROCESS_TERMINATE, false, uint32(pid))
 	if errors.Is(err, sys.ERROR_ACCESS_DENIED) {
 		handle, err = sys.OpenProcess(watch, false, uint32(pid))
 	}

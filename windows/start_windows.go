@@ -23,7 +23,7 @@ const procThreadAttributeJobList = 0x2000d
 // Windows runs a .bat or .cmd file through cmd.exe, which reads a command line
 // by rules of its own. Unless attr.Sys.CmdLine is set, Start quotes for those
 // rules, so that no argument can become a command or expand a variable. An
-// argument with a line break cannot be quoted, and is an error.
+// argument with a quotation mark, a percent sign or a line break is an error.
 //
 // If the system refuses to run the program, the error is an [*os.PathError].
 func (j Job) Start(path string, args []string, attr *syscall.ProcAttr) (*Process, error) {

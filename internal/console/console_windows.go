@@ -2,7 +2,6 @@ package console
 
 import (
 	"os"
-	"sync"
 	"syscall"
 	"unsafe"
 
@@ -45,7 +44,8 @@ func Processes() []int {
 // Leave takes this process off its console, so that closing that does not end it.
 func Leave() { _, _, _ = freeConsole.Call() } // it fails if there is none
 
-// Join puts a process that has no console on that of pid. It forgets any [Handle].
+// Join puts a process that has no console on that of pid. That undoes
+// [Handle] and [Shield].
 func Join(pid int) error {
 	if ok, _, err := attachConsole.Call(uintptr(pid)); ok == 0 {
 		return os.NewSyscallError("AttachConsole", err)
@@ -72,24 +72,24 @@ func IgnoreCtrlC(ignore bool) {
 	_, _, _ = setConsoleCtrlHandler.Call(0, add) // with no console there is nothing to ignore
 }
 
-// Handle has control events call f, on a thread of their own, in place of
-// ending the process or reaching os/signal, which cannot tell Ctrl-C from
-// CTRL_BREAK. After any other event, Windows ends the process when f returns.
-//
-// The runtime holds such a call back until every init function has returned.
-func Handle(f func(event uint32)) error { return install(newHandler(f)) }
-
-// Shield keeps this process alive through Ctrl-C and CTRL_BREAK.
-func Shield() error { return install(shield()) }
-
-var shield = sync.OnceValue(func() uintptr { return newHandler(func(uint32) {}) })
-
-func newHandler(f func(uint32)) uintptr {
-	return syscall.NewCallback(func(event uint32) (handled uintptr) {
+// Handle has control events call f, in place of ending the process or reaching
+// os/signal, which cannot tell Ctrl-C from CTRL_BREAK. After any other event,
+// Windows ends the process when f returns. Until then, other events and some
+// console calls wait.
+func Handle(f func(event uint32)) error {
+	return install(syscall.NewCallback(func(event uint32) (handled uintptr) {
 		f(event)
 		return 1
-	})
+	}))
 }
+
+// Shield keeps this process alive through Ctrl-C and CTRL_BREAK, even while an
+// init function is running, when the runtime would hold a call into Go back.
+func Shield() error { return install(alwaysHandled.Addr()) }
+
+// alwaysHandled serves as a handler outside Go. It takes one number and, since no
+// event's names a standard handle, returns INVALID_HANDLE_VALUE, which is true.
+var alwaysHandled = kernel32.NewProc("GetStdHandle")
 
 func install(handler uintptr) error {
 	if ok, _, err := setConsoleCtrlHandler.Call(handler, 1); ok == 0 {

@@ -13,8 +13,7 @@ import (
 
 // process is the supervisor's own standing with the system.
 type process struct {
-	// terminated is never ready. The runtime holds control events back until every
-	// init function has returned, which in a supervisor is never.
+	// terminated is never ready: os/signal hears nothing here until every init function has returned.
 	terminated chan os.Signal
 
 	unshielded  error
@@ -33,6 +32,10 @@ func (p *process) launch(start *lease.Start) (tree.Tree, error) {
 	console.IgnoreCtrlC(!start.Inheritance.SharedGroup)
 
 	attr := &syscall.ProcAttr{Dir: start.Dir, Env: start.Env, Sys: cmp.Or(start.Sys, &syscall.SysProcAttr{})}
+	if token := start.Inheritance.Token; token != nil {
+		defer token.Close()
+		attr.Sys.Token = syscall.Token(token.Fd())
+	}
 	for _, file := range start.Files {
 		attr.Files = append(attr.Files, file.Fd())
 	}
@@ -46,7 +49,7 @@ func (p *process) launch(start *lease.Start) (tree.Tree, error) {
 }
 
 // reusable reports whether another leader would find things as the first did.
-func (p *process) reusable() bool { return !p.leftConsole && !tree.SentBreak() }
+func (p *process) reusable() bool { return !p.leftConsole }
 
 // continueHost does nothing: a host does not stop with its leader here.
 func (p *process) continueHost() {}

@@ -3,23 +3,15 @@ package tree
 import (
 	"os"
 	"slices"
-	"sync/atomic"
 
 	"golang.org/x/sys/windows"
 
 	"github.com/contain/contain/internal/console"
 )
 
-var sentBreak atomic.Bool
-
-// SentBreak reports whether this process has sent CTRL_BREAK. It gets each one
-// too, and for each the runtime keeps a thread.
-func SentBreak() bool { return sentBreak.Load() }
-
 // sendBreak sends CTRL_BREAK to the members that it can reach, and to no stranger.
 func (t *jobTree) sendBreak() {
 	if group, ok := t.breakGroup(); ok {
-		sentBreak.Store(true)
 		_ = console.Break(group)
 	}
 }

@@ -41,10 +41,10 @@ func describe(job windows.Job, leader, limit int) (listed []report.Process, coun
 		return nil, count
 	}
 
-	table := processTable()
+	table, ports := processTable(), listeningPorts()
 	for i := range listed {
 		member := &listed[i]
-		member.Name, member.Parent = table[member.PID].Name, table[member.PID].Parent
+		member.Name, member.Parent, member.Ports = table[member.PID].Name, table[member.PID].Parent, ports[member.PID]
 		// Windows keeps a dead parent's ID, which may since have gone to a younger process.
 		birth, ofMember := births[member.Parent]
 		if member.PID != leader && (!ofMember || birth > births[member.PID]) {
