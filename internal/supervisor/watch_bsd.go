@@ -4,7 +4,6 @@ package supervisor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -43,7 +42,8 @@ func watchFile(file *os.File, lost func()) error {
 		return err
 	}
 	if runtime.GOOS == "darwin" && stat.Mode&unix.S_IFMT == unix.S_IFIFO && stat.Dev != 0 { // a pipe is on no device
-		return fmt.Errorf("macOS does not report the end of a named FIFO; use a pipe or a socket: %w", errors.ErrUnsupported)
+		// Only an errno survives the lease. This one matches errors.ErrUnsupported.
+		return fmt.Errorf("macOS does not report the end of a named FIFO; use a pipe or a socket: %w", unix.ENOTSUP)
 	}
 	already, err := kqueue.WatchHangUp(fd, func() {
 		lost()
