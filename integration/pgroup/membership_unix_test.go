@@ -151,15 +151,3 @@ func TestNestedWorkloadKeepsTheOuterMark(t *testing.T) {
 	w.expect(report.Exit)
 	assertDead(t, leader, escapee)
 }
-
-// The leader is gone before its child has finished detaching itself and calling exec.
-func TestEscapeeCaughtInTheAct(t *testing.T) {
-	for range 20 {
-		o := testbed.Observe(t)
-		cmd := command(t, o, "detached [ hang ]")
-		cmd.Linger, cmd.Grace = contain.NoLinger, contain.NoGrace
-		if err := testbed.Within(t, "Run", cmd.Run); err != nil || cmd.Result.LeftoverCount != 1 {
-			t.Fatalf("got %v, and the leftovers %+v", err, cmd.Result.Leftovers)
-		}
-	}
-}

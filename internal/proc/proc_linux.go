@@ -3,7 +3,6 @@ package proc
 import (
 	"context"
 	"os"
-	"strconv"
 	"strings"
 	"syscall"
 	"unsafe"
@@ -88,35 +87,6 @@ func (id ID) Wait(ctx context.Context) error {
 	}
 	defer handle.Close()
 	return handle.Wait(ctx)
-}
-
-// Environ returns the environment with which the process last called exec.
-func (id ID) Environ() ([]string, error) {
-	dir := "/proc/" + strconv.Itoa(id.PID)
-	data, err := procfs.ReadFile(dir + "/environ")
-	if len(data) == 0 {
-		data, err = environOfThread(dir)
-	}
-	if !id.Alive() {
-		return nil, os.ErrProcessDone
-	}
-	return strings.Split(string(data), "\x00"), err
-}
-
-// environOfThread tells an empty environment from that of a process whose main
-// thread has exited, or whose new program has not been given its own yet.
-func environOfThread(dir string) ([]byte, error) {
-	threads, _ := numbered(dir + "/task")
-	if len(threads) == 0 {
-		return nil, os.ErrProcessDone
-	}
-	dir += "/task/" + strconv.Itoa(threads[len(threads)-1])
-	arguments, _ := procfs.ReadFile(dir + "/cmdline") // the kernel sets these first
-	data, err := procfs.ReadFile(dir + "/environ")
-	if err == nil && len(data) == 0 && len(arguments) == 0 {
-		err = ErrUnsettled
-	}
-	return data, err
 }
 
 // Usage is zero for a process that cannot be measured.
