@@ -63,7 +63,7 @@ func needSandbox(t *testing.T) {
 
 func TestChecksumDoesNotShow(t *testing.T) {
 	shell := install(t, "sh", filepath.Join(testbed.Dir(t), "my-shell"))
-	const script = `cat /proc/$$/comm; readlink /proc/$$/exe; echo "$0"; id -u; ls /proc/$$/fd`
+	const script = `cat /proc/$$/comm; readlink /proc/$$/exe; echo "$0"; id -u; echo descriptors; ls /proc/$$/fd`
 	for name, l := range launchers {
 		t.Run(name, func(t *testing.T) {
 			dir := testbed.Dir(t)
@@ -76,9 +76,14 @@ func TestChecksumDoesNotShow(t *testing.T) {
 			if !bytes.HasPrefix(want, []byte("my-shell\n"+shell+"\n")) || err != nil {
 				t.Fatalf("without a digest: %q, %v", want, err)
 			}
+			identity, descriptors, _ := strings.Cut(string(want), "descriptors\n")
+			count := strings.Count(descriptors, "\n")
+			if l.inherits {
+				count++
+			}
 			got, err := checked.CombinedOutput()
-			extra, same := bytes.CutPrefix(got, want)
-			if !same || l.inherits != (len(extra) > 0) || bytes.Count(extra, []byte("\n")) > 1 || err != nil {
+			descriptors, same := strings.CutPrefix(string(got), identity+"descriptors\n")
+			if !same || strings.Count(descriptors, "\n") != count || err != nil {
 				t.Errorf("got %q, %v; without a digest it was %q", got, err, want)
 			}
 		})
