@@ -61,9 +61,11 @@ func (l *Listeners) table(pid int) map[string]int {
 		return table
 	}
 	table := map[string]int{}
-	for _, file := range []string{"net/tcp", "net/tcp6"} {
-		data, _ := ReadFile(path(pid, file)) // tcp6 is absent without IPv6
-		parseListeners(data, table)
+	if !askListeners(namespace, table) {
+		for _, file := range []string{"net/tcp", "net/tcp6"} {
+			data, _ := ReadFile(path(pid, file)) // tcp6 is absent without IPv6
+			parseListeners(data, table)
+		}
 	}
 	if l.tables == nil {
 		l.tables = map[string]map[string]int{}

@@ -1,0 +1,71 @@
+// Package readme_test runs what the README shows.
+package readme_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/contain/contain/internal/testbed"
+)
+
+func TestMain(m *testing.M) { testbed.Main(m) }
+
+const root = "../.."
+
+func blocks(t *testing.T, language string, want int) (found []string) {
+	text, _ := os.ReadFile(root + "/README.md")
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
+		found = append(found, match[1])
+	}
+	if len(found) != want {
+		t.Fatalf("the README has %d %s blocks, and this test knows %d", len(found), language, want)
+	}
+	return found
+}
+
+func expect(t *testing.T, cmd *exec.Cmd, pattern string) {
+	t.Helper()
+	out, err := cmd.CombinedOutput()
+	if !regexp.MustCompile(pattern).Match(out) {
+		t.Errorf("got %v, and output that does not match %s:\n%s", err, pattern, out)
+	}
+}
+
+func TestFirstCommand(t *testing.T) {
+	cmd := exec.Command("sh", "-c", blocks(t, "sh", 2)[0])
+	cmd.Dir = root
+	expect(t, cmd, `contain: sh timed out after 1s; ended [23] processes: .*sleep.*sleep.*\nexit status 124\n$`)
+}
+
+func TestCommands(t *testing.T) {
+	cmd := exec.Command("sh", "-ec", blocks(t, "sh", 2)[1]+"cat greeting report.json")
+	cmd.Dir = t.TempDir()
+	cmd.Env = append(os.Environ(), "PATH="+filepath.Dir(testbed.Contain(t))+":"+os.Getenv("PATH"))
+	expect(t, cmd, `(?s)ended 1 leftover process: sleep.*status 123\n.*idle.*status 124\n.*\nweb +running.*\nhello\n\{.*"reason":"idle"`)
+}
+
+func TestProgram(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "main.go")
+	os.WriteFile(file, []byte(blocks(t, "go", 1)[0]), 0o644)
+	expect(t, exec.Command("go", "run", file), `^timed out: true, after printing "working\\n"\n$`)
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	pages, _ := filepath.Glob(root + "/docs/*.md")
+	readme, _ := os.ReadFile(root + "/README.md")
+	for _, page := range append(pages, root+"/README.md") {
+		text, _ := os.ReadFile(page)
+		for _, link := range regexp.MustCompile(`\]\(([^)#:]+)[)#]`).FindAllStringSubmatch(string(text), -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
+				t.Errorf("%s: %v", page, err)
+			}
+		}
+		if name := filepath.Base(page); name != "README.md" && !strings.Contains(string(readme), "docs/"+name) {
+			t.Errorf("the README does not list %s", name)
+		}
+	}
+}
