@@ -4,7 +4,8 @@
 //	agent-tool [flags] 'COMMAND'
 //
 // It exits with 0 whenever there is an outcome to give the agent, also if the
-// command failed.
+// command failed. On a host that cannot enforce the limits it refuses to run
+// anything: "contain doctor" says why, and -memory 0 -pids 0 does without them.
 package main
 
 import (

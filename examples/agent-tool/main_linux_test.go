@@ -7,11 +7,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/contain/contain"
 	"github.com/contain/contain/internal/testbed"
 )
 
 func checkRun(t *testing.T, rules tool, command string, wants ...string) {
 	t.Helper()
+	for _, p := range contain.Protections() {
+		if !p.Available {
+			testbed.Skip(t, p.Name+" "+p.Detail)
+		}
+	}
 	rules.dir, rules.outputLimit = t.TempDir(), 200
 	result, err := rules.run(t.Context(), command)
 	if err != nil {

@@ -15,6 +15,7 @@ func BenchmarkStartup(b *testing.B) {
 	if _, err := exec.LookPath("bwrap"); err != nil {
 		testbed.Skip(b, "needs bwrap")
 	}
+	needSandbox(b)
 	dir := testbed.Dir(b)
 	commands := [2][]string{
 		{testbed.Contain(b), "run", "--sandbox", "/bin/true"},

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
@@ -24,6 +25,18 @@ func attempt(t testing.TB) string { return testbed.Binary(t, "integration/sandbo
 func landlockABI() int {
 	abi, _ := ll.LandlockGetABIVersion()
 	return max(abi, 0)
+}
+
+// tryNamespaces asks another program, so that a fault in contain cannot pass for the host's.
+var tryNamespaces = sync.OnceValue(func() error {
+	return testbed.Unprivileged(exec.Command("unshare", "-Urpfn", "--mount-proc", "true")).Run()
+})
+
+func needSandbox(t testing.TB) {
+	t.Helper()
+	if os.Getenv("CONTAIN_TEST_USERNS") != "off" && (tryNamespaces() != nil || landlockABI() < 2) {
+		testbed.Skip(t, "needs unprivileged user namespaces and Landlock ABI 2")
+	}
 }
 
 // A caller is who runs contain, and on what kind of host.
@@ -64,6 +77,7 @@ func (c caller) lacks() []string {
 
 // run returns "contain run" with args, in dir.
 func (c caller) run(t testing.TB, dir string, args ...string) *exec.Cmd {
+	needSandbox(t)
 	argv := append([]string{testbed.Contain(t), "run", "--timeout", testbed.Patience().String()}, args...)
 	if c.without != "" {
 		argv = append([]string{attempt(t), "without", c.without}, argv...)

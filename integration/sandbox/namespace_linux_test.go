@@ -28,6 +28,7 @@ var killBoth = gauntlet.Ending{
 }
 
 func TestGauntletUnprivileged(t *testing.T) {
+	needSandbox(t)
 	gauntlet.Run(t, gauntlet.Config{
 		Flags: []string{"--pid-namespace", "--backend", "subreaper"}, Backend: report.Subreaper, Unprivileged: true,
 		Endings: append([]gauntlet.Ending{killBoth}, gauntlet.Endings...),
@@ -35,6 +36,7 @@ func TestGauntletUnprivileged(t *testing.T) {
 }
 
 func TestGauntletOnCgroup(t *testing.T) {
+	needSandbox(t)
 	gauntlet.Run(t, gauntlet.Config{
 		Flags: []string{"--pid-namespace", "--cgroup-parent", string(testbed.Cgroup(t))}, Backend: report.Cgroup,
 		Endings: append([]gauntlet.Ending{killBoth}, gauntlet.Endings...),
@@ -75,6 +77,7 @@ func TestInitIgnoresItsWorkload(t *testing.T) {
 }
 
 func TestNamespaceUsesHostPIDs(t *testing.T) {
+	needSandbox(t)
 	cmd := contain.Command("sh", "-c", `trap 'exit 5' USR1; sleep 110 & echo; wait`)
 	cmd.PIDNamespace, cmd.Timeout, cmd.Linger = true, testbed.Patience(), contain.NoLinger
 	stdout, err := cmd.StdoutPipe()
@@ -100,6 +103,7 @@ func TestNamespaceUsesHostPIDs(t *testing.T) {
 }
 
 func TestInitHoldsNoStreamOpen(t *testing.T) {
+	needSandbox(t)
 	cmd := contain.Command("sh", "-c", "exec >&-; exec sleep 110")
 	cmd.PIDNamespace = true
 	stdout, err := cmd.StdoutPipe()
@@ -133,6 +137,7 @@ func TestIsolatedEndings(t *testing.T) {
 }
 
 func TestCredential(t *testing.T) {
+	needSandbox(t)
 	if os.Geteuid() != 0 {
 		testbed.SkipFor(t, testbed.VM, "needs root")
 	}

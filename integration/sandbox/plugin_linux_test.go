@@ -13,6 +13,7 @@ import (
 )
 
 func TestPlugin(t *testing.T) {
+	needSandbox(t)
 	for _, protocol := range []plugin.Protocol{plugin.ProtocolNetRPC, plugin.ProtocolGRPC} {
 		for _, sandbox := range []*contain.Sandbox{nil, {}} {
 			work, outside := testbed.Dir(t), testbed.Dir(t)
@@ -40,6 +41,7 @@ func TestPlugin(t *testing.T) {
 }
 
 func TestListenerReachesNoSocket(t *testing.T) {
+	needSandbox(t)
 	s := newScene(t, caller{root: true})
 	for _, act := range [][]string{
 		{"dial", "unix", s.listen("unix", s.fresh("readable"))},

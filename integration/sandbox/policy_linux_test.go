@@ -82,7 +82,23 @@ func TestLibraryRefusal(t *testing.T) {
 	}
 }
 
+func TestPooledSupervisorIsLeftUnconfined(t *testing.T) {
+	needSandbox(t)
+	pool := contain.NewPool(1)
+	defer pool.Close()
+	secret := writeFile(t, testbed.Dir(t)+"/secret", "")
+	for _, sandbox := range []*contain.Sandbox{{}, nil, {}, nil} {
+		cmd := contain.Command("cat", secret)
+		cmd.Dir, cmd.Pool, cmd.Sandbox = testbed.Dir(t), pool, sandbox
+		_ = cmd.Run()
+		if want := map[bool]int{true: 0, false: 1}[sandbox == nil]; cmd.ProcessState.ExitCode() != want {
+			t.Errorf("sandbox %v: %+v", sandbox, cmd.Result)
+		}
+	}
+}
+
 func TestProtectionsForetellTheReport(t *testing.T) {
+	needSandbox(t)
 	var available []string
 	for _, p := range contain.Protections() {
 		if p.Available {
@@ -119,6 +135,7 @@ func TestSlashTmpIsPrivate(t *testing.T) {
 }
 
 func TestOnlyNamedDescriptors(t *testing.T) {
+	needSandbox(t)
 	eachCaller(t, func(t *testing.T, c caller) {
 		dir := testbed.Dir(t)
 		log, err := os.Create(testbed.Dir(t) + "/log")

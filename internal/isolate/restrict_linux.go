@@ -140,7 +140,9 @@ func capable(capabilities []uintptr) bool {
 // emptyBoundingSet keeps root from regaining capabilities by exec. Where that is
 // not permitted, no_new_privs does the same.
 func emptyBoundingSet() {
-	for c := uintptr(0); unix.Prctl(unix.PR_CAPBSET_DROP, c, 0, 0, 0) == nil; c++ {
+	var capability uintptr
+	for unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0) == nil {
+		capability++
 	}
 }
 

@@ -165,7 +165,7 @@ func (o *order) divide(asked *syscall.SysProcAttr) (*syscall.SysProcAttr, error)
 		sys.Cloneflags |= unix.CLONE_NEWUSER
 		sys.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
 		sys.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
-		sys.AmbientCaps = append(needed, unix.CAP_SETPCAP) // or exec would take them from all but root
+		sys.AmbientCaps = slices.Concat(needed, []uintptr{unix.CAP_SETPCAP}) // or exec would take them from all but root
 	}
 	return sys, nil
 }

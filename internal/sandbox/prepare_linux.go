@@ -71,10 +71,12 @@ func Prepare(policy Policy) (*Prepared, error) {
 func viewGrants(mounts []isolate.Mount) []isolate.Grant {
 	grants := []isolate.Grant{{Path: "/", Access: ll.AccessFSReadDir}} // whatever can be seen may be listed
 	for _, m := range mounts {
-		if m.Kind == isolate.Terminals {
+		switch m.Kind {
+		case isolate.Terminals:
 			grants = append(grants, isolate.Grant{Path: m.Target, Access: deviceRights})
-		} else if m.Kind == isolate.Memory {
+		case isolate.Memory:
 			grants = append(grants, isolate.Grant{Path: m.Target, Access: writeRights})
+		default:
 		}
 	}
 	return grants
