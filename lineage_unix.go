@@ -5,11 +5,13 @@ package contain
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/terminal"
+	"github.com/contain/contain/report"
 )
 
 // planLineage settles the leader's process group and session. Unless the caller
@@ -37,7 +39,7 @@ func (r *run) planLineage() error {
 		}
 		from.Terminal, _ = r.lend(os.NewFile(uintptr(fd), "terminal"), nil)
 	case sys.Setsid || sys.Setpgid:
-	case r.terminal == nil:
+	case r.terminal == nil || r.needsOwnGroup():
 		sys.Setpgid, sys.Pgid = true, 0
 	default:
 		// With no number for the group, the leader inherits it: see supervisor.Spawn.
@@ -48,6 +50,13 @@ func (r *run) planLineage() error {
 		from.Mirror = r.cmd.Wrapper
 	}
 	return nil
+}
+
+// needsOwnGroup reports whether a process group is what holds the workload
+// together. Only a workload that reads the terminal gives that up.
+func (r *run) needsOwnGroup() bool {
+	in, _ := r.cmd.Stdin.(*os.File)
+	return (r.cmd.Backend == report.Pgroup || runtime.GOOS != "linux") && !terminal.Is(in)
 }
 
 // leaveHostGroup notes that the leader is to have a session of its own after all.

@@ -78,9 +78,11 @@ func (r *run) catchSignals() error {
 	caught := make(chan os.Signal, 16)
 	signal.Notify(caught, slices.DeleteFunc(wanted, signal.Ignored)...)
 	r.whenStarted = append(r.whenStarted, func() {
+		early := len(caught) // no key can have sent these to the leader
 		go func() {
 			for sig := range caught {
-				r.passOn(sig.(syscall.Signal)) //nolint:forcetypeassert // os/signal delivers no other type
+				r.passOn(sig.(syscall.Signal), early > 0) //nolint:forcetypeassert // os/signal delivers no other type
+				early--
 			}
 		}()
 	})
@@ -88,25 +90,21 @@ func (r *run) catchSignals() error {
 }
 
 // passOn ignores failure, which means that the workload has ended.
-func (r *run) passOn(sig syscall.Signal) {
-	switch sig {
-	case unix.SIGTSTP:
-	case unix.SIGINT, unix.SIGQUIT:
-		if r.typedAtLeader() {
-			return
+func (r *run) passOn(sig syscall.Signal, early bool) {
+	typed := (sig == unix.SIGINT || sig == unix.SIGQUIT) && !early && r.start.Inheritance.SharedGroup && r.terminal.Foreground()
+	switch {
+	case sig == unix.SIGTSTP:
+	case typed:
+		// The group has had it, and must not get a second. It is the leader's
+		// business if there still is one, and otherwise ends the wait for the rest.
+		if r.cmd.Process.Signal(syscall.Signal(0)) != nil {
+			_ = r.cmd.Process.Stop()
 		}
-		fallthrough
-	case unix.SIGTERM:
+	case sig == unix.SIGTERM || sig == unix.SIGINT || sig == unix.SIGQUIT:
 		_ = r.stop(lease.Stop{Reason: report.Canceled, Signal: sig})
 	default:
 		_ = r.cmd.Process.Signal(sig)
 	}
-}
-
-// typedAtLeader reports whether a signal from the keyboard has reached a living
-// leader by itself. Once the leader has gone, a key must still end the wait.
-func (r *run) typedAtLeader() bool {
-	return r.start.Inheritance.SharedGroup && r.terminal.Foreground() && r.cmd.Process.Signal(syscall.Signal(0)) == nil
 }
 
 // mirror stops the wrapper with its leader, so that the shell sees the job stop.

@@ -97,6 +97,23 @@ func TestOneCtrlCIsOneInterrupt(t *testing.T) {
 	}
 }
 
+func TestChildOfAnInterruptedLeaderGetsNoSecondInterrupt(t *testing.T) {
+	s := interactive(t)
+	s.press("contain run --leftovers wait -- $F child [ on INT [ say got-INT ] on TERM [ say got-TERM await exit exit 0 ] publish child hang ] publish leader hang\n")
+	s.Await("child")
+	leader := s.Await("leader")
+	leader.Kill()
+	testbed.Await(t, "the leader to be reaped", leader.Gone)
+	s.press("\x03")
+	s.see("got-TERM\r\n")
+	testbed.Await(t, "the interrupt", func() bool { return strings.Contains(s.screen.String(), "got-INT\r\n") })
+	s.Tell("exit")
+	s.see("ready> ")
+	if count := strings.Count(s.screen.String(), "got-INT\r\n"); count != 1 {
+		t.Errorf("the child got %d interrupts", count)
+	}
+}
+
 func TestCtrlCStopsAShellLoop(t *testing.T) {
 	s := interactive(t)
 	s.press("bash -c 'for i in 1 2; do contain run -- $F publish leader$i hang; done'\n")

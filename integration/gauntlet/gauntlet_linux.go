@@ -80,12 +80,19 @@ func Run(t *testing.T, config Config) {
 	// A timeout must not come before its cell is set up, however slow the machine.
 	var mu sync.Mutex
 	timeout := 3 * time.Second
+	// Under emulation, a dozen cells would starve each other past every grace.
+	turns := make(chan struct{}, len(escapes))
+	if testbed.Current() == testbed.VM {
+		turns = make(chan struct{}, 3)
+	}
 	for _, ending := range config.Endings {
 		t.Run(ending.Name, func(t *testing.T) {
 			var cells sync.WaitGroup
 			allowed := timeout
 			for _, escape := range escapes {
 				cells.Go(func() {
+					turns <- struct{}{}
+					defer func() { <-turns }()
 					t.Run(escape.name, func(t *testing.T) {
 						began := time.Now()
 						cell := setUp(t, config, ending, escape.name, escape.script, allowed)

@@ -59,6 +59,19 @@ func TestSharedGroupIsNotSignalled(t *testing.T) {
 	}
 }
 
+func TestGroupIsKeptUnlessInputIsTheTerminal(t *testing.T) {
+	o := testbed.Observe(t)
+	w := wrap(t, "", unmarked(fixture(t, o, "call [ child [ publish orphan hang ] ] publish leader hang")))
+	keyboard := onTerminal(t, `trap : INT; "$@" </dev/null; read -r _`, w.Args...)
+	leader, orphan := o.Await("leader"), o.Await("orphan")
+	if group := find(t, leader.PID).Group; group != leader.PID {
+		t.Errorf("the leader is in group %d", group)
+	}
+	keyboard.WriteString("\x03")
+	w.expect(report.Canceled)
+	assertDead(t, leader, orphan)
+}
+
 func TestJobControl(t *testing.T) {
 	o := testbed.Observe(t)
 	w := wrap(t, "", fixture(t, o, "publish leader hang"))
