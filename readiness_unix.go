@@ -3,6 +3,7 @@
 package contain
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -10,12 +11,16 @@ import (
 	"github.com/contain/contain/internal/lease"
 	"github.com/contain/contain/internal/ready"
 	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/internal/sandbox"
 	"github.com/contain/contain/report"
 )
 
 func (v *vigil) planNotify(want *Readiness) error {
 	if !want.Notify {
 		return nil
+	}
+	if box := v.cmd.Sandbox; box != nil && !slices.Contains(box.Waive, string(sandbox.UnixSockets)) && refusesUnixSockets() {
+		return fmt.Errorf("sd_notify from a sandbox that refuses every Unix socket, as it must on this kernel: %w; wait for a line of output instead", errors.ErrUnsupported)
 	}
 	// A server that changes its user can still reach an abstract socket. A sandboxed one cannot.
 	address := "@contain-" + registry.NewID()
@@ -35,6 +40,11 @@ func (v *vigil) planNotify(want *Readiness) error {
 	v.probes = append(v.probes, socket.Probe)
 	v.cleanups = append(v.cleanups, func() { socket.File.Close() })
 	return nil
+}
+
+func refusesUnixSockets() bool {
+	host, ok := sandbox.Probe()
+	return ok && sandbox.Decide(host, sandbox.Policy{}, nil).Filter.UnixSockets
 }
 
 func (v *vigil) isMember(pid int) bool {

@@ -106,3 +106,12 @@ func TestAnotherUserCannotDeclareReadiness(t *testing.T) {
 	u.Tell("end")
 	u.check(testbed.Receive(t, "the start", done), 124)
 }
+
+func TestNotifyFromASandboxWorksOrIsRefused(t *testing.T) {
+	u := newUser(t)
+	u.Tell("go")
+	got := u.try(u.server("start --name db --sandbox --write "+u.Dir+" --ready-notify", "notify")...)
+	if got.status != 0 {
+		u.check(got, 125, "sandbox")
+	}
+}
