@@ -110,9 +110,6 @@ func (r *run) planPaths() (err error) {
 	return nil
 }
 
-// leaveHostGroup notes that Ctrl-C at the host's console is not for the leader.
-func (r *run) leaveHostGroup() { r.start.Inheritance.SharedGroup = false }
-
 // openWorkDir returns no file: planPaths has put the directory into the request.
 func openWorkDir() (*os.File, error) { return nil, nil } //nolint:nilnil // a nil file is left out of the request
 

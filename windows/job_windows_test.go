@@ -166,8 +166,8 @@ func TestRateOf(t *testing.T) {
 }
 
 func TestAccountingHasTheSystemsLayout(t *testing.T) {
-	if a := (accounting{}); unsafe.Offsetof(a.io) != 48 || unsafe.Sizeof(a) != 96 {
-		t.Errorf("the counters are at %d of %d bytes", unsafe.Offsetof(a.io), unsafe.Sizeof(a))
+	if offset, size := unsafe.Offsetof(accounting{}.io), unsafe.Sizeof(accounting{}); offset != 48 || size != 96 {
+		t.Errorf("the counters are at %d of %d bytes", offset, size)
 	}
 }
 

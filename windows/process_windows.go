@@ -54,11 +54,14 @@ func (p *Process) Wait(ctx context.Context) error {
 		return os.NewSyscallError("CreateEvent", err)
 	}
 	defer sys.CloseHandle(done) //nolint:errcheck // it is open
-	raised := make(chan error, 1)
-	stop := context.AfterFunc(ctx, func() { raised <- sys.SetEvent(done) })
+	raised := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(raised)
+		_ = sys.SetEvent(done) // cannot fail on an open event
+	})
 	event, err := sys.WaitForMultipleObjects([]sys.Handle{p.handle, done}, false, sys.INFINITE)
 	if !stop() {
-		<-raised
+		<-raised // the event must outlive its use
 	}
 	if err == nil && event != sys.WAIT_OBJECT_0 {
 		return ctx.Err()

@@ -105,12 +105,8 @@ func TestBatchArguments(t *testing.T) {
 			t.Error("an argument became a command")
 		}
 	}
-	for _, arg := range []string{
-		"plain", "", "a b", "--flag=a,b;c", `dir\`, `a dir\`, "é", "^", "(", ")", "!TRAP!",
-		"&echo>injected", "|echo>injected", ">injected", "a &echo>injected",
-	} {
-		t.Run(arg, func(t *testing.T) { run(t, "tool.cmd", arg, "last") })
-	}
+	run(t, "tool.cmd", "plain", "", "a b", "--flag=a,b;c", `dir\`, `a dir\`, "é", "^", "(", ")", "!TRAP!",
+		"&echo>injected", "|echo>injected", ">injected", "a &echo>injected", "last")
 	for _, name := range []string{"tool", "other.BAT", "tool.cmd.", "tool.cmd . "} {
 		t.Run("named "+name, func(t *testing.T) { run(t, name, "&echo>injected") })
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/contain/contain/report"
 )
 
-const leaveOne = "call [ daemon [ publish left await done ] ] publish leader await exit"
+const leaveOne = "call [ daemon [ publish left await done pause 300ms touch finished ] ] publish leader await exit"
 
 func leaving(t *testing.T, flags ...string) (h *host, left *testbed.Process) {
 	h = newHost(t, leaveOne, append(flags, "--grace", "0")...).start()
@@ -48,8 +48,8 @@ func TestLeftovers(t *testing.T) {
 		h.Tell("done")
 		h.wait(0)
 		h.AssertGone()
-		if r := h.report(report.Exit); r.Killed || r.LeftoverCount != 0 {
-			t.Errorf("the report is %+v", r)
+		if r := h.report(report.Exit); r.Killed || r.LeftoverCount != 0 || !h.Has("finished") {
+			t.Errorf("the leftover finished: %v; the report is %+v", h.Has("finished"), r)
 		}
 	})
 	t.Run("keep", func(t *testing.T) {
