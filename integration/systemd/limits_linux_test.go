@@ -38,7 +38,7 @@ func (r *run) expectOOM(backend report.Backend) {
 
 func TestScopeGauntlet(t *testing.T) {
 	needVM(t)
-	gauntlet.Run(t, gauntlet.Config{Flags: []string{"--backend", "systemd"}, Backend: report.Systemd})
+	gauntlet.Run(t, gauntlet.Config{Flags: []string{"--backend", "systemd", "--grace", "1s"}, Backend: report.Systemd})
 	testbed.Await(t, "every scope to go", func() bool {
 		return systemctl(t, "list-units", "--all", "--no-legend", "contain-*") == ""
 	})
