@@ -13,20 +13,27 @@ import (
 	"github.com/contain/contain/report"
 )
 
-// confine puts a run, contain's own processes included, under a limit on tasks.
-// Unlike a service's, this cgroup is not swept by systemd, which would hide a leak.
-func (r *run) confine(tasks int) cgroup.Group {
-	r.t.Helper()
+// topGroup makes a cgroup with controllers. Unlike a service's, it is not swept
+// by systemd, which would hide a leak.
+func topGroup(t *testing.T) cgroup.Group {
+	t.Helper()
 	g := cgroup.Group("/sys/fs/cgroup/test-" + rand.Text())
-	must(r.t, g.Create())
-	dir, err := os.Open(string(g))
-	must(r.t, err)
-	r.t.Cleanup(func() {
+	must(t, g.Create())
+	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), testbed.Patience())
 		defer cancel()
-		dir.Close()
-		must(r.t, g.Destroy(ctx))
+		must(t, g.Destroy(ctx))
 	})
+	return g
+}
+
+// confine puts a run, contain's own processes included, under a limit on tasks.
+func (r *run) confine(tasks int) cgroup.Group {
+	r.t.Helper()
+	g := topGroup(r.t)
+	dir, err := os.Open(string(g))
+	must(r.t, err)
+	r.t.Cleanup(func() { dir.Close() })
 	limitTasks(r.t, g, tasks)
 	r.cmd.SysProcAttr.UseCgroupFD, r.cmd.SysProcAttr.CgroupFD = true, int(dir.Fd())
 	return g

@@ -107,3 +107,19 @@ func TestManagerThatHangs(t *testing.T) {
 	}
 	explicit.wait().expect(125, report.StartFailed, "systemd did not answer on "+runtimeDir)
 }
+
+// A container's cgroup looks like the root, but cannot have both processes and controllers.
+func TestContainerWithItsOwnCgroup(t *testing.T) {
+	needVM(t)
+	const remount = `umount /sys/fs/cgroup && mount -t cgroup2 none /sys/fs/cgroup && exec "$@"`
+	r := prepare(t, []string{"unshare", "--cgroup", "--mount", "sh", "-c", remount, "sh"}, "--memory 64M", hiddenHog)
+	g := r.confine(100)
+	r.start().expectOOM(report.Cgroup)
+	r.expectEmpty(g)
+	expectFiles(t, g, map[string]string{"cgroup.subtree_control": ""})
+}
+
+func TestNamedParentTakesLimits(t *testing.T) {
+	needVM(t)
+	prepare(t, nil, "--memory 64M --cgroup-parent "+string(topGroup(t)), hiddenHog).start().expectOOM(report.Cgroup)
+}

@@ -38,15 +38,11 @@ func (p *Place) startScope(ctx context.Context, name string, request Request, se
 	ctx, cancel := context.WithTimeout(ctx, busyFactor*patience)
 	defer cancel()
 
-	controllers := usual
-	if slices.Contains(set.Controllers(), "cpuset") { // only when needed, as it resets CPU affinity
-		controllers = slices.Concat(usual, []string{"cpuset"})
-	}
 	group, err := scope.Start(ctx, scope.Config{
 		Name:        name + ".scope",
 		Description: "Workload of contain",
 		PID:         request.SupervisorPID,
-		Controllers: controllers,
+		Controllers: delegation(request, set),
 		Patience:    patience,
 	})
 	if errors.Is(err, scope.ErrNoManager) && os.Geteuid() != 0 && underSystemd() {
@@ -59,6 +55,20 @@ func (p *Place) startScope(ctx context.Context, name string, request Request, se
 		return "", err
 	}
 	return group, enable(group, set.Controllers())
+}
+
+// delegation lists the controllers to ask for. To delegate cpu or io, systemd must
+// enable it for all the scope's siblings, which is slow and changes their shares;
+// and cpuset resets CPU affinity.
+func delegation(request Request, set *limits.Set) []string {
+	switch {
+	case slices.Contains(set.Controllers(), "cpuset"):
+		return slices.Concat(usual, []string{"cpuset"})
+	case set.Empty() && !request.Metered: // a nested run is free to get a scope of its own
+		return []string{"memory", "pids"}
+	default:
+		return usual
+	}
 }
 
 // mayLeaveOwnGroup checks what can be known before the supervisor is moved for good.
