@@ -84,7 +84,7 @@ func (r *pluginRunner) configure(spec *exec.Cmd) error {
 	}
 	cmd.Stdout, cmd.Stderr = r.stdout, r.stderr
 	cmd.SysProcAttr = inOwnGroup(cmd.SysProcAttr)
-	return r.sockets.plan(cmd)
+	return r.planSockets(cmd)
 }
 
 func check(cmd *contain.Cmd) error {

@@ -51,11 +51,11 @@ func (r *pluginRunner) Start(ctx context.Context) error {
 		err = r.cmd.Start()
 	}
 	if err != nil {
-		r.sockets.discard() // go-plugin cleans up only after a plugin with an ID
+		r.discardSockets() // go-plugin cleans up only after a plugin with an ID
 		r.finish(err)
 		return err
 	}
-	r.sockets.locate()
+	r.locateSockets()
 	go r.watch()
 	context.AfterFunc(ctx, func() {
 		if r.stdout.abandon(ctx.Err()) {

@@ -20,7 +20,7 @@ type sockets struct {
 	pluginDir string // the workload's
 }
 
-func (s *sockets) plan(cmd *contain.Cmd) error {
+func (s *sockets) planSockets(cmd *contain.Cmd) error {
 	cmd.TempDir = append(slices.Clip(cmd.TempDir), plugin.EnvUnixSocketDir)
 	if cmd.Sandbox != nil {
 		sandbox := *cmd.Sandbox // other commands may share it
@@ -34,11 +34,11 @@ func (s *sockets) plan(cmd *contain.Cmd) error {
 	return nil
 }
 
-// locate finds the directory of a workload that has started.
-func (s *sockets) locate() { s.pluginDir, _ = os.Readlink(s.hostDir) } // none if it has ended too
+// locateSockets finds the directory of a workload that has started.
+func (s *sockets) locateSockets() { s.pluginDir, _ = os.Readlink(s.hostDir) } // none if it has ended too
 
-// discard removes go-plugin's directory, if no workload took it over.
-func (s *sockets) discard() { os.Remove(s.hostDir) }
+// discardSockets removes go-plugin's directory, if no workload took it over.
+func (s *sockets) discardSockets() { os.Remove(s.hostDir) }
 
 // HostToPlugin gives a host's socket the path that a sandbox lets the plugin see.
 func (s *sockets) HostToPlugin(network, address string) (pluginNetwork, pluginAddress string, err error) {

@@ -60,7 +60,8 @@ func TestChecksumMatches(t *testing.T) {
 func TestChecksumRefuses(t *testing.T) {
 	fixture := testbed.Fixture(t)
 	good := digestOf(t, fixture)
-	bad := append(good[:31:31], ^good[31])
+	bad := digestOf(t, fixture)
+	bad[len(bad)-1]++
 	for name, c := range map[string]struct {
 		path    string
 		digest  []byte
