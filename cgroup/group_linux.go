@@ -108,6 +108,9 @@ func (g Group) Remove() error {
 		}
 		err = unix.Rmdir(string(g))
 	}
+	if errors.Is(err, unix.EROFS) && removed(unix.Access(string(g), unix.F_OK)) {
+		return nil // a read-only mount refuses before it looks
+	}
 	if err != nil && !removed(err) {
 		return &fs.PathError{Op: "remove cgroup", Path: string(g), Err: err}
 	}

@@ -97,6 +97,13 @@ func TestPooledSupervisorIsLeftUnconfined(t *testing.T) {
 	}
 }
 
+// Inside, the cgroup tree is read-only, as it is in a container.
+func TestContainInsideSandbox(t *testing.T) {
+	eachCaller(t, func(t *testing.T, c caller) {
+		expect(t, c.sandbox(t, testbed.Dir(t), testbed.Contain(t), "run", "sh", "-c", "exit 7"), 7)
+	})
+}
+
 func TestProtectionsForetellTheReport(t *testing.T) {
 	needSandbox(t)
 	var available []string
