@@ -102,10 +102,11 @@ func (d *doctor) tryBackends() {
 			}
 		})
 		var remark string
-		if backend == d.Backend {
-			remark = "the default"
-		} else if backend == report.Pgroup {
+		switch {
+		case backend == report.Pgroup:
 			remark = "best effort: processes can escape it"
+		case backend == d.Backend:
+			remark = "the default"
 		}
 		if err != nil {
 			err = errors.New(strings.TrimPrefix(err.Error(), "contain: the "+string(backend)+" back end is not available: "))

@@ -7,6 +7,7 @@
 package caplog
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -97,7 +98,7 @@ func (w *Writer) store(p []byte) (stored int) {
 		w.offset += int64(n)
 		if err != nil {
 			w.refusal = err
-			if pathErr, ok := err.(*os.PathError); ok {
+			if pathErr, ok := errors.AsType[*os.PathError](err); ok {
 				w.refusal = pathErr.Err
 			}
 			break

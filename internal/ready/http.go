@@ -57,7 +57,8 @@ func get(ctx context.Context, target *url.URL, ports Ports) error {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
 
-	near, far := conn.LocalAddr().(*net.TCPAddr), conn.RemoteAddr().(*net.TCPAddr)
+	near, _ := conn.LocalAddr().(*net.TCPAddr)
+	far, _ := conn.RemoteAddr().(*net.TCPAddr)
 	if ports != nil && (far.IP.IsLoopback() || far.IP.Equal(near.IP)) {
 		if err := ports.include(ctx, far.Port); err != nil {
 			return fmt.Errorf("another server has the port: %w", err)

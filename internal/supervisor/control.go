@@ -37,7 +37,7 @@ func (w *workload) control(op registry.Op) (*registry.Snapshot, error) {
 }
 
 func (w *workload) snapshot() *registry.Snapshot {
-	sample := w.tree.Sample()
+	sample := w.glance()
 	s := &registry.Snapshot{Phase: registry.Running, CPU: &report.Duration{Duration: sample.CPU}, LogLost: w.naming.log.lost()}
 	s.Members, _ = w.tree.Members(math.MaxInt)
 	switch {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/idle"
 	"github.com/contain/contain/internal/lease"
 	"github.com/contain/contain/internal/procfs"
 	"github.com/contain/contain/report"
@@ -58,6 +59,18 @@ func (w *workload) resume() error {
 		return errEnding
 	}
 	return err
+}
+
+// glance is the tree's Sample without its I/O, which takes a walk of every process.
+func (w *workload) glance() idle.Sample {
+	if group, err := w.freezer(); err == nil {
+		stat, statErr := group.Counters("cpu.stat")
+		events, eventsErr := group.Counters("cgroup.events")
+		if statErr == nil && eventsErr == nil {
+			return idle.Sample{CPU: time.Duration(stat["usage_usec"]) * time.Microsecond, Paused: events["frozen"] != 0}
+		}
+	}
+	return w.tree.Sample()
 }
 
 // memoryInUse falls back on the members' resident sizes, which count a shared page more than once.

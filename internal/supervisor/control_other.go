@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/contain/contain/internal/idle"
 	"github.com/contain/contain/internal/lease"
 	"github.com/contain/contain/report"
 )
@@ -15,5 +16,7 @@ func (*workload) pause() error {
 }
 
 func (w *workload) resume() error { return w.pause() }
+
+func (w *workload) glance() idle.Sample { return w.tree.Sample() }
 
 func memoryInUse(lease.Site, []report.Process) *uint64 { return nil }

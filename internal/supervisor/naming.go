@@ -78,7 +78,7 @@ func (n *naming) started(w *workload) {
 }
 
 // released may refuse a release. If w.offered is set, leftovers are being kept.
-func (n *naming) released(w *workload) error {
+func (n *naming) released(w *workload) error { //nolint:unparam // nothing refuses one yet
 	if socket := w.config.Naming.Notify; socket != nil {
 		go dropMessages(socket)
 	}
