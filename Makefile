@@ -1,5 +1,6 @@
 PREFIX ?= /usr/local
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 
 # The race detector needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
@@ -22,12 +23,13 @@ test-vm:
 test-windows:
 	integration/wine/suite
 
-bin/golangci-lint: Makefile
+bin/golangci-lint:
 	GOBIN=$(CURDIR)/bin go install $(GOLANGCI_LINT)
-	touch $@
 
 lint: bin/golangci-lint
 	for os in linux darwin windows; do CGO_ENABLED=0 GOOS=$$os bin/golangci-lint run ./... || exit; done
+	go run $(ACTIONLINT)
+	shellcheck $$(git grep -l '^#!/usr/bin/env bash')
 
 vet:
 	for target in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 freebsd/amd64; do \
