@@ -87,6 +87,7 @@ func TestSocketActivationNamesTheLeader(t *testing.T) {
 }
 
 func TestManagerThatHangs(t *testing.T) {
+	t.Parallel()
 	runtimeDir := testbed.Dir(t)
 	must(t, os.Mkdir(runtimeDir+"/systemd", 0o755))
 	listener, err := net.Listen("unix", runtimeDir+"/systemd/private")

@@ -18,11 +18,11 @@ import (
 
 const (
 	// managerPatience is how long systemd may stay silent.
-	managerPatience = 5 * time.Second
+	managerPatience = 10 * time.Second
 	// optionalPatience takes its place where another back end would do.
 	optionalPatience = time.Second
 	// busyFactor times either bounds the wait for a manager that is alive, but busy.
-	busyFactor = 10
+	busyFactor = 6
 )
 
 // startScope has systemd put the supervisor into a scope, and returns that with
