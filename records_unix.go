@@ -64,8 +64,6 @@ func (r *run) openDescriptor(fd int, name string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.cmd.Wrapper && fd > 2 { // it was meant for the wrapper, not for the workload
-		unix.CloseOnExec(fd)
-	}
+	r.withhold(fd)
 	return os.NewFile(uintptr(copied), name), nil
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/descriptor"
+	"github.com/contain/contain/internal/headstart"
 	"github.com/contain/contain/internal/lease"
 	"github.com/contain/contain/internal/signals"
 	"github.com/contain/contain/internal/tree"
@@ -27,8 +28,11 @@ func (r *run) becomeWrapper() error {
 		return errors.New("a Wrapper runs one command, and has no use for a Pool")
 	}
 	r.start.Inheritance.ShellFallback = true
+	if r.cmd.LeaseFile != nil {
+		r.withhold(int(r.cmd.LeaseFile.Fd()))
+	}
 	if r.cmd.Backend != report.Pgroup || os.Getpid() == 1 { // that back end leaves orphans to init
-		r.adopter = tree.Adopt()
+		r.adopter = tree.Adopt(headstart.Pending())
 	}
 	r.whenStarted = append(r.whenStarted, func() {
 		r.adopter.Tend(r.supervisor.PID)
@@ -41,6 +45,14 @@ func (r *run) becomeWrapper() error {
 	})
 	r.cleanups = append(r.cleanups, r.adopter.Close)
 	return nil
+}
+
+// withhold keeps from the workload an inherited descriptor that was meant for its wrapper.
+func (r *run) withhold(fd int) {
+	if r.cmd.Wrapper && fd > 2 {
+		unix.CloseOnExec(fd)
+		r.start.Inheritance.Withheld = append(r.start.Inheritance.Withheld, fd) // the supervisor may have it already
+	}
 }
 
 // giveUpDescriptors lets a pipe end when the workload closes it, as it would with no wrapper.

@@ -16,6 +16,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/contain/contain/cmd/contain/internal/early"
 )
 
 // A command is a subcommand of contain.
@@ -47,6 +49,7 @@ func main() {
 		complain(err.Error())
 		status = statusFailed
 	}
+	early.Finish()
 	status.exit()
 }
 

@@ -56,7 +56,6 @@ func parseDescriptor(text string) (*os.File, error) {
 	if standard := []*os.File{os.Stdin, os.Stdout, os.Stderr}; fd < uint64(len(standard)) {
 		return standard[fd], nil
 	}
-	unix.CloseOnExec(int(fd))
 	return os.NewFile(uintptr(fd), "lease"), nil
 }
 

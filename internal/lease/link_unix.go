@@ -32,8 +32,11 @@ func New() (*Host, *os.File, error) {
 	if err != nil {
 		return nil, nil, os.NewSyscallError("socketpair", err)
 	}
-	return &Host{link: newLink(pair[0])}, os.NewFile(uintptr(pair[1]), "lease"), nil
+	return Open(pair[0]), os.NewFile(uintptr(pair[1]), "lease"), nil
 }
+
+// Open returns the host's end of a lease whose socket it has made itself.
+func Open(fd int) *Host { return &Host{link: newLink(fd)} }
 
 // Inherit returns the supervisor's end, and leaves standard input harmless.
 func Inherit() (*Supervisor, error) {

@@ -70,6 +70,8 @@ type Inheritance struct {
 	Token *os.File
 	// NoDescriptors withholds the descriptors that the host leaves open across exec.
 	NoDescriptors bool
+	// Withheld lists some of them, to withhold only those.
+	Withheld []int
 	// SharedGroup says that the leader is in the host's process group.
 	SharedGroup bool
 	// LeaveSession is set if that group is orphaned, which it would cease to be

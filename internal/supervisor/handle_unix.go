@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/headstart"
 	"github.com/contain/contain/internal/lease"
 	"github.com/contain/contain/internal/printable"
 	"github.com/contain/contain/internal/reexec"
@@ -32,6 +33,9 @@ type Handle struct {
 // Spawn starts the executable at path as a supervisor, or this one if path is empty.
 func Spawn(path string) (_ *Handle, err error) {
 	if path == "" {
+		if s := headstart.Take(); s != nil {
+			return &Handle{Host: lease.Open(s.Lease), PID: s.PID, diagnostics: os.NewFile(uintptr(s.Diagnostics), "diagnostics")}, nil
+		}
 		if path, err = reexec.Executable(); err != nil {
 			return nil, err
 		}

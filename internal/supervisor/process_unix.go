@@ -84,7 +84,7 @@ func (p *process) descriptors(start *lease.Start) []uintptr {
 	const helpers = 16 // more than a launch opens for its own use
 	for _, fd := range slices.Sorted(slices.Values(p.inherited)) {
 		switch {
-		case fd < len(start.Files):
+		case fd < len(start.Files) || slices.Contains(start.Inheritance.Withheld, fd):
 		case fd <= highest+len(start.Files)+helpers:
 			fds = append(append(fds, slices.Repeat([]uintptr{closed}, fd-len(fds))...), uintptr(fd))
 			highest = max(highest, fd)

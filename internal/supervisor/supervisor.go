@@ -12,13 +12,14 @@ import (
 	"os"
 	"syscall"
 
+	"github.com/contain/contain/internal/headstart"
 	"github.com/contain/contain/internal/lease"
 	"github.com/contain/contain/internal/reexec"
 	"github.com/contain/contain/internal/scratch"
 	"github.com/contain/contain/internal/tree"
 )
 
-const role = "contain-supervisor"
+const role = headstart.Role
 
 func init() {
 	if !reexec.Called(role) {

@@ -22,14 +22,14 @@ type Adopter struct {
 	stop  func()
 }
 
-// Adopt makes this process an adopter. Call it before the supervisor is started.
-// It returns nil where that cannot be done.
-func Adopt() *Adopter {
+// Adopt makes this process an adopter. Call it before the supervisor is started,
+// unless that is known to be the only child. It returns nil where it cannot be done.
+func Adopt(onlyChild bool) *Adopter {
 	if subreaper.Enable() != nil {
 		return nil
 	}
 	a := &Adopter{elders: map[int]uint64{}, shared: os.Getpid() == 1, stop: func() {}}
-	if hasChildren() {
+	if !onlyChild && hasChildren() {
 		a.shared = true
 		for s := range procfs.Descendants(os.Getpid()) {
 			a.elders[s.PID] = s.Start
