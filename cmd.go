@@ -106,10 +106,10 @@ type Cmd struct {
 	// mode meanwhile, and changes of its size are passed on.
 	PTY bool
 
-	// TempDir lists environment variables, such as TMPDIR, to be set to a new,
+	// TempDirEnv lists environment variables, such as TMPDIR, to be set to a new,
 	// private directory with a short path. It is removed when the workload has
 	// ended, also if the caller has been killed.
-	TempDir []string
+	TempDirEnv []string
 
 	// TempDirLink, if not empty, is a path at which Start puts a symbolic link to
 	// that directory, and which is removed with it. An empty directory at that

@@ -72,7 +72,7 @@ func TestRunsLeaveTheHostAsItWas(t *testing.T) {
 		func(c *contain.Cmd) { c.Timeout, c.IdleTimeout, c.WaitDelay = forever, forever, forever },
 		func(c *contain.Cmd) { c.ReportPath, c.EventsPath = filepath.Join(dir, "r"), filepath.Join(dir, "e") },
 		func(c *contain.Cmd) { c.PTY, c.Stdin, c.Stdout = true, os.Stdin, os.Stdout },
-		func(c *contain.Cmd) { c.LeasePID, c.TempDir = os.Getpid(), []string{"TMPDIR"} },
+		func(c *contain.Cmd) { c.LeasePID, c.TempDirEnv = os.Getpid(), []string{"TMPDIR"} },
 	} {
 		for _, path := range []string{"/bin/true", "/no/such/program"} {
 			cmd := contain.CommandContext(t.Context(), path)

@@ -119,7 +119,7 @@ func canJoinHostGroup() bool { return true }
 // giveToLeader would have to let another user into the host's own temporary directory.
 func giveToLeader(_ string, sys *syscall.SysProcAttr) error {
 	if sys.Token != 0 {
-		return fmt.Errorf("TempDir cannot be combined with SysProcAttr.Token: %w", errors.ErrUnsupported)
+		return fmt.Errorf("TempDirEnv cannot be combined with SysProcAttr.Token: %w", errors.ErrUnsupported)
 	}
 	return nil
 }

@@ -30,7 +30,7 @@ func (r *run) planIsolation() error {
 	}
 	policy := sandbox.Policy{
 		Read: c.Sandbox.Read, Write: c.Sandbox.Write, HostNetwork: c.Sandbox.HostNetwork, Listens: c.Sandbox.ListenUnix,
-		Dir: c.Dir, Program: c.Path, TempDir: tempDir, TempDirShared: len(c.TempDir) > 0, PIDNamespace: c.PIDNamespace,
+		Dir: c.Dir, Program: c.Path, TempDir: tempDir, TempDirShared: len(c.TempDirEnv) > 0, PIDNamespace: c.PIDNamespace,
 	}
 	for _, name := range c.Sandbox.Waive {
 		policy.Waive = append(policy.Waive, sandbox.Protection(name))

@@ -17,9 +17,9 @@ import (
 const longestTempRoot = 50
 
 func (r *run) planTempDir() error {
-	for _, name := range r.cmd.TempDir {
+	for _, name := range r.cmd.TempDirEnv {
 		if name == "" || strings.ContainsAny(name, "=\x00") {
-			return fmt.Errorf("TempDir: %q is not the name of a variable", name)
+			return fmt.Errorf("TempDirEnv: %q is not the name of a variable", name)
 		}
 		dir, err := r.makeTempDir()
 		if err != nil {

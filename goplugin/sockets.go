@@ -21,7 +21,7 @@ type sockets struct {
 }
 
 func (s *sockets) planSockets(cmd *contain.Cmd) error {
-	cmd.TempDir = append(slices.Clip(cmd.TempDir), plugin.EnvUnixSocketDir)
+	cmd.TempDirEnv = append(slices.Clip(cmd.TempDirEnv), plugin.EnvUnixSocketDir)
 	if cmd.Sandbox != nil {
 		sandbox := *cmd.Sandbox // other commands may share it
 		sandbox.ListenUnix = true

@@ -131,9 +131,9 @@ type Guarantees struct {
 	// EscapeesHeld: processes that detach themselves are found and ended too.
 	// Otherwise finding them was best effort.
 	EscapeesHeld bool `json:"escapees_held"`
-	// SurvivesHostDeath: the containment outlives its host, and so the workload
+	// EndsWithHost: the containment outlives its host, and so the workload
 	// is ended even if the host is killed.
-	SurvivesHostDeath bool `json:"survives_host_death"`
+	EndsWithHost bool `json:"ends_with_host"`
 	// LimitsEnforced: limits were asked for, and all of them were in force.
 	LimitsEnforced bool `json:"limits_enforced"`
 }

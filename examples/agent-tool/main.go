@@ -49,7 +49,7 @@ func (t tool) run(ctx context.Context, command string) (outcome, error) {
 	cmd.Dir, cmd.Stdout, cmd.Stderr = t.dir, output, output
 	// A sandbox passes on the environment, and an agent's holds its keys.
 	cmd.Env = []string{"PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8"}
-	cmd.TempDir = []string{"HOME"}
+	cmd.TempDirEnv = []string{"HOME"}
 	cmd.Sandbox = &contain.Sandbox{}
 	cmd.Timeout, cmd.IdleTimeout, cmd.Grace = t.timeout, t.idleTimeout, time.Second
 	cmd.IdleOn = contain.OnOutput | contain.OnCPU // a silent compiler is not stuck

@@ -22,7 +22,7 @@ func TestStatusAndUsage(t *testing.T) {
 		t.Fatal(err)
 	}
 	result := cmd.Result
-	if want := (report.Guarantees{SurvivesHostDeath: true}); result.Guarantees != want {
+	if want := (report.Guarantees{EndsWithHost: true}); result.Guarantees != want {
 		t.Errorf("the guarantees are %+v, want %+v", result.Guarantees, want)
 	}
 	used := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()

@@ -210,7 +210,7 @@ func TestChecksumOfHugeFileCanBeCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	cmd := contain.CommandContext(ctx, path)
-	cmd.SHA256, cmd.TempDir = make([]byte, sha256.Size), []string{"SCRATCH"}
+	cmd.SHA256, cmd.TempDirEnv = make([]byte, sha256.Size), []string{"SCRATCH"}
 	result := make(chan error, 1)
 	go func() { result <- cmd.Run() }()
 	testbed.Await(t, "the start to be under way", func() bool { return len(entries(t, temp)) > 0 })

@@ -76,7 +76,7 @@ func TestChecksumRefuses(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			temp := setTempRoot(t, testbed.Dir(t))
 			cmd := contain.Command(c.path, temp, "touch", "ran")
-			cmd.SHA256, cmd.TempDir = c.digest, []string{"SCRATCH"}
+			cmd.SHA256, cmd.TempDirEnv = c.digest, []string{"SCRATCH"}
 			err := cmd.Run()
 			if err == nil || (c.is != nil && !errors.Is(err, c.is)) || cmd.Result.Reason != report.StartFailed {
 				t.Fatalf("got %v, with the reason %q", err, cmd.Result.Reason)

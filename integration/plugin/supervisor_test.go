@@ -20,7 +20,7 @@ func TestSupervisorThatIsNone(t *testing.T) {
 		fixture:                             contain.ErrSupervisorLost, // it fails at once, for want of arguments
 	} {
 		cmd := contain.Command(fixture, o.Dir, "touch", "ran")
-		cmd.Supervisor, cmd.TempDir = supervisor, []string{"T"}
+		cmd.Supervisor, cmd.TempDirEnv = supervisor, []string{"T"}
 		err := testbed.Within(t, "the start to fail", cmd.Run)
 		if !errors.Is(err, want) || o.Has("ran") {
 			t.Errorf("%s: got %v, want %v", supervisor, err, want)

@@ -16,7 +16,7 @@ func TestTempDirIsSetAndRemoved(t *testing.T) {
 	cmd := contain.Command(fixture, o.Dir, "env", "publish", "leader", "await", "go")
 	output := contain.NewCapture(1 << 20)
 	cmd.Env = append(cmd.Environ(), "FIRST=overridden")
-	cmd.TempDir, cmd.Stdout = []string{"FIRST", "SECOND"}, output
+	cmd.TempDirEnv, cmd.Stdout = []string{"FIRST", "SECOND"}, output
 	check(t, cmd.Start())
 	o.Await("leader")
 	made := entries(t, temp)
@@ -36,9 +36,9 @@ func TestTempDirOfFailedStart(t *testing.T) {
 	fixture := testbed.Fixture(t)
 	temp := setTempRoot(t, testbed.Dir(t))
 	for mention, cmd := range map[string]*contain.Cmd{
-		`"" is not the name`:    {Path: fixture, TempDir: []string{"GOOD", ""}},
-		`"A=B" is not the name`: {Path: fixture, TempDir: []string{"A=B"}},
-		"missing.exe":           {Path: filepath.Join(temp, "missing.exe"), TempDir: []string{"GOOD"}},
+		`"" is not the name`:    {Path: fixture, TempDirEnv: []string{"GOOD", ""}},
+		`"A=B" is not the name`: {Path: fixture, TempDirEnv: []string{"A=B"}},
+		"missing.exe":           {Path: filepath.Join(temp, "missing.exe"), TempDirEnv: []string{"GOOD"}},
 	} {
 		assertMentions(t, fmt.Sprint(cmd.Run()), mention)
 		assertEmpty(t, temp)

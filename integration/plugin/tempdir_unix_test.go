@@ -18,7 +18,7 @@ import (
 // shell returns a command whose script finds its temporary directory in $T.
 func shell(script string, args ...string) *contain.Cmd {
 	cmd := contain.Command("sh", append([]string{"-ec", script, "sh"}, args...)...)
-	cmd.TempDir = []string{"T"}
+	cmd.TempDirEnv = []string{"T"}
 	return cmd
 }
 

@@ -143,7 +143,7 @@ func TestCredential(t *testing.T) {
 	}
 	for _, sandbox := range []*contain.Sandbox{nil, {}} {
 		cmd := contain.Command("sh", "-c", `id -u; id -G; touch "$TMPDIR/file"`)
-		cmd.Dir, cmd.PIDNamespace, cmd.Sandbox, cmd.TempDir = testbed.Dir(t), true, sandbox, []string{"TMPDIR"}
+		cmd.Dir, cmd.PIDNamespace, cmd.Sandbox, cmd.TempDirEnv = testbed.Dir(t), true, sandbox, []string{"TMPDIR"}
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: testbed.Nobody, Gid: 7, Groups: []uint32{8}}}
 		if got, err := cmd.CombinedOutput(); err != nil || string(got) != fmt.Sprintf("%d\n7 8\n", testbed.Nobody) {
 			t.Errorf("sandbox %v: %q, %v", sandbox, got, err)

@@ -238,7 +238,7 @@ func TestSignals(t *testing.T) {
 
 func TestTempDirReplacesAVariableOfAnyCase(t *testing.T) {
 	cmd := contain.Command("cmd", "/c", "echo %Scratch%")
-	cmd.Env, cmd.TempDir = append(os.Environ(), "scratch=old"), []string{"SCRATCH"}
+	cmd.Env, cmd.TempDirEnv = append(os.Environ(), "scratch=old"), []string{"SCRATCH"}
 	output, err := cmd.Output()
 	dir := strings.TrimSpace(string(output))
 	if _, statErr := os.Stat(dir); err != nil || !strings.Contains(dir, `\contain-`) || statErr == nil {

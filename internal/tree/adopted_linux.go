@@ -69,7 +69,7 @@ func (t *adopted) Leader() lease.Started {
 func (t *adopted) Events() <-chan Event { return t.events }
 
 func (t *adopted) Guarantees() report.Guarantees {
-	return report.Guarantees{EscapeesHeld: true, SurvivesHostDeath: true, LimitsEnforced: t.meter.limited()}
+	return report.Guarantees{EscapeesHeld: true, EndsWithHost: true, LimitsEnforced: t.meter.limited()}
 }
 
 // reap is the one owner of waiting in this process. If the leader is not our

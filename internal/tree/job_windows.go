@@ -61,7 +61,7 @@ func (t *jobTree) Leader() lease.Started {
 func (t *jobTree) Events() <-chan Event { return t.events }
 
 func (t *jobTree) Guarantees() report.Guarantees {
-	return report.Guarantees{EscapeesHeld: true, SurvivesHostDeath: true, LimitsEnforced: t.meter.limited()}
+	return report.Guarantees{EscapeesHeld: true, EndsWithHost: true, LimitsEnforced: t.meter.limited()}
 }
 
 // follow sends the leader's exit and then the job's emptiness. If a wait fails

@@ -79,7 +79,7 @@ func (t *processGroup) Leader() lease.Started {
 func (t *processGroup) Events() <-chan Event { return t.events }
 
 func (t *processGroup) Guarantees() report.Guarantees {
-	return report.Guarantees{SurvivesHostDeath: true}
+	return report.Guarantees{EndsWithHost: true}
 }
 
 func (t *processGroup) follow(ctx context.Context) {
