@@ -158,7 +158,10 @@ type Cmd struct {
 	// for the command: it passes on signals, and no longer dies of them; it stops
 	// when the leader does; it adopts and reaps orphans; it gives up the standard
 	// input, standard output and inherited descriptors that it has passed on;
-	// and it repairs the terminal after a kill.
+	// and it repairs the terminal after a kill. Like a shell, it has /bin/sh run a
+	// script with no #! line. Under systemd it hands the service's sockets, watchdog
+	// and notifications on, and may move itself within the service's cgroup to make
+	// room for limits. A Wrapper cannot have a Pool.
 	Wrapper bool
 
 	// Process is set once Start has succeeded.

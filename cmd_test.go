@@ -148,6 +148,21 @@ func TestCancelledWaitReturnsAfterTheReap(t *testing.T) {
 	}
 }
 
+func TestCancelMayWaitForTheProcess(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cmd, _ := playContext(ctx, t, "hang")
+	cmd.Cancel = func() error {
+		cmd.Process.Kill()
+		_, err := cmd.Process.Wait()
+		return err
+	}
+	start(t, cmd)
+	cancel()
+	if err := wait(t, cmd); !errors.Is(err, context.Canceled) {
+		t.Errorf("Wait = %v", err)
+	}
+}
+
 func TestKillEndsTheTree(t *testing.T) {
 	cmd, o := play(t, "detached [ publish escapee hang ] publish leader hang")
 	cmd.Grace = forever

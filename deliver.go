@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"time"
-
-	"github.com/contain/contain/report"
 )
 
 // deliveryPatience is how long a reader gets for the last output of a workload
@@ -51,9 +49,6 @@ func (r *run) awaitOutputs() (abandoned error) {
 	}
 	var hurry <-chan time.Time
 	wanted := r.wanted.Done()
-	if reason := r.result.Reason; reason != report.Exit && reason != report.Signal {
-		r.unwanted()
-	}
 	for i := 0; i < len(r.streams.outputs) && abandoned == nil; {
 		select {
 		case <-r.streams.outputs[i].Done():

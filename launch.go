@@ -109,7 +109,7 @@ func (r *run) startLeader() error {
 	if r.place.Site.Backend == report.Pgroup {
 		r.place.Site.Mark = fmt.Sprintf("%016x", rand.Uint64())
 	}
-	r.start.Site = r.place.Site
+	r.start.Site, r.start.Relayed = r.place.Site, r.streams.sources()
 	r.watchdog.arm(r.supervisor, launchPatience)
 	defer r.watchdog.disarm()
 	if ctx := r.cmd.ctx; ctx != nil {

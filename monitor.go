@@ -9,6 +9,7 @@ import (
 
 	"github.com/contain/contain/internal/idle"
 	"github.com/contain/contain/internal/lease"
+	"github.com/contain/contain/internal/relay"
 	"github.com/contain/contain/internal/scratch"
 	"github.com/contain/contain/report"
 )
@@ -34,13 +35,20 @@ func (r *run) monitor() {
 	} else {
 		r.accept(outcome)
 	}
-	r.streamErr = r.deliverOutput()
+	if reason := r.result.Reason; reason != report.Exit && reason != report.Signal {
+		r.unwanted()
+	}
+	if r.streamErr = r.deliverOutput(); !r.result.OutputTruncated && !relay.BrokenPipe(r.streamErr) {
+		r.record(r.streamErr)
+	}
+	close(r.settled)
 	r.cancelErr = cancellation()
 	for _, amend := range r.amendments {
 		amend(r.result)
 	}
 	if !r.released {
-		r.journalErr = r.journal.Finish(r.result)
+		r.journalErr = r.journal.Finish(r.result, r.wanted.Done())
+		r.record(r.journalErr)
 	}
 	switch {
 	case err != nil:
@@ -50,6 +58,13 @@ func (r *run) monitor() {
 		go r.supervisor.Wait() //nolint:errcheck // it is still our child, but no longer our business
 	default:
 		r.dismissSupervisor(outcome)
+	}
+}
+
+// record puts a failure of contain's own into the result, unless that has one.
+func (r *run) record(err error) {
+	if err != nil && r.result.Error == nil {
+		r.result.Error = new(err.Error())
 	}
 }
 
@@ -108,6 +123,7 @@ func (r *run) vacate() {
 	}
 	if r.failure == nil && r.result != nil && r.result.SurvivorCount == 0 {
 		r.failure = err
+		r.record(err)
 	}
 }
 

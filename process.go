@@ -44,8 +44,9 @@ func (p *Process) Kill() error {
 // Wait waits for the whole workload, and returns how the leader ended. Most
 // callers want [Cmd.Wait].
 func (p *Process) Wait() (*ProcessState, error) {
-	if <-p.run.done; p.run.state == nil {
-		return nil, cmp.Or(p.run.verdict(), errReleased)
+	// Not for done, which waits for Cancel, from which this may be called.
+	if <-p.run.settled; p.run.state == nil {
+		return nil, cmp.Or(p.run.loss, errUnseen)
 	}
 	return p.run.state, nil
 }
@@ -65,7 +66,7 @@ func (p *Process) Release() error {
 	return err
 }
 
-var errReleased = errors.New("os: process already released")
+var errUnseen = errors.New("contain: the leader was released, or could not be killed")
 
 // A ProcessState says how a leader ended. It has the methods of [os.ProcessState].
 type ProcessState struct {

@@ -61,6 +61,7 @@ type run struct {
 
 	// The outcome, which may be read once done is closed.
 	done       chan struct{}
+	settled    chan struct{} // closed earlier, when state and loss may be
 	result     *Result
 	state      *ProcessState
 	released   bool  // before the leader's end
@@ -72,7 +73,7 @@ type run struct {
 }
 
 func newRun(c *Cmd) *run {
-	r := &run{cmd: c, done: make(chan struct{})}
+	r := &run{cmd: c, done: make(chan struct{}), settled: make(chan struct{})}
 	r.alive, r.ended = context.WithCancel(context.Background())
 	r.wanted, r.unwanted = context.WithCancel(context.Background())
 	return r

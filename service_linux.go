@@ -2,16 +2,11 @@ package contain
 
 import (
 	"os"
-	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/contain/contain/internal/lease"
 	"github.com/contain/contain/internal/notify"
-	"github.com/contain/contain/report"
 )
 
 // planService hands a wrapper's standing with systemd on to its leader. The
@@ -28,21 +23,8 @@ func (r *run) planService() error {
 	}
 	if slices.Contains(r.start.Env, "WATCHDOG_PID="+self) {
 		r.unsetenv("WATCHDOG_PID") // which leaves the watchdog to whoever reads the environment
-		r.passOnAbort()
 	}
 	return r.relayNotifications()
-}
-
-// passOnAbort makes the watchdog's signal a stop request, so that the core dump is the server's.
-func (r *run) passOnAbort() {
-	aborted := make(chan os.Signal, 1)
-	signal.Notify(aborted, unix.SIGABRT)
-	r.whenStarted = append(r.whenStarted, func() {
-		go func() {
-			<-aborted
-			_ = r.stop(lease.Stop{Reason: report.Canceled, Signal: unix.SIGABRT}) // it may have just ended
-		}()
-	})
 }
 
 func (r *run) relayNotifications() error {

@@ -139,7 +139,8 @@ func (r *run) abort(err error) error {
 	}
 	r.result.Error = new(strings.TrimPrefix(err.Error(), "contain: "))
 	if r.journal != nil {
-		_ = r.journal.Finish(r.result) // likewise
+		r.unwanted()
+		_ = r.journal.Finish(r.result, r.wanted.Done()) // likewise
 	}
 	r.cleanUp()
 	return err

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/contain/contain/internal/idle"
@@ -35,8 +36,8 @@ type output struct {
 }
 
 func (r *run) planStreams() error {
-	c, s := r.cmd, &r.streams
-	files := make([]*os.File, 3, 3+len(c.ExtraFiles))
+	c := r.cmd
+	files := make([]*os.File, 3)
 	if err := r.planTerminal(files); err != nil {
 		return err
 	}
@@ -59,8 +60,8 @@ func (r *run) planStreams() error {
 			return err
 		}
 	}
-	r.start.Files = append(files, c.ExtraFiles...)
-	r.whenStarted = append(r.whenStarted, s.start)
+	r.start.Files = slices.Concat(files, c.ExtraFiles)
+	r.whenStarted = append(r.whenStarted, r.startRelays)
 	return nil
 }
 
@@ -135,9 +136,20 @@ func sameWriter(a, b io.Writer, byFile bool) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-func (s *streams) start() {
+func (s *streams) sources() (sources []*os.File) {
 	for _, o := range s.outputs {
-		o.Output = relay.Copy(o.to, o.source, &s.activity, func() { o.file.Close() })
+		sources = append(sources, o.source)
+	}
+	return sources
+}
+
+func (r *run) startRelays() {
+	for i, o := range r.streams.outputs {
+		o.Output = relay.Copy(o.to, o.source, &r.streams.activity, func(err error) {
+			if o.file.Close(); err != nil {
+				_ = r.send(lease.Request{Break: i + 1}, nil) // the workload may have ended
+			}
+		})
 	}
 }
 

@@ -41,6 +41,9 @@ func (r *run) verdict() error {
 	if r.result.Reason == report.Canceled && r.cancelErr != nil {
 		e.causes = append(e.causes, r.cancelErr)
 	}
+	if r.streamErr != nil && !r.result.OutputTruncated {
+		e.causes = append(e.causes, r.streamErr)
+	}
 	r.cmd.attachOutput(e)
 	return e
 }

@@ -79,7 +79,7 @@ func (r *run) catchSignals() error {
 	if !r.cmd.Wrapper {
 		return nil
 	}
-	wanted := []os.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2}
+	wanted := []os.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT}
 	if r.start.Inheritance.Mirror {
 		// Whether Ctrl-Z stops the job is for the leader to decide.
 		wanted = append(wanted, unix.SIGTSTP)
@@ -89,16 +89,24 @@ func (r *run) catchSignals() error {
 	}
 	caught := make(chan os.Signal, 16)
 	signal.Notify(caught, slices.DeleteFunc(wanted, signal.Ignored)...)
-	r.whenStarted = append(r.whenStarted, func() {
-		early := len(caught) // no key can have sent these to the leader
-		go func() {
-			for sig := range caught {
-				r.passOn(sig.(syscall.Signal), early > 0) //nolint:forcetypeassert // os/signal delivers no other type
-				early--
-			}
-		}()
-	})
+	children := make(chan os.Signal, 1) // apart, so that a flood of orphans crowds out no other signal
+	signal.Notify(children, unix.SIGCHLD)
+	r.whenStarted = append(r.whenStarted, func() { go r.standIn(caught, children, len(caught)) })
 	return nil
+}
+
+// standIn acts on signals for good. The first few came early: before the launch,
+// so that no key can have sent them to the leader.
+func (r *run) standIn(caught, children <-chan os.Signal, early int) {
+	for {
+		select {
+		case sig := <-caught:
+			r.passOn(sig.(syscall.Signal), early > 0) //nolint:forcetypeassert // os/signal delivers no other type
+			early--
+		case <-children: // someone may have stopped the supervisor
+			r.supervisor.Continue()
+		}
+	}
 }
 
 // passOn ignores failure, which means that the workload has ended.
@@ -106,17 +114,24 @@ func (r *run) passOn(sig syscall.Signal, early bool) {
 	typed := (sig == unix.SIGINT || sig == unix.SIGQUIT) && !early && r.start.Inheritance.SharedGroup && r.terminal.Foreground()
 	switch {
 	case sig == unix.SIGTSTP:
+		if !r.leaderLives() { // there is nobody to follow
+			signals.Raise(sig)
+		}
 	case typed:
 		// The group has had it, and must not get a second. It is the leader's
 		// business if there still is one, and otherwise ends the wait for the rest.
-		if r.cmd.Process.Signal(syscall.Signal(0)) != nil {
+		if !r.leaderLives() {
 			_ = r.cmd.Process.Stop()
 		}
-	case sig == unix.SIGTERM || sig == unix.SIGINT || sig == unix.SIGQUIT:
+	case sig == unix.SIGTERM || sig == unix.SIGINT || sig == unix.SIGQUIT || sig == unix.SIGABRT:
 		_ = r.stop(lease.Stop{Reason: report.Canceled, Signal: sig})
 	default:
 		_ = r.cmd.Process.Signal(sig)
 	}
+}
+
+func (r *run) leaderLives() bool {
+	return !errors.Is(r.cmd.Process.Signal(syscall.Signal(0)), os.ErrProcessDone)
 }
 
 // mirror stops the wrapper with its leader, so that the shell sees the job stop.

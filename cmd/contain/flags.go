@@ -70,7 +70,6 @@ func (w *workload) defineOutput() {
 	define(w.flags, &w.cmd.ReportPath, parsePath, "report", "write a JSON report to `FILE`")
 	define(w.flags, &w.cmd.EventsPath, parsePath, "events", "write JSON events to `FILE` as they happen")
 	w.flags.BoolVar(&w.cmd.PTY, "pty", false, "give the command a terminal of its own")
-	w.flags.BoolVarP(&w.quiet, "quiet", "q", false, "say nothing of a timeout, a limit or leftovers")
 }
 
 // complete finishes the Cmd once the flags have been parsed.

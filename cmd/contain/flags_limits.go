@@ -36,9 +36,6 @@ func (w *workload) defineLimits() {
 		return nil
 	})
 	w.afterwards = append(w.afterwards, w.mentionRefusedForks)
-	if w.flags.Name() == "run" { // no other command sees its workload end
-		w.defineStats()
-	}
 }
 
 // override replaces every way in which r could say otherwise.

@@ -34,7 +34,10 @@ func runCommand() command {
 		help:       runHelp,
 		flagsFirst: true,
 		define: func(flags *pflag.FlagSet) action {
-			return defineWorkload(flags).run
+			w := defineWorkload(flags)
+			w.defineStats()
+			flags.BoolVarP(&w.quiet, "quiet", "q", false, "say nothing of a timeout, a limit or leftovers")
+			return w.run
 		},
 	}
 }
@@ -45,7 +48,7 @@ func (w *workload) run(args []string) (status, error) {
 	}
 	w.cmd.Wrapper = true
 	err := w.cmd.Run()
-	status := exitStatus(w.cmd.Result, err)
+	status := exitStatus(w.cmd, err)
 	if line := explain(w.cmd, err); line != "" && (!w.quiet || isFailure(w.cmd.Result, err)) {
 		complain(line)
 	}

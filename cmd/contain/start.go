@@ -105,7 +105,7 @@ func (w *workload) start(args []string) (status, error) {
 		say(err.Error() + "\n") // it may quote several lines of the log, made safe
 	}
 	// A shell must see a Ctrl-C end this process, or its loop would go on.
-	if s := exitStatus(c.Result, err); c.Result.Reason != report.Canceled || s == -status(syscall.SIGINT) {
+	if s := exitStatus(c, err); c.Result.Reason != report.Canceled || s == -status(syscall.SIGINT) {
 		return s, nil
 	}
 	return statusFailed, nil

@@ -7,7 +7,6 @@ import (
 	"syscall"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/relay"
 	"github.com/contain/contain/report"
 )
 
@@ -32,17 +31,23 @@ func (s status) exit() {
 }
 
 // exitStatus is the status of a run that returned err.
-func exitStatus(result *contain.Result, err error) status {
+func exitStatus(cmd *contain.Cmd, err error) status {
+	result := cmd.Result
 	switch {
 	case result.Reason == report.StartFailed:
 		return startStatus(err)
 	case isFailure(result, err):
 		return statusFailed
-	case result.OutputTruncated && errors.Is(err, contain.ErrTimeout):
+	case errors.Is(err, contain.ErrTimeout): // perhaps only the output was late
 		return statusTimeout
 	}
+	return endStatus(result, cmd.Leftovers == contain.FailLeftovers)
+}
+
+// endStatus is reportStatus under a policy for leftovers.
+func endStatus(result *contain.Result, failLeftovers bool) status {
 	s := reportStatus(result)
-	if s == 0 && errors.Is(err, contain.ErrLeftovers) {
+	if s == 0 && failLeftovers && result.LeftoverCount > 0 && result.Reason == report.Exit {
 		return statusLeftovers
 	}
 	return s
@@ -75,12 +80,8 @@ func reportStatus(result *contain.Result) status {
 // isFailure reports whether contain failed, or never ran the command, as opposed
 // to having done its job on a command that failed.
 func isFailure(result *contain.Result, err error) bool {
-	if result.Error != nil || result.SurvivorCount > 0 {
-		return true
-	}
-	// The command has met the same broken pipe, or would have with no relay.
-	lost, ok := errors.AsType[*fs.PathError](err)
-	return ok && !relay.BrokenPipe(lost)
+	lostOutput := result.OutputTruncated && reportStatus(result) == 0 && !errors.Is(err, contain.ErrTimeout)
+	return result.Error != nil || result.SurvivorCount > 0 || (lostOutput && err != nil)
 }
 
 func startStatus(err error) status {

@@ -43,14 +43,11 @@ func wait(args []string, asJSON bool) (status, error) {
 	} else if line := explainReport(w.Report); line != "" {
 		complain(name + ": " + line)
 	}
-	switch s := reportStatus(w.Report); {
-	case s < 0: // the signal was not meant for the caller, as it may be under run
-		return 128 - s, err
-	case s == 0 && w.FailLeftovers && w.Report.LeftoverCount > 0 && w.Report.Reason == report.Exit:
-		return statusLeftovers, err
-	default:
-		return s, err
+	s := endStatus(w.Report, w.FailLeftovers)
+	if s < 0 { // the signal was not meant for the caller, as it may be under run
+		s = 128 - s
 	}
+	return s, err
 }
 
 // explainReport says what an exit status does not.
@@ -65,7 +62,7 @@ func explainReport(result *report.Report) string {
 	case result.Reason != report.Exit && result.Reason != report.Signal:
 		return fmt.Sprintf("it was ended, with reason %s", result.Reason)
 	case result.LeftoverCount > 0:
-		return fmt.Sprintf("ended %s: %s", processes(result.LeftoverCount, "leftover "), report.Summary(result.Leftovers, result.LeftoverCount))
+		return explainLeftovers(result)
 	}
 	return ""
 }

@@ -42,15 +42,46 @@ func TestLeftoversAreNamedWithTheirPorts(t *testing.T) {
 }
 
 func TestKilledHostsTreeGetsTermThenGraceThenKill(t *testing.T) {
-	log := testbed.Dir(t) + "/events"
-	r := prepare(t, "--grace 2s --events "+log, "detached [ on TERM [ touch asked ] publish stubborn hang ] hang").start()
-	r.await("stubborn")
-	r.supervisor()
-	r.host.Kill()
-	r.expect(-9, report.LeaseLost)
-	r.AwaitGone()
-	if _, kinds := readEvents(t, log); !r.Has("asked") || len(kinds) != 4 {
-		t.Errorf("its handler ran: %t; events %v", r.Has("asked"), kinds)
+	for name, flags := range map[string]string{"direct": "", "relayed": "--idle-timeout 1h", "pty": "--pty"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			log := testbed.Dir(t) + "/events"
+			r := prepare(t, flags+" --grace 2s --events "+log, "detached [ on TERM [ flood 200000 touch asked ] publish stubborn hang ] ignore TERM publish leader hang").start()
+			r.await("stubborn")
+			r.await("leader")
+			r.supervisor()
+			r.host.Kill()
+			r.expect(-9, report.LeaseLost)
+			r.AwaitGone()
+			if _, kinds := readEvents(t, log); !r.Has("asked") || len(kinds) != 4 {
+				t.Errorf("its handler printed and finished: %t; events %v", r.Has("asked"), kinds)
+			}
+		})
+	}
+}
+
+func TestSupervisorThatWasStoppedIsContinued(t *testing.T) {
+	r := prepare(t, "", "publish leader await exit").start()
+	r.await("leader")
+	r.supervisor().Signal(syscall.SIGSTOP)
+	r.Tell("exit")
+	r.expect(0, report.Exit)
+}
+
+func TestStopRequestThatLosesOutputIsNoSuccess(t *testing.T) {
+	unread, pipe, _ := os.Pipe()
+	defer unread.Close()
+	defer pipe.Close()
+	r := prepare(t, "--idle-timeout 1h", "publish leader await go flood 70000")
+	r.cmd.Stdout = pipe
+	r.start().await("leader")
+	supervisor := r.supervisor()
+	r.Tell("go")
+	testbed.Await(t, "the workload to finish", func() bool { return len(procfs.Children(supervisor.PID)) == 0 })
+	r.host.Signal(syscall.SIGTERM)
+	testbed.Within(t, "contain to return", r.cmd.Wait)
+	if status := r.cmd.ProcessState.ExitCode(); status != 125 || !strings.Contains(r.stderr.String(), "was not all read") {
+		t.Errorf("status %d: %s", status, &r.stderr)
 	}
 }
 

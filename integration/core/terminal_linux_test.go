@@ -97,12 +97,12 @@ func TestOneCtrlCIsOneInterrupt(t *testing.T) {
 	}
 }
 
-func TestChildOfAnInterruptedLeaderGetsNoSecondInterrupt(t *testing.T) {
+func TestCtrlCWithNoLeaderIsStillOneInterrupt(t *testing.T) {
 	s := interactive(t)
-	s.press("contain run --leftovers wait -- $F child [ on INT [ say got-INT ] on TERM [ say got-TERM await exit exit 0 ] publish child hang ] publish leader hang\n")
+	s.press("contain run --leftovers wait -- $F child [ on INT [ say got-INT ] on TERM [ say got-TERM await exit exit 0 ] publish child hang ] publish leader await leave\n")
 	s.Await("child")
 	leader := s.Await("leader")
-	leader.Kill()
+	s.Tell("leave")
 	testbed.Await(t, "the leader to be reaped", leader.Gone)
 	s.press("\x03")
 	s.see("got-TERM\r\n")
@@ -136,6 +136,20 @@ func TestCtrlCEndsTheWaitForADaemon(t *testing.T) {
 	s.press("\x03")
 	s.see("ready> ")
 	s.AssertGone()
+}
+
+func TestCtrlZAfterTheLeaderHasGone(t *testing.T) {
+	s := interactive(t)
+	s.press("contain run --leftovers wait -- $F child [ publish daemon await finish ] publish leader await exit\n")
+	s.Await("daemon")
+	leader := s.Await("leader")
+	s.Tell("exit")
+	testbed.Await(t, "the leader to be reaped", leader.Gone)
+	s.press("\x1a")
+	s.see("Stopped")
+	s.Tell("finish")
+	s.press("fg; echo status $?\n")
+	s.see("status 0")
 }
 
 func TestPromptAndRawMode(t *testing.T) {

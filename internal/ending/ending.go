@@ -129,7 +129,7 @@ func (m *Machine) LeaderExited(how report.Reason) {
 	switch {
 	case m.state == running:
 		if m.cause == "" {
-			m.cause, m.provisional = how, m.policy.Leftovers != Kill
+			m.cause, m.provisional = how, how == report.Exit && m.policy.Leftovers != Kill
 		}
 		if m.provisional && m.policy.Leftovers == Wait {
 			m.state = waiting

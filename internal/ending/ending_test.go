@@ -54,6 +54,8 @@ func (t *trial) apply(event string) {
 	switch event {
 	case "exit":
 		t.LeaderExited(report.Exit)
+	case "die":
+		t.LeaderExited(report.Signal)
 	case "timer":
 		t.now, t.world.timer = t.now.Add(t.world.timer), -1
 		t.TimerFired()
@@ -96,6 +98,7 @@ func TestEndings(t *testing.T) {
 		{"waiting", wait, "exit empty", "", report.Exit},
 		{"a timeout while waiting", wait, "exit timeout", "record all:15", report.Timeout},
 		{"a custom cancel while waiting", wait, "exit note", "record all:15", report.Canceled},
+		{"nothing is kept after a fatal signal", keep, "die timer", "record all:15", report.Signal},
 		{"keeping", keep, "exit timer", "record offer", report.Exit},
 		{"nothing is kept after a cancel", keep, "note exit timer", "record all:15", report.Canceled},
 	} {

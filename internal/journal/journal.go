@@ -66,7 +66,17 @@ func (j *Journal) Event(event report.Event) {
 	}
 	event.Version, event.Time = report.Version, time.Now().UTC()
 	line, _ := json.Marshal(event) // these types always encode
-	j.enqueue(j.to.Events, line, "event log")
+	previous, written := j.written, make(chan struct{})
+	j.written = written
+	go func() {
+		defer close(written)
+		if previous != nil {
+			<-previous
+		}
+		if err := write(j.to.Events, append(line, '\n')); err != nil && len(j.failed) == 0 {
+			j.failed <- fmt.Errorf("write the event log: %w", err)
+		}
+	}()
 }
 
 // Flush waits briefly for what has been queued to be written.
@@ -87,21 +97,46 @@ func (j *Journal) Flush() error {
 	}
 }
 
-// Finish writes the report, and then the last event.
-func (j *Journal) Finish(result *report.Report) (err error) {
+// Finish writes the report, and then the last event. A slow reader of the report
+// is waited for until hurry is closed, and briefly after.
+func (j *Journal) Finish(result *report.Report, hurry <-chan struct{}) (err error) {
 	if !j.to.Wanted() {
 		return nil
 	}
 	line, _ := json.Marshal(result) // these types always encode
-	if j.dir != nil {
-		if err = j.replace(append(line, '\n')); err != nil {
-			err = fmt.Errorf("write the report %s: %w", j.to.ReportName, err)
-		}
+	if line = append(line, '\n'); j.dir != nil {
+		err = j.replace(line)
 	} else if j.to.Report != nil {
-		j.enqueue(j.to.Report, line, "report")
+		err = j.writeInPlace(line, hurry)
+	}
+	if err != nil {
+		err = fmt.Errorf("write the report: %w", err)
 	}
 	j.Event(report.Event{Kind: report.Finished, Report: result})
 	return errors.Join(err, j.Flush())
+}
+
+func (j *Journal) writeInPlace(line []byte, hurry <-chan struct{}) error {
+	written := make(chan error, 1)
+	go func() { written <- write(j.to.Report, line) }()
+	for limit := (<-chan time.Time)(nil); ; {
+		select {
+		case err := <-written:
+			return err
+		case <-hurry:
+			hurry, limit = nil, time.After(stall)
+		case <-limit:
+			return errors.New("its reader has stopped reading")
+		}
+	}
+}
+
+// write takes a reader that has left for one that has had enough.
+func write(file *os.File, line []byte) error {
+	if _, err := file.Write(line); !relay.BrokenPipe(err) {
+		return err
+	}
+	return nil
 }
 
 // Close releases the journal's files.
@@ -112,23 +147,6 @@ func (j *Journal) Close() {
 	// Closing a nil file is harmless, and closing one does not wait for a stalled write.
 	j.to.Report.Close()
 	j.to.Events.Close()
-}
-
-func (j *Journal) enqueue(file *os.File, line []byte, what string) {
-	previous, written := j.written, make(chan struct{})
-	j.written = written
-	go func() {
-		defer close(written)
-		if previous != nil {
-			<-previous
-		}
-		if _, err := file.Write(append(line, '\n')); err != nil && !relay.BrokenPipe(err) {
-			select {
-			case j.failed <- fmt.Errorf("write the %s: %w", what, err):
-			default:
-			}
-		}
-	}()
 }
 
 func (j *Journal) replace(content []byte) error {

@@ -3,11 +3,8 @@ package lease
 import (
 	"os"
 	"syscall"
-	"time"
 
-	"github.com/contain/contain/internal/ending"
 	"github.com/contain/contain/internal/idle"
-	"github.com/contain/contain/internal/journal"
 	"github.com/contain/contain/report"
 )
 
@@ -16,6 +13,8 @@ type Request struct {
 	Claim *Claim
 	Start *Start
 	Stop  *Stop
+	// Break closes one of [Start.Relayed], counted from 1, whose reader has failed.
+	Break int
 
 	// These three get an [Answer].
 	Signal  *syscall.Signal // for the leader
@@ -32,55 +31,6 @@ type Claim struct {
 	Cgroup  string
 	TempDir string
 	Link    string // to TempDir
-}
-
-// Start describes a workload, and asks for it to be started.
-type Start struct {
-	Path  string
-	Args  []string
-	Env   []string
-	Dir   string
-	Files []*os.File // by descriptor number; nil is closed
-	Sys   *syscall.SysProcAttr
-
-	Inheritance Inheritance
-	Site        Site
-	Limits      Limits
-	Service     Service
-	Isolation   Isolation
-	Program     Program
-	Naming      Naming
-
-	Policy    ending.Policy
-	Timeout   time.Duration
-	LeasePID  int
-	LeaseFile *os.File
-	Journal   journal.Destinations
-
-	Reuse bool // the supervisor belongs to a pool
-}
-
-// Inheritance is how the leader relates to the host, whose child it seems to be.
-type Inheritance struct {
-	// WorkDir is the host's directory, for a supervisor that was started in another.
-	WorkDir *os.File
-	// Terminal is the host's, for [syscall.SysProcAttr]'s Foreground.
-	Terminal *os.File
-	// Token is the handle in [syscall.SysProcAttr]'s Token, on Windows.
-	Token *os.File
-	// NoDescriptors withholds the descriptors that the host leaves open across exec.
-	NoDescriptors bool
-	// Withheld lists some of them, to withhold only those.
-	Withheld []int
-	// SharedGroup says that the leader is in the host's process group.
-	SharedGroup bool
-	// LeaveSession is set if that group is orphaned, which it would cease to be
-	// if the leader's parent stayed in the session.
-	LeaveSession bool
-	// Mirror says that the host stops when the leader does, and must be continued.
-	Mirror bool
-	// ShellFallback has /bin/sh run a file that the kernel does not recognise.
-	ShellFallback bool
 }
 
 // Stop asks for the ending.

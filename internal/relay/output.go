@@ -44,8 +44,8 @@ type pause struct{ begun, over chan struct{} }
 
 // Copy starts a relay, which owns from. When a write fails it closes from, so
 // that the workload meets a broken pipe as it would with no relay. It calls
-// finished, if that is not nil, after its last write.
-func Copy(to io.Writer, from *os.File, meter *idle.Meter, finished func()) *Output {
+// finished, if that is not nil, after its last write, with what Err will return.
+func Copy(to io.Writer, from *os.File, meter *idle.Meter, finished func(error)) *Output {
 	o := &Output{source: newSource(from), destination: to, meter: meter, done: make(chan struct{})}
 	go func() {
 		defer close(o.done)
@@ -57,7 +57,7 @@ func Copy(to io.Writer, from *os.File, meter *idle.Meter, finished func()) *Outp
 		}
 		from.Close()
 		if finished != nil {
-			finished()
+			finished(o.err)
 		}
 	}()
 	return o

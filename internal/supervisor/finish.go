@@ -27,11 +27,11 @@ func (w *workload) finish() {
 		result.Error = new(err.Error())
 	}
 	if w.alone {
-		_ = w.journal.Finish(result) // first, for whoever waits for the name to read
+		_ = w.journal.Finish(result, w.ctx.Done()) // first, for whoever waits for the name to read
 	}
 	w.naming.finished(w, result)
 	if !w.alone && !w.deliver(outcome) {
-		_ = w.journal.Finish(result) // nobody is left to tell
+		_ = w.journal.Finish(result, w.ctx.Done()) // nobody is left to tell
 	}
 }
 

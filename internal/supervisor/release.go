@@ -29,13 +29,14 @@ func (w *workload) release(release *lease.Release) (err error) {
 	}
 	w.alone = true
 	w.self.standAlone()
+	w.dropRelayed()
 	for _, output := range release.Outputs {
 		to := io.Discard
 		if output.Destination != nil {
 			to = output.Destination
 		}
 		// The host is about to let go, so a failure can only break the pipe.
-		_ = w.relay(to, output.Source, func() { output.Destination.Close() })
+		_ = w.relay(to, output.Source, func(error) { output.Destination.Close() })
 	}
 	if !w.offered {
 		w.watchIdle(release.Idle)
@@ -49,12 +50,28 @@ func (w *workload) release(release *lease.Release) (err error) {
 }
 
 // relay copies from a pipe or terminal, which it owns, until the workload has finished.
-func (w *workload) relay(to io.Writer, from *os.File, finished func()) error {
+func (w *workload) relay(to io.Writer, from *os.File, finished func(error)) error {
 	from, err := relay.Pollable(from)
 	if err == nil {
 		w.outputs = append(w.outputs, relay.Copy(to, from, &w.activity, finished))
 	}
 	return err
+}
+
+// inheritRelayed drains the streams that a lost host was relaying. Otherwise a
+// process that prints as it cleans up would die of a broken pipe.
+func (w *workload) inheritRelayed() {
+	for _, source := range w.config.Relayed {
+		_ = w.relay(io.Discard, source, nil) // it fails for one that has been broken on purpose
+	}
+	w.config.Relayed = nil
+}
+
+func (w *workload) dropRelayed() {
+	for _, source := range w.config.Relayed {
+		source.Close()
+	}
+	w.config.Relayed = nil
 }
 
 // watchIdle enforces an idle timeout, on the output that the supervisor relays.

@@ -75,6 +75,7 @@ func (w *workload) watchLeases() error {
 func (w *workload) close() {
 	w.cancel()
 	w.journal.Close()
+	w.dropRelayed()
 	w.config.Site.Lock.Close()
 	w.config.Site.Job.Close()
 }

@@ -133,6 +133,7 @@ func (w *workload) wakeHost() {
 
 func (w *workload) hostLost() {
 	w.alone = true
+	w.inheritRelayed()
 	if sig := parentDeathSignal(w.config.Sys); sig != 0 {
 		_ = w.tree.SignalLeader(sig) // the stop follows
 	}
@@ -143,6 +144,8 @@ func (w *workload) handle(request lease.Request) {
 	switch {
 	case request.Stop != nil:
 		w.stop(*request.Stop)
+	case request.Break > 0 && request.Break <= len(w.config.Relayed):
+		w.config.Relayed[request.Break-1].Close()
 	case request.Signal != nil:
 		w.answer(w.signalLeader(*request.Signal))
 	case request.Inspect != nil:
