@@ -29,7 +29,7 @@ func Begin() {
 	}
 	defer syscall.Close(lease[1])
 	pid, err := syscall.ForkExec("/proc/self/exe", []string{Role}, &syscall.ProcAttr{
-		Env:   []string{"GOMAXPROCS=2"},
+		Env:   []string{"GOMAXPROCS=1"}, // each idle processor costs a thread to start
 		Files: []uintptr{uintptr(lease[1]), uintptr(null), uintptr(pipe[1])},
 		Sys:   &syscall.SysProcAttr{Setpgid: true},
 	})

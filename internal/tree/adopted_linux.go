@@ -32,6 +32,7 @@ var becomeSubreaper = sync.OnceValue(subreaper.Enable)
 // whatever else is in the workload's cgroup, if it has one.
 type adopted struct {
 	family
+	leaf   cgroup.Group
 	meter  *meter
 	events chan Event
 
@@ -46,7 +47,7 @@ func Start(start *lease.Start, attr *syscall.ProcAttr) (Tree, error) {
 	if err := becomeSubreaper(); err != nil {
 		return nil, err
 	}
-	t := &adopted{events: make(chan Event, 8)}
+	t := &adopted{leaf: cgroup.Group(start.Site.Leaf), events: make(chan Event, 8)}
 	t.family = family{root: os.Getpid(), group: cgroup.Group(start.Site.Cgroup)}
 	t.meter = newMeter(start, &t.family, t.events)
 	child, err := launch(start, attr)
@@ -178,6 +179,7 @@ func (t *adopted) Close() (report.Usage, error) {
 	if t.group == "" {
 		return usage, nil
 	}
+	_ = t.leaf.Remove() // which saves listing the group; a failure recurs below
 	return usage, t.group.Remove()
 }
 
