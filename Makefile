@@ -37,7 +37,7 @@ vet:
 	done
 
 bench:
-	CGO_ENABLED=0 go test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 30m ./integration/...
+	CGO_ENABLED=0 go test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 3s -timeout 30m ./integration/...
 
 soak:
 	go test -count=1 -timeout 30m -v ./integration/soak -whole -seed $(or $(SEED),$$$$)
