@@ -61,17 +61,17 @@ func (w *workload) relay(to io.Writer, from *os.File, finished func(error)) erro
 // inheritRelayed drains the streams that a lost host was relaying. Otherwise a
 // process that prints as it cleans up would die of a broken pipe.
 func (w *workload) inheritRelayed() {
-	for _, source := range w.config.Relayed {
-		_ = w.relay(io.Discard, source, nil) // it fails for one that has been broken on purpose
+	for _, parked := range w.relayed {
+		if source := parked.Take(); source != nil {
+			_ = w.relay(io.Discard, source, nil) // failing that, the pipe breaks
+		}
 	}
-	w.config.Relayed = nil
 }
 
 func (w *workload) dropRelayed() {
-	for _, source := range w.config.Relayed {
-		source.Close()
+	for _, parked := range w.relayed {
+		parked.Take().Close()
 	}
-	w.config.Relayed = nil
 }
 
 // watchIdle enforces an idle timeout, on the output that the supervisor relays.

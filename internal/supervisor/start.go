@@ -10,6 +10,7 @@ import (
 	"github.com/contain/contain/internal/ending"
 	"github.com/contain/contain/internal/journal"
 	"github.com/contain/contain/internal/lease"
+	"github.com/contain/contain/internal/relay"
 	"github.com/contain/contain/report"
 )
 
@@ -20,6 +21,9 @@ func (s *supervisor) start(start *lease.Start) (_ *workload, err error) {
 	w := &workload{supervisor: s, config: start, tasks: make(chan func())}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 	w.result = report.Report{Version: report.Version, Backend: start.Site.Backend, Sandbox: start.Isolation.Protections}
+	for _, source := range start.Relayed {
+		w.relayed = append(w.relayed, relay.Park(source))
+	}
 	defer func() {
 		for _, file := range start.Files {
 			file.Close() // or its reader would never see the end

@@ -34,6 +34,7 @@ type workload struct {
 	began           time.Time
 	deadline, timer <-chan time.Time
 
+	relayed  []*relay.Parked // by the host
 	outputs  []*relay.Output
 	activity idle.Meter
 
@@ -144,8 +145,8 @@ func (w *workload) handle(request lease.Request) {
 	switch {
 	case request.Stop != nil:
 		w.stop(*request.Stop)
-	case request.Break > 0 && request.Break <= len(w.config.Relayed):
-		w.config.Relayed[request.Break-1].Close()
+	case request.Break > 0 && request.Break <= len(w.relayed):
+		w.relayed[request.Break-1].Take().Close()
 	case request.Signal != nil:
 		w.answer(w.signalLeader(*request.Signal))
 	case request.Inspect != nil:
