@@ -14,8 +14,9 @@ import (
 
 const (
 	smallBuffer = 32 << 10
-	// largeBuffer is the size of a busy stream's buffer, and of its pipe.
-	largeBuffer = 256 << 10
+	// A busy stream gets a larger buffer, and a larger pipe.
+	largeBuffer = 64 << 10
+	largePipe   = 256 << 10
 )
 
 // errDrained is how a source says that nothing more is buffered.
@@ -100,7 +101,7 @@ func (o *Output) copy() error {
 		}
 		if n == smallBuffer && len(buffer) == smallBuffer {
 			buffer = make([]byte, largeBuffer)
-			o.source.grow(largeBuffer)
+			o.source.grow(largePipe)
 		}
 	}
 	return nil
