@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/contain/contain/internal/procfs"
@@ -22,11 +21,11 @@ func Current() (Group, error) {
 	if !ok {
 		return "", errors.New("this host has no cgroup v2 hierarchy")
 	}
-	table, err := procfs.ReadFile("/proc/self/mountinfo")
+	table, err := procfs.Mounts()
 	if err != nil {
 		return "", err
 	}
-	for _, m := range slices.Backward(parseMounts(string(table))) { // later mounts cover earlier ones
+	for _, m := range slices.Backward(unifiedMounts(table)) { // later mounts cover earlier ones
 		if g, ok := m.locate(member); ok {
 			return g, nil
 		}
@@ -47,34 +46,15 @@ func unifiedPath(memberships string) (string, bool) {
 // relative to the caller's cgroup namespace, and may begin with "..".
 type mount struct{ root, point string }
 
-func parseMounts(table string) []mount {
+// unifiedMounts picks out those of the cgroup v2 hierarchy.
+func unifiedMounts(table []procfs.Mount) []mount {
 	var mounts []mount
-	for line := range strings.Lines(table) {
-		head, filesystem, _ := strings.Cut(line, " - ")
-		if !strings.HasPrefix(filesystem, "cgroup2 ") {
-			continue
-		}
-		if fields := strings.Split(head, " "); len(fields) > 4 {
-			mounts = append(mounts, mount{root: unescape(fields[3]), point: unescape(fields[4])})
+	for _, m := range table {
+		if m.Type == "cgroup2" {
+			mounts = append(mounts, mount{root: m.Root, point: m.Point})
 		}
 	}
 	return mounts
-}
-
-// unescape undoes the \ooo with which mountinfo writes white space and backslashes.
-func unescape(field string) string {
-	var plain []byte
-	for i := 0; i < len(field); i++ {
-		if field[i] == '\\' && i+4 <= len(field) {
-			if c, err := strconv.ParseUint(field[i+1:i+4], 8, 8); err == nil {
-				plain = append(plain, byte(c))
-				i += 3
-				continue
-			}
-		}
-		plain = append(plain, field[i])
-	}
-	return string(plain)
 }
 
 // route tells how to reach member from the mount point: down through as many

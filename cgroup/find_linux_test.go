@@ -4,16 +4,17 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/contain/contain/internal/procfs"
 )
 
-const hybridMounts = `25 24 0:22 / /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory
-26 24 0:23 / /sys/fs/cgroup/unified rw shared:5 - cgroup2 cgroup2 rw
-27 24 0:23 /a\040b /mnt/with\040space rw - cgroup2 none rw
-`
-
-func TestParseMounts(t *testing.T) {
-	want := []mount{{"/", "/sys/fs/cgroup/unified"}, {"/a b", "/mnt/with space"}}
-	if got := parseMounts(hybridMounts); !slices.Equal(got, want) {
+func TestUnifiedMounts(t *testing.T) {
+	got := unifiedMounts([]procfs.Mount{
+		{Root: "/", Point: "/sys/fs/cgroup/memory", Type: "cgroup"},
+		{Root: "/", Point: "/sys/fs/cgroup/unified", Type: "cgroup2"},
+		{Root: "/a", Point: "/mnt", Type: "cgroup2"},
+	})
+	if want := []mount{{"/", "/sys/fs/cgroup/unified"}, {"/a", "/mnt"}}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -39,14 +40,12 @@ func TestRoute(t *testing.T) {
 	}
 }
 
-func FuzzParseMounts(f *testing.F) {
-	f.Add(hybridMounts, "0::/a b/c\n")
-	f.Fuzz(func(t *testing.T, table, memberships string) {
+func FuzzRoute(f *testing.F) {
+	f.Add("/a b", "0::/a b/c\n")
+	f.Fuzz(func(t *testing.T, root, memberships string) {
 		member, _ := unifiedPath(memberships)
-		for _, m := range parseMounts(table) {
-			if _, rest, ok := m.route(member); ok && slices.Contains(strings.Split(rest, "/"), "..") {
-				t.Errorf("the route %q leaves the mount", rest)
-			}
+		if _, rest, ok := (mount{root: root}).route(member); ok && slices.Contains(strings.Split(rest, "/"), "..") {
+			t.Errorf("the route %q leaves the mount", rest)
 		}
 	})
 }

@@ -14,12 +14,12 @@ func Of(pid int) (Group, error) {
 	if err != nil {
 		return "", err
 	}
-	table, err := procfs.ReadFile("/proc/self/mountinfo")
+	table, err := procfs.Mounts()
 	if err != nil {
 		return "", err
 	}
 	if member, ok := unifiedPath(string(memberships)); ok {
-		for _, m := range slices.Backward(parseMounts(string(table))) {
+		for _, m := range slices.Backward(unifiedMounts(table)) {
 			if hidden, _, _ := m.route(member); hidden > 0 {
 				continue // only the caller's own group can be searched for
 			}

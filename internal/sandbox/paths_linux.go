@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/contain/contain/internal/procfs"
 )
 
 // systemPaths may be read wherever they exist. Of /var and /run, which hold
@@ -167,11 +169,11 @@ func beneath(path, dir string) bool {
 
 // holes returns the protections that a writable path defeats by including the
 // files through which the kernel is controlled.
-func (l *layout) holes(mounts []mountPoint) []Gap {
+func (l *layout) holes(mounts []procfs.Mount) []Gap {
 	var holes []Gap
 	for _, m := range mounts {
 		var defeated Protection
-		switch m.fstype {
+		switch m.Type {
 		case "cgroup", "cgroup2":
 			defeated = Cgroup
 		case "proc", "sysfs":
@@ -180,8 +182,8 @@ func (l *layout) holes(mounts []mountPoint) []Gap {
 			continue
 		}
 		for _, o := range l.openings {
-			if o.access == writable && (beneath(m.path, o.path) || beneath(o.path, m.path)) {
-				holes = append(holes, Gap{defeated, fmt.Sprintf("the writable path %q overlaps %q", o.path, m.path)})
+			if o.access == writable && (beneath(m.Point, o.path) || beneath(o.path, m.Point)) {
+				holes = append(holes, Gap{defeated, fmt.Sprintf("the writable path %q overlaps %q", o.path, m.Point)})
 			}
 		}
 	}

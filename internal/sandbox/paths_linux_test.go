@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/contain/contain/internal/isolate"
+	"github.com/contain/contain/internal/procfs"
 )
 
 // maze makes a tree with every kind of symbolic link in it.
@@ -94,25 +95,11 @@ func TestView(t *testing.T) {
 }
 
 func TestHoles(t *testing.T) {
-	mounts := parseMounts([]byte("1 0 8:1 / / rw - ext4 /dev/a rw\n" +
-		"2 1 0:2 / /proc rw shared:1 - proc proc rw\n" +
-		`3 1 0:3 / /my\040groups rw - cgroup2 none rw` + "\n"))
+	mounts := []procfs.Mount{{Point: "/", Type: "ext4"}, {Point: "/proc", Type: "proc"}, {Point: "/my groups", Type: "cgroup2"}}
 	for path, want := range map[string]string{"/": "cgroup privileges", "/my groups/a": "cgroup", "/my": "", "/proc/sys": "privileges"} {
 		l := &layout{openings: []opening{{"/", readable, true}, {path, writable, true}}}
 		if got := missing(Decide(Host{Landlock: 9}, Policy{}, l.holes(mounts))); got != want {
 			t.Errorf("writing %q loses %q, want %q", path, got, want)
 		}
 	}
-}
-
-func FuzzParseMounts(f *testing.F) {
-	f.Add("/a b\\c\n - d")
-	escape := strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`)
-	f.Fuzz(func(t *testing.T, path string) {
-		parseMounts([]byte(path))
-		got := parseMounts([]byte("1 0 0:1 / /" + escape.Replace(path) + " rw - proc proc rw\n"))
-		if want := []mountPoint{{"/" + path, "proc"}}; !slices.Equal(got, want) {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	})
 }

@@ -30,11 +30,10 @@ func Prepare(policy Policy) (*Prepared, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the sandbox's temporary directory: %w", err)
 	}
-	table, err := procfs.ReadFile("/proc/self/mountinfo")
+	mounts, err := procfs.Mounts()
 	if err != nil {
 		return nil, err
 	}
-	mounts := parseMounts(table)
 	// Whoever waives anything expects a lesser host, and must not be failed by a hope.
 	host := probe(len(policy.Waive) > 0, mounts)
 	if policy.PIDNamespace && host.NoNamespaces != nil {

@@ -1,9 +1,7 @@
 package sandbox
 
 import (
-	"bytes"
 	"slices"
-	"strconv"
 	"strings"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
@@ -18,7 +16,7 @@ func Probe() (host Host, ok bool) { return probe(true, nil), true }
 
 // probe tries namespaces if it is told to or has cause for doubt. A trial costs
 // as much as the launch, and a launch that was wrong to hope fails closed.
-func probe(thorough bool, mounts []mountPoint) Host {
+func probe(thorough bool, mounts []procfs.Mount) Host {
 	host := Host{Landlock: landlockABI(), NoSeccomp: isolate.CheckSeccomp()}
 	if thorough || host.Landlock == 0 || namespacesInDoubt(mounts) {
 		host.NoNamespaces = isolate.Try(&isolate.Plan{PIDNamespace: true, Sandbox: &isolate.Sandbox{
@@ -47,7 +45,7 @@ func landlockABI() int {
 }
 
 // namespacesInDoubt looks for the ways in which hosts are known to forbid them.
-func namespacesInDoubt(mounts []mountPoint) bool {
+func namespacesInDoubt(mounts []procfs.Mount) bool {
 	if mode, err := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); err != nil || mode != 0 {
 		return true
 	}
@@ -62,42 +60,12 @@ func namespacesInDoubt(mounts []mountPoint) bool {
 	}
 	// A new /proc may not show what the old one hides, and neither a chroot nor
 	// the initial RAM disk can be pivoted from.
-	masked := slices.ContainsFunc(mounts, func(m mountPoint) bool {
-		return beneath(m.path, "/proc") && m.path != "/proc" && m.path != "/proc/sys/fs/binfmt_misc"
+	masked := slices.ContainsFunc(mounts, func(m procfs.Mount) bool {
+		return beneath(m.Point, "/proc") && m.Point != "/proc" && m.Point != "/proc/sys/fs/binfmt_misc"
 	})
-	rooted := slices.ContainsFunc(mounts, func(m mountPoint) bool { return m.path == "/" && m.fstype != "rootfs" })
+	rooted := slices.ContainsFunc(mounts, func(m procfs.Mount) bool { return m.Point == "/" && m.Type != "rootfs" })
 	return masked || !rooted ||
 		setting("self/uid_map") != "0 0 4294967295" ||
 		setting("sys/kernel/unprivileged_userns_clone") == "0" ||
 		setting("sys/kernel/apparmor_restrict_unprivileged_userns") == "1"
-}
-
-type mountPoint struct{ path, fstype string }
-
-// parseMounts reads the format of /proc/self/mountinfo.
-func parseMounts(table []byte) []mountPoint {
-	var mounts []mountPoint
-	for line := range bytes.Lines(table) {
-		mount, filesystem, _ := strings.Cut(string(line), " - ")
-		fstype, _, _ := strings.Cut(filesystem, " ")
-		if fields := strings.Split(mount, " "); len(fields) > 4 {
-			mounts = append(mounts, mountPoint{unescape(fields[4]), fstype})
-		}
-	}
-	return mounts
-}
-
-// unescape decodes the octal escapes of a path in the mount table.
-func unescape(escaped string) string {
-	var path []byte
-	for i := 0; i < len(escaped); i++ {
-		c := escaped[i]
-		if c == '\\' && i+4 <= len(escaped) {
-			if n, err := strconv.ParseUint(escaped[i+1:i+4], 8, 8); err == nil {
-				c, i = byte(n), i+3
-			}
-		}
-		path = append(path, c)
-	}
-	return string(path)
 }
