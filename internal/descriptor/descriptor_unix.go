@@ -1,6 +1,7 @@
 //go:build unix
 
-// Package descriptor finds the file descriptors that a process inherited.
+// Package descriptor finds the file descriptors that a process inherited, and
+// arranges those of a helper.
 package descriptor
 
 import (
@@ -20,11 +21,17 @@ func Inherited() []int {
 	syscall.ForkLock.Lock() // on macOS, a new pipe or socket is not close-on-exec from birth
 	defer syscall.ForkLock.Unlock()
 	for _, fd := range fds {
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+		if fd > 2 && Inheritable(fd) {
 			inherited = append(inherited, fd)
 		}
 	}
 	return inherited
+}
+
+// Inheritable reports whether fd is open, and stays so across exec.
+func Inheritable(fd int) bool {
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+	return err == nil && flags&unix.FD_CLOEXEC == 0
 }
 
 func candidates() (fds []int) {

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/descriptor"
 	"github.com/contain/contain/internal/reexec"
 	"github.com/contain/contain/internal/trampoline"
 	"github.com/contain/contain/subreaper"
@@ -85,7 +86,7 @@ func passedDescriptors() ([]int, error) {
 	names, err := listing.Readdirnames(0)
 	var passed []int
 	for _, name := range names {
-		if fd, err := strconv.Atoi(name); err == nil && inheritable(fd) {
+		if fd, err := strconv.Atoi(name); err == nil && descriptor.Inheritable(fd) {
 			passed = append(passed, fd)
 		}
 	}
@@ -131,7 +132,7 @@ func (o *order) runInit(socket *os.File, passed []int) error {
 	name := []byte(role + "\x00")
 	_, _, _ = unix.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(&name[0])), 0)
 
-	files := []uintptr{closed, closed, closed}
+	files := []uintptr{descriptor.Closed, descriptor.Closed, descriptor.Closed}
 	for stream, open := range o.Streams {
 		if open {
 			files[stream] = uintptr(stream)

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/descriptor"
 )
 
 const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
@@ -49,7 +51,7 @@ func reopenNullStreams() error {
 		return nil //nolint:nilerr // a trial has no devices
 	}
 	for stream := range 3 {
-		if !inheritable(stream) || unix.Fstat(stream, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFCHR || stat.Rdev != null.Rdev {
+		if !descriptor.Inheritable(stream) || unix.Fstat(stream, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFCHR || stat.Rdev != null.Rdev {
 			continue
 		}
 		fd, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)

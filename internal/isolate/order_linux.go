@@ -11,6 +11,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/descriptor"
 )
 
 // An order is what the supervisor tells the helper. Both are one executable,
@@ -66,7 +68,7 @@ func (o *order) transcribe(w *words) {
 func (o order) send(socket *os.File, files []uintptr) error {
 	var fds []int
 	for i := range o.Streams {
-		if o.Streams[i] = i < len(files) && files[i] != closed; o.Streams[i] {
+		if o.Streams[i] = i < len(files) && files[i] != descriptor.Closed; o.Streams[i] {
 			fds = append(fds, int(files[i]))
 		}
 	}

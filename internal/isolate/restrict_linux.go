@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/descriptor"
 )
 
 // restrict leaves the calling thread with just what the leader is to have.
@@ -85,7 +87,7 @@ func (s *Sandbox) completeRuleset(passed []int) error {
 	// Opening /dev/stdout opens the file behind it anew. Allow as much as the
 	// descriptor does. Pipes and sockets take no rule and need none.
 	for _, fd := range passed {
-		if access := reopenAccess(fd); access != 0 && inheritable(fd) {
+		if access := reopenAccess(fd); access != 0 && descriptor.Inheritable(fd) {
 			if err := s.allow(fd, access); err != nil && !errors.Is(err, unix.EBADFD) {
 				return fmt.Errorf("allowing descriptor %d: %w", fd, err)
 			}

@@ -14,14 +14,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/descriptor"
 	"github.com/contain/contain/internal/procfs"
 	"github.com/contain/contain/internal/reexec"
 	"github.com/contain/contain/internal/trampoline"
 	"github.com/contain/contain/subreaper"
 )
-
-// closed is how [syscall.ProcAttr] spells a descriptor that the child lacks.
-const closed = ^uintptr(0)
 
 // A Launch is a workload that has started. Its PIDs are the caller's.
 type Launch struct {
@@ -189,9 +187,7 @@ func (o *order) explain(err error) error {
 // failure hides err's type, so that it is not taken for a failure of exec.
 func failure(what string, err error) error { return errors.New(what + ": " + err.Error()) }
 
-// spawnHelper gives the helper the workload's descriptors from 3 on, under their
-// own numbers. The host's package initialisers may run in it, so its standard
-// streams are /dev/null, and the real ones come with the order.
+// spawnHelper leaves out the workload's standard streams, which come with the order.
 func spawnHelper(attr *syscall.ProcAttr, sys *syscall.SysProcAttr, socket int, spawn Spawn) (int, error) {
 	self, err := reexec.Executable()
 	if err != nil {
@@ -202,20 +198,10 @@ func spawnHelper(attr *syscall.ProcAttr, sys *syscall.SysProcAttr, socket int, s
 		return 0, failure("open "+os.DevNull, err)
 	}
 	defer unix.Close(null)
-	files := append(slices.Repeat([]uintptr{uintptr(null)}, 3), attr.Files[min(3, len(attr.Files)):]...)
-	named := len(files)
-	for inheritable(len(files)) { // it reaches the child unasked, so keep its number
-		files = append(files, uintptr(len(files)))
-	}
-	argv := []string{role, strconv.Itoa(len(files)), strconv.Itoa(named)}
-	return spawn(self, argv, &syscall.ProcAttr{
-		Dir: attr.Dir, Env: reexec.Environ(), Files: append(files, uintptr(socket)), Sys: sys,
-	})
-}
-
-func inheritable(fd int) bool {
-	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
-	return err == nil && flags&unix.FD_CLOEXEC == 0
+	files, at := descriptor.ForHelper(uintptr(null), attr.Files, uintptr(socket))
+	named := max(3, len(attr.Files))
+	argv := []string{role, strconv.Itoa(at), strconv.Itoa(named)}
+	return spawn(self, argv, &syscall.ProcAttr{Dir: attr.Dir, Env: reexec.Environ(), Files: files, Sys: sys})
 }
 
 // direct sends the order and learns how the start went.

@@ -11,13 +11,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/descriptor"
 	"github.com/contain/contain/internal/reexec"
 )
 
 const role = "contain-trampoline"
-
-// closed is how [syscall.ProcAttr] spells a descriptor that the child lacks.
-const closed = ^uintptr(0)
 
 func init() {
 	if reexec.Called(role) && len(os.Args) == 2 {
@@ -65,8 +63,7 @@ func Reap(pid int) {
 	}
 }
 
-// spawn starts the stand-in. The host's package initialisers may run in it, so
-// its standard streams are /dev/null, and the real ones follow the socket.
+// spawn starts the stand-in. The program's standard streams follow its socket.
 func spawn(attr *syscall.ProcAttr, socket int) (int, error) {
 	self, err := reexec.Executable()
 	if err != nil {
@@ -78,15 +75,9 @@ func spawn(attr *syscall.ProcAttr, socket int) (int, error) {
 	}
 	defer null.Close()
 
-	streams := []uintptr{closed, closed, closed}
+	streams := []uintptr{descriptor.Closed, descriptor.Closed, descriptor.Closed}
 	copy(streams, attr.Files)
-	files := append([]uintptr{null.Fd(), null.Fd(), null.Fd()}, attr.Files[min(3, len(attr.Files)):]...)
-	for inheritable(len(files)) { // it reaches the child unasked, so keep its number
-		files = append(files, uintptr(len(files)))
-	}
-	at := len(files)
-	files = append(files, uintptr(socket))
-	files = append(files, streams...)
+	files, at := descriptor.ForHelper(null.Fd(), attr.Files, append([]uintptr{uintptr(socket)}, streams...)...)
 
 	var sys syscall.SysProcAttr
 	if attr.Sys != nil {
@@ -98,16 +89,6 @@ func spawn(attr *syscall.ProcAttr, socket int) (int, error) {
 	return syscall.ForkExec(self, []string{role, strconv.Itoa(at)}, &syscall.ProcAttr{
 		Dir: attr.Dir, Env: reexec.Environ(), Files: files, Sys: &sys,
 	})
-}
-
-// inheritable reports whether any of the four descriptors from first survives exec.
-func inheritable(first int) bool {
-	for fd := first; fd < first+4; fd++ {
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
-			return true
-		}
-	}
-	return false
 }
 
 // direct is the parent's side: await the stand-in, take the step, send the
