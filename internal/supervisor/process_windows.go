@@ -22,6 +22,9 @@ type process struct {
 
 func newProcess() *process { return &process{unshielded: console.Shield()} }
 
+// standAlone does nothing: see terminated.
+func (p *process) standAlone() {}
+
 // launch starts the leader with what it would have inherited from the host.
 func (p *process) launch(start *lease.Start) (tree.Tree, error) {
 	if p.unshielded != nil {

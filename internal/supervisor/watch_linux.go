@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"context"
 	"errors"
 	"os"
 	"runtime"
@@ -11,25 +10,7 @@ import (
 	"github.com/contain/contain/pidfd"
 )
 
-// watchProcess calls lost when pid exits, unless ctx is done first. It fails
-// with [os.ErrProcessDone] if that has happened already.
-func watchProcess(ctx context.Context, pid int, lost func()) error {
-	process, err := pidfd.Open(pid)
-	if err != nil {
-		return err
-	}
-	if process.Exited() {
-		process.Close()
-		return os.ErrProcessDone
-	}
-	go func() {
-		defer process.Close()
-		if process.Wait(ctx) == nil {
-			lost()
-		}
-	}()
-	return nil
-}
+func openProcess(pid int) (*pidfd.Process, error) { return pidfd.Open(pid) }
 
 // watchFile calls lost when the other end of a pipe or socket is closed. It
 // reads nothing, so the file may be the workload's input too.

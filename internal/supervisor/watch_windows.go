@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -15,25 +14,7 @@ import (
 // hangUpInterval is how often a pipe is looked at. Only a read would wait for its end.
 const hangUpInterval = 100 * time.Millisecond
 
-// watchProcess calls lost when pid exits, unless ctx is done first. It fails
-// with [os.ErrProcessDone] if that has happened already.
-func watchProcess(ctx context.Context, pid int, lost func()) error {
-	process, err := windows.OpenProcess(pid)
-	if err != nil {
-		return err
-	}
-	if process.Exited() {
-		process.Close()
-		return os.ErrProcessDone
-	}
-	go func() {
-		defer process.Close()
-		if process.Wait(ctx) == nil {
-			lost()
-		}
-	}()
-	return nil
-}
+func openProcess(pid int) (*windows.Process, error) { return windows.OpenProcess(pid) }
 
 // watchFile calls lost when the other end of a pipe is closed. It reads nothing,
 // so the file may be the workload's input too.

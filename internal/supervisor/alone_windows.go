@@ -1,4 +1,0 @@
-package supervisor
-
-// standAlone does nothing: see terminated.
-func (p *process) standAlone() {}
