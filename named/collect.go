@@ -15,8 +15,9 @@ import (
 
 // CollectOptions says what [Collect] removes.
 type CollectOptions struct {
-	// Keep is how long the record and log of an ended workload are kept. Zero removes them all.
-	Keep time.Duration
+	// OlderThan is how long ago a workload must have ended for its record and log
+	// to be removed. Zero removes them all.
+	OlderThan time.Duration
 	// CgroupParent, if not empty, is the directory of the cgroup beneath which to
 	// end workloads. Empty means the whole hierarchy.
 	CgroupParent string
@@ -78,7 +79,7 @@ func (c *collection) consider(ctx context.Context, entry registry.Entry) (err er
 	case errors.Is(damage, registry.ErrNewer):
 		return nil
 	case damage != nil:
-	case record.Report != nil && time.Since(record.Ended) < c.options.Keep:
+	case record.Report != nil && time.Since(record.Ended) < c.options.OlderThan:
 		return nil
 	case record.Lost() && swept < 0 && ownerless.Exists(record.Cgroup):
 		return nil // it is out of scope, or its host is ending it

@@ -14,6 +14,7 @@ import (
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/placement"
 	"github.com/contain/contain/internal/reexec"
 	"github.com/contain/contain/internal/registry"
 	"github.com/contain/contain/report"
@@ -29,15 +30,25 @@ func init() {
 	}
 }
 
+// A FindingKind is what a [Finding] is about. Later versions may add more.
+type FindingKind string
+
+// The kinds of finding, each with what its Name is.
+const (
+	BackendFinding   FindingKind = "backend"   // a back end
+	LimitFinding     FindingKind = "limit"     // a limit's flag, without its dashes
+	IsolationFinding FindingKind = "isolation" // "pid-namespace" or "sandbox"
+	SandboxFinding   FindingKind = "sandbox"   // one of the sandbox's protections
+	NamedFinding     FindingKind = "named"     // an operation on named workloads
+)
+
 // A Finding says whether this host gives one thing to the calling user.
 type Finding struct {
-	// Kind is "backend", "limit", "isolation", "sandbox" or "named". Name is the
-	// back end, the flag without its dashes, the protection or the operation.
-	Kind      string `json:"kind"`
-	Name      string `json:"name"`
-	Available bool   `json:"available"`
-	Detail    string `json:"detail"` // why it is not available, or else a remark
-	Remedy    string `json:"remedy"` // empty if there is none, or no need
+	Kind      FindingKind `json:"kind"`
+	Name      string      `json:"name"`
+	Available bool        `json:"available"`
+	Detail    string      `json:"detail"` // why it is not available, or else a remark
+	Remedy    string      `json:"remedy"` // empty if there is none, or no need
 }
 
 // A Diagnosis is what this host gives to the calling user.
@@ -46,14 +57,19 @@ type Diagnosis struct {
 	Findings []Finding      `json:"findings"`
 }
 
-// Diagnose tries each back end and limit by running a workload with it. The
-// cgroupParent is that of [contain.Cmd], and may be empty.
-func Diagnose(ctx context.Context, cgroupParent string) (Diagnosis, error) {
+// DiagnoseOptions says how [Diagnose] runs its trial workloads.
+type DiagnoseOptions struct {
+	// CgroupParent is that of [contain.Cmd].
+	CgroupParent string
+}
+
+// Diagnose tries each back end and limit by running a workload with it.
+func Diagnose(ctx context.Context, options DiagnoseOptions) (Diagnosis, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return Diagnosis{}, err
 	}
-	d := doctor{ctx: ctx, self: self, parent: cgroupParent}
+	d := doctor{ctx: ctx, self: self, parent: options.CgroupParent}
 	d.Backend, _ = d.try(func(*contain.Cmd) {}) // each back end says for itself why it failed
 	d.tryBackends()
 	d.tryLimits()
@@ -79,7 +95,7 @@ func (d *doctor) try(configure func(*contain.Cmd)) (report.Backend, error) {
 	return cmd.Result.Backend, nil
 }
 
-func (d *doctor) note(kind, name, remark string, err error, remedy string) {
+func (d *doctor) note(kind FindingKind, name, remark string, err error, remedy string) {
 	finding := Finding{Kind: kind, Name: name, Available: true, Detail: remark}
 	if err != nil {
 		finding.Available, finding.Detail, finding.Remedy = false, strings.TrimPrefix(err.Error(), "contain: "), remedy
@@ -108,10 +124,10 @@ func (d *doctor) tryBackends() {
 		case backend == d.Backend:
 			remark = "the default"
 		}
-		if err != nil {
-			err = errors.New(strings.TrimPrefix(err.Error(), "contain: the "+string(backend)+" back end is not available: "))
+		if refused, ok := errors.AsType[*placement.RefusedError](err); ok {
+			err = refused.Refusals[0].Err // only one was tried
 		}
-		d.note("backend", string(backend), remark, err, backendRemedy(backend))
+		d.note(BackendFinding, string(backend), remark, err, backendRemedy(backend))
 	}
 }
 
@@ -126,23 +142,22 @@ func (d *doctor) tryLimits() {
 	} {
 		backend, err := d.try(func(cmd *contain.Cmd) { cmd.Resources = &limit.resources })
 		remedy := controllerRemedy(limit.controller)
-		if err != nil {
-			causes, remedies := separate(err.Error())
+		if refused, ok := errors.AsType[*placement.RefusedError](err); ok {
+			causes, remedies := separate(refused.Refusals)
 			err, remedy = errors.New(causes), cmp.Or(remedies, remedy)
 		}
-		d.note("limit", limit.name, "with "+string(backend), err, remedy)
+		d.note(LimitFinding, limit.name, "with "+string(backend), err, remedy)
 	}
 	backend, err := d.try(func(cmd *contain.Cmd) { cmd.CPUTime = time.Minute })
-	d.note("limit", "cpu-time", "with "+string(backend), err, "")
+	d.note(LimitFinding, "cpu-time", "with "+string(backend), err, "")
 }
 
-// separate sorts out a refusal of limits, which gives "cause; remedy" for each back end.
-func separate(refusal string) (causes, remedies string) {
+// separate lists the back ends' causes apart from their remedies.
+func separate(refusals []placement.Refusal) (causes, remedies string) {
 	var why, how []string
-	refusal = strings.TrimPrefix(refusal, "contain: the limits cannot be enforced with the ")
-	for part := range strings.SplitSeq(strings.Replace(refusal, " back end: ", ": ", 1), "; nor with ") {
-		cause, remedy, found := strings.Cut(part, "; ")
-		if why = append(why, cause); found {
+	for _, refusal := range refusals {
+		cause, remedy := refusal.CauseAndRemedy()
+		if why = append(why, string(refusal.Backend)+": "+cause); remedy != "" {
 			how = append(how, remedy)
 		}
 	}
@@ -151,7 +166,7 @@ func separate(refusal string) (causes, remedies string) {
 
 func (d *doctor) tryIsolation() {
 	_, err := d.try(func(cmd *contain.Cmd) { cmd.PIDNamespace = true })
-	d.note("isolation", "pid-namespace", "", err, namespaceRemedy())
+	d.note(IsolationFinding, "pid-namespace", "", err, namespaceRemedy())
 
 	protections := contain.Protections()
 	var missing []string
@@ -165,13 +180,13 @@ func (d *doctor) tryIsolation() {
 		remedy = "do without those protections: --waive " + strings.Join(missing, ",")
 	}
 	_, err = d.try(func(cmd *contain.Cmd) { cmd.Sandbox, cmd.Dir = &contain.Sandbox{}, os.TempDir() })
-	d.note("isolation", "sandbox", "", err, remedy)
+	d.note(IsolationFinding, "sandbox", "", err, remedy)
 	for _, protection := range protections {
 		var err error
 		if !protection.Available {
 			err = errors.New(protection.Detail)
 		}
-		d.note("sandbox", protection.Name, protection.Detail, err, "--waive "+protection.Name)
+		d.note(SandboxFinding, protection.Name, protection.Detail, err, "--waive "+protection.Name)
 	}
 }
 
@@ -180,7 +195,7 @@ func (d *doctor) tryNames() {
 	if err == nil {
 		err = tryRegistry(dir)
 	}
-	d.note("named", "start", "state in "+dir, err, "set CONTAIN_STATE_DIR to a writable directory of your own")
+	d.note(NamedFinding, "start", "state in "+dir, err, "set CONTAIN_STATE_DIR to a writable directory of your own")
 
 	remedy := "make the cgroup or systemd back end available"
 	if err = nil; d.Backend != report.Cgroup && d.Backend != report.Systemd {
@@ -189,7 +204,7 @@ func (d *doctor) tryNames() {
 	if runtime.GOOS != "linux" {
 		remedy = ""
 	}
-	d.note("named", "pause", "", err, remedy)
+	d.note(NamedFinding, "pause", "", err, remedy)
 }
 
 func tryRegistry(dir string) error {

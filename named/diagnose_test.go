@@ -1,9 +1,18 @@
 package named
 
-import "testing"
+import (
+	"errors"
+	"testing"
+
+	"github.com/contain/contain/internal/placement"
+	"github.com/contain/contain/report"
+)
 
 func TestSeparate(t *testing.T) {
-	causes, remedies := separate("contain: the limits cannot be enforced with the cgroup back end: not delegated; set Delegate=yes; nor with systemd: no manager; enable lingering")
+	causes, remedies := separate([]placement.Refusal{
+		{Backend: report.Cgroup, Err: errors.New("not delegated; set Delegate=yes")},
+		{Backend: report.Systemd, Err: errors.New("no manager; enable lingering")},
+	})
 	if causes != "cgroup: not delegated; systemd: no manager" || remedies != "set Delegate=yes; or enable lingering" {
 		t.Errorf("causes %q, remedies %q", causes, remedies)
 	}

@@ -16,8 +16,15 @@ import (
 // answerPatience is how long a supervisor has to describe its workload.
 const answerPatience = 5 * time.Second
 
-// ErrNotFound is matched by the error for a name that no workload has or had.
-var ErrNotFound = errors.New("no such workload")
+// ErrNoWorkload is matched by the error for a name that no workload has or had.
+// It matches [fs.ErrNotExist] in turn.
+var ErrNoWorkload error = noWorkload{}
+
+type noWorkload struct{}
+
+func (noWorkload) Error() string { return "no such workload" }
+
+func (noWorkload) Unwrap() error { return fs.ErrNotExist }
 
 var errSilent = errors.New("its supervisor does not answer; it may have been suspended")
 
@@ -84,9 +91,16 @@ func List(ctx context.Context) ([]Workload, error) {
 	return slices.DeleteFunc(workloads, func(w Workload) bool { return w.Name == "" }), context.Cause(ctx)
 }
 
-// Names lists the workloads without asking their supervisors anything. With
-// ended set it includes those that have ended.
-func Names(ended bool) ([]string, error) {
+// NameOptions says which workloads [Names] lists. The zero value is those that
+// may still have processes: the live and the [Lost].
+type NameOptions struct {
+	// IncludeEnded lists every workload that has a record.
+	IncludeEnded bool
+}
+
+// Names lists workloads' names, in order. Unlike [List] it asks no supervisor
+// anything, so one that does not answer cannot delay it.
+func Names(options NameOptions) ([]string, error) {
 	entries, release, err := allEntries()
 	if err != nil {
 		return nil, err
@@ -94,7 +108,7 @@ func Names(ended bool) ([]string, error) {
 	defer release()
 	var names []string
 	for _, entry := range entries {
-		if ended || entry.Live() {
+		if options.IncludeEnded || entry.Live() {
 			names = append(names, entry.Name)
 		} else if record, err := entry.Record(); err == nil && record.Lost() {
 			names = append(names, entry.Name)
@@ -142,7 +156,7 @@ func withEntry[T any](name string, use func(registry.Entry) (T, error)) (result 
 		entry, err = names.Find(name)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		err = ErrNotFound
+		err = ErrNoWorkload
 	} else if err == nil {
 		result, err = use(entry)
 	}
@@ -195,7 +209,7 @@ func ask(ctx context.Context, entry registry.Entry, op registry.Op) (registry.Re
 func describeEnded(entry registry.Entry) (Workload, error) {
 	record, err := entry.Record()
 	if errors.Is(err, fs.ErrNotExist) {
-		return Workload{}, ErrNotFound
+		return Workload{}, ErrNoWorkload
 	}
 	if err == nil && record.Report == nil && record.Rebooted() {
 		record.Report = lostReport(record, "the machine was restarted")

@@ -119,12 +119,24 @@ type Process struct {
 	PID         int       `json:"pid"`
 	Name        string    `json:"name"` // chosen by the process: untrusted text
 	Parent      int       `json:"parent,omitzero"`
-	State       string    `json:"state,omitzero"` // running, sleeping, uninterruptible, stopped or zombie
+	State       State     `json:"state,omitzero"` // empty if the system does not say
 	CPU         *Duration `json:"cpu_ms,omitzero"`
 	WaitChannel string    `json:"wait_channel,omitzero"` // where in the kernel it sleeps
 	Ports       []int     `json:"ports,omitzero"`        // TCP ports on which it listens
 	Escaped     bool      `json:"escaped,omitzero"`      // it left the leader's process group or its ancestry
 }
+
+// A State is what a process is doing.
+type State string
+
+// The states.
+const (
+	Running         State = "running"         // on a processor, or waiting for one
+	Sleeping        State = "sleeping"        // waiting for an event
+	Uninterruptible State = "uninterruptible" // in a wait that no signal ends
+	Stopped         State = "stopped"         // by a signal or a tracer
+	Zombie          State = "zombie"          // it has exited, and has not been reaped
+)
 
 // Guarantees says what the back end could promise for this workload.
 type Guarantees struct {

@@ -130,29 +130,29 @@ func TestLimitsAreKeptOrRefused(t *testing.T) {
 	job := newJob(t)
 	defer job.Close()
 	want := Limits{Memory: 1 << 30, Processes: 5}
-	err := job.Limit(want)
+	err := job.SetLimits(want)
 	if testbed.Current() == testbed.Wine {
 		if !errors.Is(err, errors.ErrUnsupported) {
-			t.Errorf("Limit returned %v", err)
+			t.Errorf("SetLimits returned %v", err)
 		}
 	} else if got, readErr := job.Limits(); err != nil || readErr != nil || got != want {
-		t.Errorf("Limit returned %v, and then Limits %+v, %v", err, got, readErr)
+		t.Errorf("SetLimits returned %v, and then Limits %+v, %v", err, got, readErr)
 	}
 }
 
-func TestCounterSkipsOtherMessages(t *testing.T) {
+func TestLimitWatcherSkipsOtherMessages(t *testing.T) {
 	job, o := newJob(t), testbed.Observe(t)
 	defer job.Close()
-	counter, err := job.Count()
+	watcher, err := job.WatchLimits()
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer counter.Close()
+	defer watcher.Close()
 	startIn(t, job, o, 0, "hang") // its birth is a message too
 	for _, message := range []uint32{3, 10, 10} {
-		sys.PostQueuedCompletionStatus(counter.port, message, 0, nil)
+		sys.PostQueuedCompletionStatus(watcher.port, message, 0, nil)
 	}
-	if got := counter.Hits(); got != (Hits{Memory: 2, Processes: 1}) {
+	if got := watcher.Hits(); got != (Hits{Memory: 2, Processes: 1}) {
 		t.Errorf("the hits are %+v", got)
 	}
 }
@@ -167,7 +167,7 @@ func TestRateOf(t *testing.T) {
 
 func TestAccountingHasTheSystemsLayout(t *testing.T) {
 	if offset, size := unsafe.Offsetof(accounting{}.io), unsafe.Sizeof(accounting{}); offset != 48 || size != 96 {
-		t.Errorf("the counters are at %d of %d bytes", offset, size)
+		t.Errorf("the watchers are at %d of %d bytes", offset, size)
 	}
 }
 

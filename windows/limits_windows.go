@@ -30,9 +30,9 @@ const (
 	wholeMachine   = 10000     // the rate of all processors together
 )
 
-// Limit sets limits on a job that has none. If the system
-// does not keep them, as Wine does not, the error matches [errors.ErrUnsupported].
-func (j Job) Limit(limits Limits) error {
+// SetLimits sets limits on a job that has none. If the system does not keep them,
+// as Wine does not, the error matches [errors.ErrUnsupported].
+func (j Job) SetLimits(limits Limits) error {
 	if limits == (Limits{}) {
 		return nil
 	}
@@ -136,41 +136,42 @@ type Hits struct {
 	Processes uint64 // creations
 }
 
-// A Counter collects a job's [Hits]. It is not safe for concurrent use.
-type Counter struct {
+// A LimitWatcher collects a job's [Hits]. It is not safe for concurrent use.
+type LimitWatcher struct {
 	port sys.Handle
 	hits Hits
 }
 
-// Count begins to count. A job can have one counter in its life.
-func (j Job) Count() (*Counter, error) {
+// WatchLimits begins to count what the limits refuse. A job can have one watcher
+// in its life.
+func (j Job) WatchLimits() (*LimitWatcher, error) {
 	port, err := sys.CreateIoCompletionPort(sys.InvalidHandle, 0, 0, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("CreateIoCompletionPort", err)
 	}
-	c := &Counter{port: port}
+	w := &LimitWatcher{port: port}
 	association := struct { // JOBOBJECT_ASSOCIATE_COMPLETION_PORT
 		key  uintptr
 		port sys.Handle
 	}{port: port}
 	if err := set(j, sys.JobObjectAssociateCompletionPortInformation, &association); err != nil {
-		return nil, errors.Join(err, c.Close())
+		return nil, errors.Join(err, w.Close())
 	}
-	return c, nil
+	return w, nil
 }
 
 // Hits returns the totals so far. The system queues a message for each birth
 // and death in the job until the next call, and does not promise to lose none.
-func (c *Counter) Hits() Hits {
+func (w *LimitWatcher) Hits() Hits {
 	const activeProcessLimit, jobMemoryLimit = 3, 10 // JOB_OBJECT_MSG_...
 	for {
-		switch message, ok := c.next(); {
+		switch message, ok := w.next(); {
 		case !ok:
-			return c.hits
+			return w.hits
 		case message == activeProcessLimit:
-			c.hits.Processes++
+			w.hits.Processes++
 		case message == jobMemoryLimit:
-			c.hits.Memory++
+			w.hits.Memory++
 		}
 	}
 }
@@ -178,12 +179,14 @@ func (c *Counter) Hits() Hits {
 var getQueuedCompletionStatus = sys.NewLazySystemDLL("kernel32.dll").NewProc("GetQueuedCompletionStatus")
 
 // next avoids the wrapper, which would store a process ID in a pointer.
-func (c *Counter) next() (message uint32, ok bool) {
+func (w *LimitWatcher) next() (message uint32, ok bool) {
 	var key, pid uintptr
-	result, _, _ := getQueuedCompletionStatus.Call(uintptr(c.port),
+	result, _, _ := getQueuedCompletionStatus.Call(uintptr(w.port),
 		uintptr(unsafe.Pointer(&message)), uintptr(unsafe.Pointer(&key)), uintptr(unsafe.Pointer(&pid)), 0)
 	return message, result != 0
 }
 
-// Close ends the counting.
-func (c *Counter) Close() error { return os.NewSyscallError("CloseHandle", sys.CloseHandle(c.port)) }
+// Close ends the watch.
+func (w *LimitWatcher) Close() error {
+	return os.NewSyscallError("CloseHandle", sys.CloseHandle(w.port))
+}

@@ -12,20 +12,24 @@ import (
 	"github.com/contain/contain/internal/procfs"
 )
 
-// ErrOccupied is matched by the error of an [Enable] on a group that has
-// processes of its own. They must move to a group beneath it first.
+// ErrOccupied is matched by the error of [EnableControllers] on a group that
+// has processes of its own. They must move to a group beneath it first.
 var ErrOccupied = errors.New("it has processes of its own")
 
-// Available lists the controllers that g has, and so can pass to its children.
-func Available(g cgroup.Group) ([]string, error) { return words(g, "cgroup.controllers") }
+// AvailableControllers lists the controllers that g has, and so can pass to its children.
+func AvailableControllers(g cgroup.Group) ([]string, error) {
+	return words(g, "cgroup.controllers")
+}
 
-// Enabled lists the controllers that g passes to its children.
-func Enabled(g cgroup.Group) ([]string, error) { return words(g, "cgroup.subtree_control") }
+// EnabledControllers lists the controllers that g passes to its children.
+func EnabledControllers(g cgroup.Group) ([]string, error) {
+	return words(g, "cgroup.subtree_control")
+}
 
-// Require checks that g has the controllers. The error gives the cause and the
-// remedy for the first one that it lacks.
-func Require(g cgroup.Group, controllers ...string) error {
-	missing, err := absent(g, Available, controllers)
+// RequireControllers checks that g has the controllers. The error gives the
+// cause and the remedy for the first one that it lacks.
+func RequireControllers(g cgroup.Group, controllers ...string) error {
+	missing, err := absent(g, AvailableControllers, controllers)
 	if err != nil || len(missing) == 0 {
 		return err
 	}
@@ -34,7 +38,7 @@ func Require(g cgroup.Group, controllers ...string) error {
 	for !isTop(top) {
 		top = top.Parent()
 	}
-	if provided, _ := Available(top); slices.Contains(provided, name) || !isRoot(top) {
+	if provided, _ := AvailableControllers(top); slices.Contains(provided, name) || !isRoot(top) {
 		return fmt.Errorf("the %s controller is not delegated to %s; add it to Delegate= in that unit, "+
 			"or to cgroup.subtree_control in the groups above", name, g)
 	}
@@ -45,14 +49,14 @@ func Require(g cgroup.Group, controllers ...string) error {
 	return fmt.Errorf("this kernel has no %s controller; it is not built in, or needs cgroup_enable=%[1]s at boot", name)
 }
 
-// Enable passes controllers to the children of g. It writes nothing if they
-// have them already, and never writes to a group above g.
-func Enable(g cgroup.Group, controllers ...string) error {
-	missing, err := absent(g, Enabled, controllers)
+// EnableControllers passes controllers to the children of g. It writes nothing if
+// they have them already, and never writes to a group above g.
+func EnableControllers(g cgroup.Group, controllers ...string) error {
+	missing, err := absent(g, EnabledControllers, controllers)
 	if err != nil || len(missing) == 0 {
 		return err
 	}
-	if err := Require(g, missing...); err != nil {
+	if err := RequireControllers(g, missing...); err != nil {
 		return err
 	}
 	// The kernel would accept cpu or pids here, and then make every child unusable.
@@ -72,8 +76,9 @@ func Enable(g cgroup.Group, controllers ...string) error {
 	return nil
 }
 
-// Disable undoes [Enable], which drops those controllers' limits on every child of g.
-func Disable(g cgroup.Group, controllers ...string) error {
+// DisableControllers undoes [EnableControllers], which drops those controllers'
+// limits on every child of g.
+func DisableControllers(g cgroup.Group, controllers ...string) error {
 	if len(controllers) == 0 {
 		return nil
 	}

@@ -52,13 +52,14 @@ func New(r *specs.LinuxResources) (*Set, error) {
 // Empty reports whether there is nothing to enforce.
 func (s *Set) Empty() bool { return len(s.controllers)+len(s.direct)+len(s.devices) == 0 }
 
-// Controllers lists what the parent of a group must [Enable] before [Set.Apply].
+// Controllers lists those that a group needs for [Set.Apply]. Its parent passes
+// them on with [EnableControllers].
 func (s *Set) Controllers() []string { return slices.Clone(s.controllers) }
 
 // Apply writes the limits to g and to no other group. After an error, some of
 // them may be in force.
 func (s *Set) Apply(g cgroup.Group) error {
-	if err := Require(g, s.controllers...); err != nil {
+	if err := RequireControllers(g, s.controllers...); err != nil {
 		return err
 	}
 	// Rooted at the group itself, containerd cannot reach its ancestors.

@@ -95,9 +95,9 @@ func newGroup(t *testing.T) cgroup.Group {
 		testbed.SkipFor(t, testbed.VM, "needs a throw-away machine with every controller")
 	}
 	root := cgroup.Group("/sys/fs/cgroup")
-	all, err := limits.Available(root)
+	all, err := limits.AvailableControllers(root)
 	must(t, err)
-	must(t, limits.Enable(root, all...))
+	must(t, limits.EnableControllers(root, all...))
 	g := root.Child("test-" + rand.Text())
 	must(t, g.Create())
 	t.Cleanup(func() { must(t, g.Remove()) })
@@ -203,16 +203,16 @@ func TestEnableRefusesAnOccupiedGroup(t *testing.T) {
 	must(t, err)
 	must(t, occupant.Start())
 	for _, controller := range []string{"memory", "pids"} {
-		if err := limits.Enable(g, controller); !errors.Is(err, limits.ErrOccupied) {
-			t.Errorf("Enable(%s) = %v, want ErrOccupied", controller, err)
+		if err := limits.EnableControllers(g, controller); !errors.Is(err, limits.ErrOccupied) {
+			t.Errorf("EnableControllers(%s) = %v, want ErrOccupied", controller, err)
 		}
 	}
 	stdin.Close()
 	_ = occupant.Wait() // it fails at end of file
 
-	must(t, limits.Enable(g, "memory", "pids"))
-	must(t, limits.Disable(g, "pids"))
-	if got, err := limits.Enabled(g); !slices.Equal(got, []string{"memory"}) {
+	must(t, limits.EnableControllers(g, "memory", "pids"))
+	must(t, limits.DisableControllers(g, "pids"))
+	if got, err := limits.EnabledControllers(g); !slices.Equal(got, []string{"memory"}) {
 		t.Errorf("enabled: %q, %v; want memory", got, err)
 	}
 }

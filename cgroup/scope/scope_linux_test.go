@@ -78,7 +78,7 @@ func TestScopeIsDelegatedAndLeavesNothing(t *testing.T) {
 	}
 	must(t, g.Child("leaf").Create())
 	must(t, g.Child("leaf").Add(c.PID))
-	must(t, limits.Enable(g, c.Controllers...))
+	must(t, limits.EnableControllers(g, c.Controllers...))
 
 	if _, err := Start(within(t, time.Minute), c); err == nil || !strings.Contains(err.Error(), "refused") {
 		t.Errorf("a second scope of that name: %v", err)

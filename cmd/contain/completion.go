@@ -167,7 +167,8 @@ func argumentCandidates(c command, given []string) []string {
 	if !strings.HasPrefix(c.args, "NAME") {
 		return nil
 	}
-	names, _ := named.Names(c.name == "logs" || c.name == "wait") // a shell has no place for an error
+	options := named.NameOptions{IncludeEnded: c.name == "logs" || c.name == "wait"}
+	names, _ := named.Names(options) // a shell has no place for an error
 	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(given, name) })
 }
 

@@ -24,21 +24,21 @@ func doctorCommand() command {
 		summary: "Show what this host gives, why not the rest, and the remedy",
 		help:    doctorHelp,
 		define: func(flags *pflag.FlagSet) action {
-			parent := os.Getenv("CONTAIN_CGROUP_PARENT")
+			options := named.DiagnoseOptions{CgroupParent: os.Getenv("CONTAIN_CGROUP_PARENT")}
 			asJSON := flags.Bool("json", false, "print JSON")
-			define(flags, &parent, parsePath, "cgroup-parent", "make the trial cgroups beneath `DIR`")
+			define(flags, &options.CgroupParent, parsePath, "cgroup-parent", "make the trial cgroups beneath `DIR`")
 			return func(args []string) (status, error) {
 				if err := noArguments("doctor", args); err != nil {
 					return 0, err
 				}
-				return 0, doctor(parent, *asJSON)
+				return 0, doctor(options, *asJSON)
 			}
 		},
 	}
 }
 
-func doctor(cgroupParent string, asJSON bool) error {
-	diagnosis, err := named.Diagnose(context.Background(), cgroupParent)
+func doctor(options named.DiagnoseOptions, asJSON bool) error {
+	diagnosis, err := named.Diagnose(context.Background(), options)
 	if err != nil {
 		return err
 	}
@@ -57,8 +57,12 @@ func doctor(cgroupParent string, asJSON bool) error {
 }
 
 func formatFindings(s screen.Screen, findings []named.Finding) string {
-	headings := map[string]string{
-		"backend": "Back ends", "limit": "Limits", "isolation": "Isolation", "sandbox": "Sandbox protections", "named": "Named workloads",
+	headings := map[named.FindingKind]string{
+		named.BackendFinding:   "Back ends",
+		named.LimitFinding:     "Limits",
+		named.IsolationFinding: "Isolation",
+		named.SandboxFinding:   "Sandbox protections",
+		named.NamedFinding:     "Named workloads",
 	}
 	indent := strings.Repeat(" ", len("  pid-namespace  yes  "))
 	var out strings.Builder

@@ -28,9 +28,9 @@ func gcCommand() command {
 		summary: "End ownerless workloads, and remove old records and logs",
 		help:    gcHelp,
 		define: func(flags *pflag.FlagSet) action {
-			options := named.CollectOptions{Keep: 24 * time.Hour, CgroupParent: os.Getenv("CONTAIN_CGROUP_PARENT")}
+			options := named.CollectOptions{OlderThan: 24 * time.Hour, CgroupParent: os.Getenv("CONTAIN_CGROUP_PARENT")}
 			flags.BoolVarP(&options.DryRun, "dry-run", "n", false, "only say what would be done")
-			define(flags, &options.Keep, parseDuration, "older-than", "remove the records of workloads that ended over `DURATION` ago (default 1d)")
+			define(flags, &options.OlderThan, parseDuration, "older-than", "remove the records of workloads that ended over `DURATION` ago (default 1d)")
 			define(flags, &options.CgroupParent, parsePath, "cgroup-parent", "end only workloads beneath the cgroup `DIR`")
 			return func(args []string) (status, error) {
 				if err := noArguments("gc", args); err != nil {

@@ -36,7 +36,7 @@ func stop(names []string, all, kill bool) (_ status, err error) {
 		return 0, errors.New("stop takes either workloads' names or --all")
 	}
 	if all {
-		if names, err = named.Names(false); err != nil {
+		if names, err = named.Names(named.NameOptions{}); err != nil {
 			return 0, err
 		}
 	}
@@ -46,7 +46,7 @@ func stop(names []string, all, kill bool) (_ status, err error) {
 	}
 	return forEach(names, func(ctx context.Context, name string) error {
 		_, err := end(ctx, name)
-		if all && errors.Is(err, named.ErrNotFound) {
+		if all && errors.Is(err, named.ErrNoWorkload) {
 			return nil // it has gone since it was listed
 		}
 		return err

@@ -54,12 +54,13 @@ func tree(args []string, asJSON bool) error {
 		if branch.Escaped {
 			mark = screen.Cell{Text: "escaped", Style: screen.Yellow}
 		}
+		state := string(branch.State)
 		if w.State == named.Paused {
-			branch.State = string(w.State)
+			state = string(w.State)
 		}
 		rows = append(rows, []screen.Cell{
 			{Text: strconv.Itoa(branch.PID)}, {Text: branch.Lines + branch.Name},
-			{Text: branch.State}, {Text: formatCPU(branch.CPU)}, {Text: formatPorts(branch.Ports)}, mark,
+			{Text: state}, {Text: formatCPU(branch.CPU)}, {Text: formatPorts(branch.Ports)}, mark,
 		})
 	}
 	return show(screen.Of(os.Stdout).Table([]screen.Column{

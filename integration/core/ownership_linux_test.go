@@ -270,7 +270,7 @@ func TestUnkillableMemberIsASurvivor(t *testing.T) {
 	set("freezer.state", "FROZEN")
 	testbed.Await(t, "the freeze", func() bool { state, _ := os.ReadFile(freezer + "/freezer.state"); return string(state) == "FROZEN\n" })
 	r.Tell("exit")
-	if result := r.expect(125, report.Exit); result.SurvivorCount != 1 || result.Survivors[0].State != "uninterruptible" {
+	if result := r.expect(125, report.Exit); result.SurvivorCount != 1 || result.Survivors[0].State != report.Uninterruptible {
 		t.Errorf("survivors: %+v", result.Survivors)
 	}
 }

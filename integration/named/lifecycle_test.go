@@ -253,7 +253,7 @@ func TestFromGo(t *testing.T) {
 		t.Errorf("kill: %+v, %v", w, err)
 	}
 	u.AssertGone()
-	if _, err := named.Inspect(ctx, "other"); !errors.Is(err, named.ErrNotFound) {
+	if _, err := named.Inspect(ctx, "other"); !errors.Is(err, named.ErrNoWorkload) || !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("unknown name: %v", err)
 	}
 }
@@ -267,9 +267,9 @@ func TestDoctor(t *testing.T) {
 	compared := 0
 	for _, finding := range diagnosis.Findings {
 		flag := "--" + finding.Name + flags[finding.Name]
-		if finding.Kind == "backend" {
+		if finding.Kind == named.BackendFinding {
 			flag = "--backend " + finding.Name
-		} else if finding.Kind != "limit" && finding.Kind != "isolation" {
+		} else if finding.Kind != named.LimitFinding && finding.Kind != named.IsolationFinding {
 			continue
 		}
 		compared++

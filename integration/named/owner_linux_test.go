@@ -186,7 +186,7 @@ func TestGCBesideStartingWorkloads(t *testing.T) {
 				return
 			default:
 			}
-			garbage, err := named.Collect(t.Context(), named.CollectOptions{Keep: 1 << 60, CgroupParent: string(group)})
+			garbage, err := named.Collect(t.Context(), named.CollectOptions{OlderThan: 1 << 60, CgroupParent: string(group)})
 			if err != nil {
 				t.Error(err)
 			}

@@ -35,7 +35,7 @@ func (p *Place) findParent(request Request, set *limits.Set) (cgroup.Group, erro
 	case isWorkload(parent):
 		_ = enable(parent, nil)
 	case request.MayMoveHost && request.Parent == "" && isUnit(parent) && isDelegated(parent):
-		if available, _ := limits.Available(parent); len(available) > 0 {
+		if available, _ := limits.AvailableControllers(parent); len(available) > 0 {
 			_ = p.provide(parent, request, nil)
 		}
 	}
@@ -55,7 +55,7 @@ func parentGroup(named string) (cgroup.Group, error) {
 
 // provide has parent pass the needed controllers on, or says what would let it.
 func (p *Place) provide(parent cgroup.Group, request Request, needed []string) error {
-	if err := limits.Require(parent, needed...); err != nil {
+	if err := limits.RequireControllers(parent, needed...); err != nil {
 		if isWorkload(parent) {
 			return fmt.Errorf("%w, and start the enclosing contain run there or with such a limit", err)
 		}
@@ -63,7 +63,7 @@ func (p *Place) provide(parent cgroup.Group, request Request, needed []string) e
 	}
 	if unix.Access(string(parent.Child("cgroup.subtree_control")), unix.W_OK) != nil ||
 		(request.Parent == "" && isUnit(parent) && !isDelegated(parent)) {
-		enabled, _ := limits.Enabled(parent)
+		enabled, _ := limits.EnabledControllers(parent)
 		if slices.ContainsFunc(needed, func(name string) bool { return !slices.Contains(enabled, name) }) {
 			return fmt.Errorf("%s is not delegated; %s", parent, howToDelegate)
 		}
@@ -84,12 +84,12 @@ func (p *Place) provide(parent cgroup.Group, request Request, needed []string) e
 
 // enable has g pass on the needed controllers, and the usual ones if it can.
 func enable(g cgroup.Group, needed []string) error {
-	available, _ := limits.Available(g) // Enable meets the same error
+	available, _ := limits.AvailableControllers(g) // enabling them meets the same error
 	wanted := slices.DeleteFunc(available, func(name string) bool { return !slices.Contains(usual, name) })
-	if limits.Enable(g, append(wanted, needed...)...) == nil {
+	if limits.EnableControllers(g, append(wanted, needed...)...) == nil {
 		return nil
 	}
-	return limits.Enable(g, needed...)
+	return limits.EnableControllers(g, needed...)
 }
 
 // stepAside moves processes of ours to a group beneath g, since the kernel lets
@@ -117,11 +117,11 @@ func (p *Place) moveBack() error {
 	if err != nil || slices.ContainsFunc(children, isWorkload) {
 		return err // that workload may depend on the controllers
 	}
-	enabled, err := limits.Enabled(g)
+	enabled, err := limits.EnabledControllers(g)
 	if err != nil {
 		return err
 	}
-	if limits.Disable(g, enabled...) != nil {
+	if limits.DisableControllers(g, enabled...) != nil {
 		return nil //nolint:nilerr // some other group beneath it has come to use them
 	}
 	pids, _ := g.Child(annex).PIDs() // whoever is missed makes the removal fail

@@ -40,7 +40,7 @@ func Prepare(_ context.Context, backend report.Backend, request Request) (*Place
 	if err != nil {
 		return nil, err
 	}
-	if err := job.Limit(limits); err != nil {
+	if err := job.SetLimits(limits); err != nil {
 		return nil, errors.Join(err, job.Close())
 	}
 	return &Place{Site: lease.Site{Backend: backend, Job: os.NewFile(uintptr(job), "job")}}, nil

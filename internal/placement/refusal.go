@@ -3,6 +3,7 @@ package placement
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/contain/contain/report"
 )
@@ -13,18 +14,44 @@ type Refusal struct {
 	Err     error
 }
 
-// Explain says in one line why none of the back ends could be had.
+// CauseAndRemedy divides the error, which is worded "cause; remedy" if there is a remedy.
+func (r Refusal) CauseAndRemedy() (cause, remedy string) {
+	cause, remedy, _ = strings.Cut(r.Err.Error(), "; ")
+	return cause, remedy
+}
+
+// A RefusedError says in one line why none of the back ends could be had.
+type RefusedError struct {
+	Refusals []Refusal // at least one, in the order in which they were tried
+	limited  bool
+}
+
+// Explain returns the error for a request that every back end refused.
 func Explain(request Request, refusals []Refusal) error {
 	if len(refusals) == 0 {
 		return errors.New("no back end is available")
 	}
-	first, more := "the %s back end is not available: %w", "%w; nor is %s: %w"
-	if request.Resources != nil {
-		first, more = "the limits cannot be enforced with the %s back end: %w", "%w; nor with %s: %w"
+	return &RefusedError{Refusals: refusals, limited: request.Resources != nil}
+}
+
+func (e *RefusedError) Error() string {
+	format, more := "the %s back end is not available: %v", "; nor is %s: %v"
+	if e.limited {
+		format, more = "the limits cannot be enforced with the %s back end: %v", "; nor with %s: %v"
 	}
-	err := fmt.Errorf(first, refusals[0].Backend, refusals[0].Err)
-	for _, refusal := range refusals[1:] {
-		err = fmt.Errorf(more, err, refusal.Backend, refusal.Err)
+	var line strings.Builder
+	for _, refusal := range e.Refusals {
+		fmt.Fprintf(&line, format, refusal.Backend, refusal.Err)
+		format = more
 	}
-	return err
+	return line.String()
+}
+
+// Unwrap returns each back end's error.
+func (e *RefusedError) Unwrap() []error {
+	causes := make([]error, len(e.Refusals))
+	for i, refusal := range e.Refusals {
+		causes[i] = refusal.Err
+	}
+	return causes
 }

@@ -104,7 +104,7 @@ func (f *family) Members(limit int) (listed []report.Process, count int) {
 	for s := range f.members() {
 		if count++; count <= limit {
 			listed = append(listed, report.Process{
-				PID: s.PID, Name: s.Name, Parent: s.Parent, State: stateName(s.State),
+				PID: s.PID, Name: s.Name, Parent: s.Parent, State: stateOf(s.State),
 				CPU:         &report.Duration{Duration: s.CPU},
 				WaitChannel: procfs.WaitChannel(s.PID),
 				Ports:       listeners.Ports(s.PID),
@@ -126,18 +126,18 @@ func (f *family) escaped(s procfs.Stat, leader *procfs.Stat) bool {
 	return s.PID != leader.PID && (s.Group != leader.Group || s.Parent == leader.Parent)
 }
 
-func stateName(state byte) string {
+func stateOf(state byte) report.State {
 	switch state {
 	case 'R':
-		return "running"
+		return report.Running
 	case 'D':
-		return "uninterruptible"
+		return report.Uninterruptible
 	case 'T', 't':
-		return "stopped"
+		return report.Stopped
 	case 'Z', 'X':
-		return "zombie"
+		return report.Zombie
 	default:
-		return "sleeping"
+		return report.Sleeping
 	}
 }
 

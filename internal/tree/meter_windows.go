@@ -21,8 +21,8 @@ type meter struct {
 	events  chan<- Event
 
 	mu       sync.Mutex
-	counter  *windows.Counter // nil unless a limit can refuse something
-	exceeded report.Reason    // the last that was sent
+	watcher  *windows.LimitWatcher // nil unless a limit can refuse something
+	exceeded report.Reason         // the last that was sent
 }
 
 // newMeter is called before the launch. The meter may send Exceeded to events.
@@ -30,7 +30,7 @@ func newMeter(job windows.Job, start *lease.Start, events chan<- Event) (m *mete
 	m = &meter{job: job, cpuTime: start.Limits.CPUTime, events: events}
 	m.limits, _ = job.Limits() // a system that cannot say has let the host set none
 	if m.limits.Memory != 0 || m.limits.Processes != 0 {
-		m.counter, err = job.Count()
+		m.watcher, err = job.WatchLimits()
 	}
 	return m, err
 }
@@ -39,7 +39,7 @@ func newMeter(job windows.Job, start *lease.Start, events chan<- Event) (m *mete
 func (m *meter) limited() bool { return m.limits != windows.Limits{} || m.cpuTime != 0 }
 
 func (m *meter) watch(ctx context.Context) {
-	for m.counter != nil || m.cpuTime != 0 {
+	for m.watcher != nil || m.cpuTime != 0 {
 		select {
 		case <-ctx.Done():
 			return
@@ -54,7 +54,7 @@ func (m *meter) check() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	reason := m.exceeded
-	if m.counter != nil && m.counter.Hits().Memory > 0 && m.limits.Memory != 0 {
+	if m.watcher != nil && m.watcher.Hits().Memory > 0 && m.limits.Memory != 0 {
 		reason = report.OOM
 	} else if m.cpuTime != 0 {
 		if usage, _ := m.job.Usage(); usage.User+usage.System >= m.cpuTime {
@@ -74,10 +74,10 @@ func (m *meter) finish() (total report.Usage) {
 		total.CPUUser, total.CPUSystem = &report.Duration{Duration: usage.User}, &report.Duration{Duration: usage.System}
 		total.MemoryPeak = &usage.MemoryPeak
 	}
-	if m.counter != nil {
-		defer m.counter.Close()
+	if m.watcher != nil {
+		defer m.watcher.Close()
 		if m.limits.Processes != 0 {
-			total.PIDsLimitHits = new(m.counter.Hits().Processes)
+			total.PIDsLimitHits = new(m.watcher.Hits().Processes)
 		}
 	}
 	return total

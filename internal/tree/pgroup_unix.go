@@ -223,7 +223,7 @@ func describeMembers(members []proc.Info, leaderID proc.ID, limit int) (listed [
 		isMember[p.PID] = true
 		orphaned := leader.State != proc.Zombie && !isMember[p.Parent]
 		listed = append(listed, report.Process{
-			PID: p.PID, Name: p.Name, Parent: p.Parent, State: string(p.State),
+			PID: p.PID, Name: p.Name, Parent: p.Parent, State: report.State(p.State),
 			Escaped: p.ID != leaderID && (p.Group != leader.Group || orphaned),
 		})
 	}
