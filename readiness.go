@@ -46,7 +46,8 @@ type Readiness struct {
 	Timeout time.Duration
 }
 
-// seesPorts says whether a supervisor lists its members' ports on this system.
+// seesPorts says whether readiness goes by the ports that a supervisor lists for
+// its members. One on Windows lists them too, but only for showing.
 const seesPorts = runtime.GOOS == "linux"
 
 // A vigil is the wait for a workload to be ready.
