@@ -32,6 +32,8 @@ linters:
     rules:
       - path: _test\.go # a failed set-up shows in the assertion that follows
         linters: [errcheck, forcetypeassert]
+      - path: _test\.go # a scenario reads best in one piece
+        linters: [gocognit]
 
 formatters:
   enable: [gofmt, goimports]

@@ -80,6 +80,22 @@ func TestCustomCancelStillEndsTheRest(t *testing.T) {
 	o.AssertGone()
 }
 
+func TestCancellationPrecedesTheExitThatItCauses(t *testing.T) {
+	pool := contain.NewPool(1)
+	defer pool.Close()
+	for range 200 {
+		ctx, cancel := context.WithCancel(t.Context())
+		cmd := contain.CommandContext(ctx, "cat")
+		input, _ := cmd.StdinPipe()
+		cmd.Cancel, cmd.Pool = input.Close, pool
+		start(t, cmd)
+		cancel()
+		if err := wait(t, cmd); !errors.Is(err, context.Canceled) {
+			t.Fatalf("Wait = %v", err)
+		}
+	}
+}
+
 func TestGroupEndsItsTreesSideBySide(t *testing.T) {
 	const size = 4
 	o, g := testbed.Observe(t), contain.NewGroup(t.Context(), size)

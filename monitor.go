@@ -159,7 +159,10 @@ func (r *run) cancel() error {
 		return nil
 	}
 	r.unwanted()
-	if r.stop(lease.Stop{Reason: report.Canceled, Manner: lease.Noted}) != nil {
+	// The cause must be on record before Cancel can make the leader exit.
+	stuck := time.AfterFunc(launchPatience, r.supervisor.Kill)
+	_, err := r.ask(lease.Request{Stop: &lease.Stop{Reason: report.Canceled, Manner: lease.Noted}})
+	if stuck.Stop(); err != nil {
 		return r.contextErr() // too late for the workload, though perhaps not for its output
 	}
 	switch err := c.Cancel(); {

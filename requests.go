@@ -92,9 +92,7 @@ func (r *run) answered(answer *lease.Answer) (released bool) {
 
 // stop asks for the ending.
 func (r *run) stop(stop lease.Stop) error {
-	if stop.Manner != lease.Noted {
-		r.unwanted()
-	}
+	r.unwanted()
 	return r.send(lease.Request{Stop: &stop}, nil)
 }
 

@@ -118,10 +118,10 @@ func (d *doctor) tryBackends() {
 			}
 		})
 		var remark string
-		switch {
-		case backend == report.Pgroup:
+		switch backend {
+		case report.Pgroup:
 			remark = "best effort: processes can escape it"
-		case backend == d.Backend:
+		case d.Backend:
 			remark = "the default"
 		}
 		if refused, ok := errors.AsType[*placement.RefusedError](err); ok {

@@ -26,7 +26,9 @@ func TestLeftoversFail(t *testing.T) {
 		r := prepare(t, "--leftovers fail --linger 0 --grace 0 --quiet", "detached [ publish leak hang ] await exit "+script).start()
 		r.await("leak")
 		r.Tell("exit")
-		r.expect(status, report.Exit)
+		if result := r.expect(status, report.Exit); result.LeftoverCount != 1 {
+			t.Errorf("the leftovers are %+v", result.Leftovers)
+		}
 		r.AssertGone()
 		r.expectStderr("")
 	}

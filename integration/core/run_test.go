@@ -35,13 +35,6 @@ func prepare(t *testing.T, flags, script string) *run {
 
 func (r *run) path(name string) string { return filepath.Join(r.Dir, name) }
 
-// behind has contain started by another program, which is given its command line.
-func (r *run) behind(words ...string) *run {
-	r.cmd.Args = append(words, r.cmd.Args...)
-	r.cmd.Path, r.cmd.Err = exec.LookPath(words[0])
-	return r
-}
-
 func (r *run) start() *run {
 	r.t.Helper()
 	detachFromTerminal(r.cmd)

@@ -14,3 +14,10 @@ func detachFromTerminal(cmd *exec.Cmd) {
 	}
 	cmd.SysProcAttr.Setsid = true
 }
+
+// behind has contain started by another program, which is given its command line.
+func (r *run) behind(words ...string) *run {
+	r.cmd.Args = append(words, r.cmd.Args...)
+	r.cmd.Path, r.cmd.Err = exec.LookPath(words[0])
+	return r
+}

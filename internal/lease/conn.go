@@ -40,11 +40,11 @@ type Conn[Out, In Request | Notice] struct {
 	sending sync.Mutex
 }
 
-// The two ends.
-type (
-	Host       = Conn[Request, Notice]
-	Supervisor = Conn[Notice, Request]
-)
+// Host is the host's end.
+type Host = Conn[Request, Notice]
+
+// Supervisor is the supervisor's end.
+type Supervisor = Conn[Notice, Request]
 
 // Send writes a message. The files in it stay open, and the caller's to close.
 func (c *Conn[Out, In]) Send(message Out) error {
@@ -54,9 +54,9 @@ func (c *Conn[Out, In]) Send(message Out) error {
 	if err := checkSize(uint64(size), uint64(len(e.files))); err != nil {
 		return err
 	}
-	header := append(e.data[:0], magic...)
-	for _, n := range []int{version, len(e.files), size} {
-		header = binary.LittleEndian.AppendUint32(header, uint32(n))
+	copy(e.data, magic)
+	for i, n := range []int{version, len(e.files), size} {
+		binary.LittleEndian.PutUint32(e.data[len(magic)+4*i:], uint32(n))
 	}
 	c.sending.Lock()
 	defer c.sending.Unlock()

@@ -47,7 +47,7 @@ type Manner int
 const (
 	Graceful Manner = iota
 	Forced          // no grace
-	Noted           // only record the cause: the host has its own way of stopping the leader
+	Noted           // only record the cause, and answer: the host has its own way of stopping the leader
 )
 
 // Inspect asks about a running workload. Its [Answer] always has the Activity.

@@ -57,7 +57,7 @@ func (l *listener) accept() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer windows.CloseHandle(event)
+	defer windows.CloseHandle(event) //nolint:errcheck // it is open
 	overlapped := &windows.Overlapped{HEvent: event}
 	var pin runtime.Pinner // the kernel writes to it after the call has returned
 	pin.Pin(overlapped)

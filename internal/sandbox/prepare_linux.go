@@ -2,6 +2,8 @@ package sandbox
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 
@@ -79,4 +81,14 @@ func viewGrants(mounts []isolate.Mount) []isolate.Grant {
 		}
 	}
 	return grants
+}
+
+// checkWaivers rejects a name that is no protection's.
+func checkWaivers(waived []Protection) error {
+	for _, p := range waived {
+		if !slices.Contains(Protections(), p) {
+			return fmt.Errorf("cannot waive %q: the protections are %s", p, strings.Join(Names(Protections()), ", "))
+		}
+	}
+	return nil
 }

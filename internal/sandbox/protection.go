@@ -200,16 +200,6 @@ func (h Host) String() string {
 	return has[0] + ", " + has[1] + " and " + has[2]
 }
 
-// checkWaivers rejects a name that is no protection's.
-func checkWaivers(waived []Protection) error {
-	for _, p := range waived {
-		if !slices.Contains(Protections(), p) {
-			return fmt.Errorf("cannot waive %q: the protections are %s", p, strings.Join(Names(Protections()), ", "))
-		}
-	}
-	return nil
-}
-
 // Names returns the protections' names, in a slice that is never nil.
 func Names(protections []Protection) []string {
 	names := make([]string, len(protections))

@@ -144,7 +144,9 @@ func (w *workload) hostLost() {
 func (w *workload) handle(request lease.Request) {
 	switch {
 	case request.Stop != nil:
-		w.stop(*request.Stop)
+		if w.stop(*request.Stop); request.Stop.Manner == lease.Noted {
+			w.answer(nil)
+		}
 	case request.Break > 0 && request.Break <= len(w.relayed):
 		w.relayed[request.Break-1].Take().Close()
 	case request.Signal != nil:
