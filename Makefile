@@ -1,6 +1,9 @@
 PREFIX ?= /usr/local
-GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-ACTIONLINT := github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+VET_TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 freebsd/amd64
+
+# Built on first use, unless they are named.
+GOLANGCI_LINT ?= bin/golangci-lint
+ACTIONLINT ?= bin/actionlint
 
 # The race detector needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
@@ -24,15 +27,20 @@ test-windows:
 	integration/wine/suite
 
 bin/golangci-lint:
-	GOBIN=$(CURDIR)/bin go install $(GOLANGCI_LINT)
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-lint: bin/golangci-lint
-	for os in linux darwin windows; do CGO_ENABLED=0 GOOS=$$os bin/golangci-lint run ./... || exit; done
-	go run $(ACTIONLINT)
+bin/actionlint:
+	GOBIN=$(CURDIR)/bin go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+
+lint: $(GOLANGCI_LINT) $(ACTIONLINT)
+	for target in linux/amd64 darwin/arm64 windows/amd64; do \
+		echo $$target; CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} $(GOLANGCI_LINT) run ./... || exit; \
+	done
+	$(ACTIONLINT)
 	shellcheck $$(git grep -l '^#!/usr/bin/env bash')
 
 vet:
-	for target in linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 freebsd/amd64; do \
+	for target in $(VET_TARGETS); do \
 		echo $$target; CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} go vet ./... || exit; \
 	done
 

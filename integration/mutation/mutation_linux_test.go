@@ -32,7 +32,7 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"waits for end of file", "deliver.go", "o.Drain()", "_ = o", ".", "StrangerOnThePipes"},
 	{"no claims", "launch.go", "_ = r.supervisor.Send(lease.Request{Claim: &claim})", "", "./integration/soak -whole", "KillAtEachStep/host/cgroup"},
 	{"no watchdog", "requests.go", "\t\tr.expectEnd()\n", "", ".", "StoppedSupervisorIsWoken"},
-	{"no mirror", "wrapper_unix.go", "signals.Raise(sig)", "_ = signals.Last", core, "SuspendAndResume/Ctrl-Z"},
+	{"no mirror", "wrapper_unix.go", "tree.Suspended(r.leader)", "false", core, "SuspendAndResume/Ctrl-Z"},
 	{"no repair", "wrapper_unix.go", "r.terminal.Repair()", "", core, "ModesAreRestoredAfterAKill"},
 	{"stays in the session", "lineage_unix.go", "group != 0 && group == session", "session < 0", core, "CtrlZInAnOrphanedGroup"},
 }

@@ -49,10 +49,11 @@ func TestStartArrivesWhole(t *testing.T) {
 	defer w.Close()
 	const files = 2*filesPerCall + 1
 	sent.Files = append(slices.Repeat([]*os.File{r}, files), nil, w)
-	go host.Send(Request{Start: sent})
+	sending := make(chan error)
+	go func() { sending <- host.Send(Request{Start: sent}) }()
 
 	got, err := supervisor.Receive()
-	if err != nil {
+	if err != nil || <-sending != nil {
 		t.Fatal(err)
 	}
 	received := got.Start.Files

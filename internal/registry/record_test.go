@@ -12,8 +12,8 @@ import (
 	"github.com/contain/contain/report"
 )
 
-func microseconds(n time.Duration) *report.Duration {
-	return &report.Duration{Duration: n * time.Microsecond}
+func microseconds(n int) *report.Duration {
+	return &report.Duration{Duration: time.Duration(n) * time.Microsecond}
 }
 
 // The samples are what version 1 stored, and are never to be changed. Between
