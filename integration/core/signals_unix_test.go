@@ -4,7 +4,6 @@ package core_test
 
 import (
 	"os"
-	"os/signal"
 	"syscall"
 	"testing"
 
@@ -14,9 +13,6 @@ import (
 
 func TestStopRequestUsesItsOwnSignal(t *testing.T) {
 	for name, sig := range map[string]syscall.Signal{"TERM": syscall.SIGTERM, "INT": syscall.SIGINT, "QUIT": syscall.SIGQUIT} {
-		if signal.Ignored(sig) {
-			continue // the tests themselves were started in the background
-		}
 		r := prepare(t, "--grace 1h --stop-signal USR1", "detached [ on "+name+" [ exit 0 ] publish escapee hang ] on "+name+" [ exit 5 ] publish leader hang").start()
 		r.await("leader")
 		r.await("escapee")
@@ -42,10 +38,8 @@ func TestOtherSignalsGoToTheLeaderAlone(t *testing.T) {
 	r.await("leader")
 	child := r.await("child")
 	for name, sig := range map[string]syscall.Signal{"HUP": syscall.SIGHUP, "USR1": syscall.SIGUSR1, "USR2": syscall.SIGUSR2, "WINCH": syscall.SIGWINCH} {
-		if !signal.Ignored(sig) {
-			r.host.Signal(sig)
-			testbed.Await(t, name+" to arrive", func() bool { return r.Has(name) })
-		}
+		r.host.Signal(sig)
+		testbed.Await(t, name+" to arrive", func() bool { return r.Has(name) })
 	}
 	if child.Exited() {
 		t.Error("the child was signalled")

@@ -37,6 +37,7 @@ func Main(m *testing.M) {
 	os.Setenv("CONTAIN_STATE_DIR", filepath.Join(dir, "state"))
 	// Nobody reads a supervisor's standard error, so a race there must be fatal.
 	os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0")
+	resetIgnoredSignals()
 	status := m.Run()
 	os.RemoveAll(dir)
 	os.Exit(status)

@@ -1,0 +1,4 @@
+package testbed
+
+// resetIgnoredSignals does nothing: there are none here.
+func resetIgnoredSignals() {}
