@@ -32,12 +32,13 @@ type Cell struct {
 	cmd      *exec.Cmd
 	// name is what every process of the workload is called, and no other. Unlike
 	// a PID, it means the same inside a PID namespace.
-	name   string
-	cgroup cgroup.Group
+	name    string
+	cgroup  cgroup.Group
+	timeout time.Duration
 }
 
 func setUp(t *testing.T, config Config, ending Ending, escape, script string, timeout time.Duration) *Cell {
-	c := &Cell{t: t, config: config, observer: testbed.Observe(t), name: "g" + rand.Text()[:12]}
+	c := &Cell{t: t, config: config, timeout: timeout, observer: testbed.Observe(t), name: "g" + rand.Text()[:12]}
 	if err := os.Symlink(testbed.Fixture(t), c.path(c.name)); err != nil {
 		t.Fatal(err)
 	}
@@ -105,10 +106,16 @@ func (c *Cell) killGroup() {
 }
 
 func (c *Cell) end(ending Ending, leaks bool) {
+	limit := testbed.Patience()
 	if ending.Act != nil {
 		ending.Act(c)
+	} else {
+		limit += c.timeout
 	}
-	_ = testbed.Within(c.t, "contain to return", c.cmd.Wait) // its status is checked below
+	stuck := time.AfterFunc(limit, c.Host.Kill)
+	if _ = c.cmd.Wait(); !stuck.Stop() { // its status is checked below
+		c.t.Fatal("gave up waiting for contain to return")
+	}
 	left := c.left(ending)
 
 	if ending.KillsHost {

@@ -97,7 +97,7 @@ func Run(t *testing.T, config Config) {
 						began := time.Now()
 						cell := setUp(t, config, ending, escape.name, escape.script, allowed)
 						mu.Lock()
-						timeout = max(timeout, 3*time.Since(began))
+						timeout = min(max(timeout, 3*time.Since(began)), time.Minute) // within a fixture's life
 						mu.Unlock()
 						cell.end(ending, config.Leaks != nil && config.Leaks(escape.name, ending.Name))
 					})

@@ -20,10 +20,7 @@ func TestCommandOutOfDescriptors(t *testing.T) {
 	limited := func(limit int, args ...string) *exec.Cmd {
 		return exec.Command("sh", append([]string{"-c", `ulimit -n $0 && exec "$@"`, strconv.Itoa(limit), testbed.Contain(t)}, args...)...)
 	}
-	for limit := 4; limit <= 40; limit++ {
-		if probe := limited(limit, "run"); probe.Run() != nil && probe.ProcessState.ExitCode() != 125 {
-			continue // too few for the Go runtime to report bad usage
-		}
+	for limit := 10; limit <= 40; limit++ { // with fewer, the Go runtime itself may die
 		// A shell is the workload, since a fixture needs descriptors of its own.
 		cmd := limited(limit, "run", "-q", "--linger", "0", "--grace", "10ms", "--idle-timeout", "1h", "--report", filepath.Join(f.dir, "report"),
 			"--cgroup-parent", string(f.parent), "--", "sh", "-c", "setsid sleep 100 &")

@@ -211,7 +211,7 @@ func TestStatsOfAKilledRun(t *testing.T) {
 		disk, err := os.MkdirTemp("/var/tmp", "contain-test-")
 		must(t, err)
 		defer os.RemoveAll(disk)
-		script := "(setsid dd if=/dev/zero of=" + disk + "/f bs=1M count=4 status=none &) | cat; publish leader; exec sleep 100"
+		script := "(setsid dd if=/dev/zero of=" + disk + "/f bs=1M count=4 status=none 3>&1 &) | cat; publish leader; exec sleep 100"
 		r := prepare(t, nil, flags+"--stats", script).start()
 		r.Await("leader")
 		must(t, r.cmd.Process.Signal(syscall.SIGTERM))
