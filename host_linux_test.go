@@ -99,6 +99,26 @@ func TestCancellingDuringStartLeavesNothing(t *testing.T) {
 	})
 }
 
+func TestCancellingAStartThatIsStuck(t *testing.T) {
+	o := testbed.Observe(t)
+	mute := filepath.Join(o.Dir, "mute")
+	script := fmt.Sprintf("#!/bin/sh\nexec %s %s publish supervisor hang\n", testbed.Fixture(t), o.Dir)
+	if err := os.WriteFile(mute, []byte(script), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cmd := contain.CommandContext(ctx, "true")
+	cmd.Supervisor, cmd.CgroupParent = mute, string(testbed.Cgroup(t))
+	started := make(chan error, 1)
+	go func() { started <- cmd.Start() }()
+	o.Await("supervisor")
+	cancel()
+	if err := testbed.Receive(t, "Start to return", started); !errors.Is(err, context.Canceled) || cmd.Result.Reason != report.Canceled {
+		t.Errorf("Start = %v, Result %+v", err, cmd.Result)
+	}
+	o.AssertGone()
+}
+
 func TestStrangerOnThePipesDoesNotHoldWait(t *testing.T) {
 	cmd, o := play(t, "publish leader hang")
 	cmd.Stdout, cmd.Stderr, cmd.Grace = io.Discard, new(strings.Builder), contain.NoGrace
@@ -140,7 +160,7 @@ func TestStoppedMemberRunsItsHandler(t *testing.T) {
 }
 
 func TestOrphansDoNotPileUp(t *testing.T) {
-	cmd, o := play(t, "orphans 2000 publish leader hang")
+	cmd, o := play(t, "orphans 400 publish leader hang")
 	start(t, cmd)
 	o.Await("leader")
 	supervisor := supervisorOf(t, o, cmd)

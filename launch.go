@@ -19,7 +19,7 @@ const (
 	// launchPatience is how long a supervisor may take to start the leader.
 	launchPatience = time.Minute
 	// cancelPatience is how much longer it gets once the context is done.
-	cancelPatience = 2 * time.Second
+	cancelPatience = 10 * time.Second
 )
 
 func (r *run) hireSupervisor() error {
@@ -141,5 +141,9 @@ func (r *run) startLeader() error {
 	}
 	r.result = r.rescue(err)
 	r.supervisor = nil
+	if r.watchdog.fired() && r.context().Err() != nil && r.result.Guarantees.EscapeesHeld && r.result.SurvivorCount == 0 {
+		r.result.Reason = report.Canceled // which is why it was not waited for
+		return r.contextErr()
+	}
 	return errors.Join(fmt.Errorf("%s %w", r.cmd.program(), r.loss), r.context().Err())
 }
