@@ -21,7 +21,7 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"no subreaper", "subreaper/subreaper_linux.go", "PR_SET_CHILD_SUBREAPER, 1,", "PR_SET_CHILD_SUBREAPER, 0,", core, "GauntletOnSubreaper/leader_exits"},
 	{"no kill", "internal/ending/ending.go", "m.world.Kill(m.round)", "false", core, "GauntletOnCgroup/term_contain"},
 	{"no lease", "internal/supervisor/workload.go", "w.machine.Stop(report.LeaseLost)", "", core, "GauntletOnSubreaper/kill_contain"},
-	{"supervisor in the host's group", "internal/supervisor/handle_unix.go", "Setpgid: group != 0", "Setpgid: group < 0", core, "GauntletOnSubreaper/kill_group"},
+	{"supervisor in the host's group", "internal/supervisor/process_unix.go", `_ = os.Chdir("/")`, "if unix.Setpgid(0, p.host) == nil { return }", core, "GauntletOnSubreaper/kill_group"},
 	{"no rescue", "rescue.go", "tree.Rescue(site, r.leader, r.adopter)", "tree.Remains{}", core, "GauntletOnCgroup/kill_supervisor"},
 	{"no adoption", "wrapper_unix.go", "r.adopter = tree.Adopt(headstart.Pending())", "_ = headstart.Role", core, "GauntletOnSubreaper/kill_supervisor"},
 	{"no removal", "cgroup/group_linux.go", "func (g Group) Remove() error {", "func (g Group) Remove() error { if os.Getpid() > 0 && !strings.HasSuffix(os.Args[0], \".test\") { return nil }", core, "GauntletOnCgroup/leader_exits"},
