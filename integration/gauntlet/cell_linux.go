@@ -112,7 +112,7 @@ func (c *Cell) end(ending Ending, leaks bool) {
 	} else {
 		limit += c.timeout
 	}
-	stuck := time.AfterFunc(limit, c.Host.Kill)
+	stuck := time.AfterFunc(limit, func() { _ = c.cmd.Process.Kill() })
 	if _ = c.cmd.Wait(); !stuck.Stop() { // its status is checked below
 		c.t.Fatal("gave up waiting for contain to return")
 	}
