@@ -114,7 +114,8 @@ func (r *run) passOn(sig syscall.Signal, early bool) {
 	typed := (sig == unix.SIGINT || sig == unix.SIGQUIT) && !early && r.start.Inheritance.SharedGroup && r.terminal.Foreground()
 	switch {
 	case sig == unix.SIGTSTP:
-		if !r.leaderLives() { // there is nobody to follow
+		// With no leader to follow, stop only if there may be a long wait ahead.
+		if (r.cmd.Leftovers == WaitLeftovers || len(r.streams.outputs) > 0) && !r.leaderLives() {
 			signals.Raise(sig)
 		}
 	case typed:
