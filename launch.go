@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/contain/contain/internal/lease"
@@ -23,7 +21,12 @@ const (
 )
 
 func (r *run) hireSupervisor() error {
-	if r.cmd.Pool != nil {
+	switch c := r.cmd; {
+	case c.Wrapper && c.Pool != nil:
+		return errors.New("a Wrapper runs one command, and has no use for a Pool")
+	case c.Wrapper:
+		r.becomeWrapper()
+	case c.Pool != nil:
 		if err := r.borrowSupervisor(); err != nil || r.supervisor != nil {
 			return err
 		}
@@ -59,7 +62,9 @@ func (r *run) launch() error {
 	if err := r.spawnSupervisor(); err != nil {
 		return ours(err)
 	}
-	for _, claim := range slices.Clone(r.claims) {
+	claims := r.claims
+	r.claims = nil
+	for _, claim := range claims {
 		r.claim(claim)
 	}
 	return r.tryBackends()
@@ -68,10 +73,7 @@ func (r *run) launch() error {
 // tryBackends starts the leader on the first back end that works.
 func (r *run) tryBackends() error {
 	r.placement.SupervisorPID = r.supervisor.PID
-	r.placement.Claim = func(cgroup string) error {
-		r.claim(lease.Claim{Cgroup: cgroup})
-		return nil
-	}
+	r.placement.Claim = func(cgroup string) { r.claim(lease.Claim{Cgroup: cgroup}) }
 	backends, err := placement.Backends(r.placement)
 	if err != nil {
 		return ours(err)
@@ -106,9 +108,6 @@ func (r *run) blame(err error) error {
 }
 
 func (r *run) startLeader() error {
-	if r.place.Site.Backend == report.Pgroup {
-		r.place.Site.Mark = fmt.Sprintf("%016x", rand.Uint64())
-	}
 	r.start.Site, r.start.Relayed = r.place.Site, r.streams.sources()
 	r.watchdog.arm(r.supervisor, launchPatience)
 	defer r.watchdog.disarm()

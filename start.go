@@ -63,7 +63,6 @@ func (r *run) begin() error {
 		r.planEnding,
 		r.planLimits,
 		r.planLineage,
-		r.becomeWrapper,
 		r.hireSupervisor,
 		r.planTempDir,
 		r.planProgram,

@@ -20,13 +20,7 @@ import (
 )
 
 // becomeWrapper is the part of [Cmd.Wrapper] that must precede the supervisor.
-func (r *run) becomeWrapper() error {
-	if !r.cmd.Wrapper {
-		return nil
-	}
-	if r.cmd.Pool != nil {
-		return errors.New("a Wrapper runs one command, and has no use for a Pool")
-	}
+func (r *run) becomeWrapper() {
 	r.start.Inheritance.ShellFallback = true
 	if r.cmd.LeaseFile != nil {
 		r.withhold(int(r.cmd.LeaseFile.Fd()))
@@ -44,7 +38,6 @@ func (r *run) becomeWrapper() error {
 		}
 	})
 	r.cleanups = append(r.cleanups, r.adopter.Close)
-	return nil
 }
 
 // withhold keeps from the workload an inherited descriptor that was meant for its wrapper.

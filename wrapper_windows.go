@@ -1,7 +1,6 @@
 package contain
 
 import (
-	"errors"
 	"os"
 	"syscall"
 
@@ -14,13 +13,7 @@ import (
 )
 
 // becomeWrapper is the part of [Cmd.Wrapper] that must precede the supervisor.
-func (r *run) becomeWrapper() error {
-	if !r.cmd.Wrapper {
-		return nil
-	}
-	if r.cmd.Pool != nil {
-		return errors.New("a Wrapper runs one command, and has no use for a Pool")
-	}
+func (r *run) becomeWrapper() {
 	r.terminal = terminal.OpenControlling()
 	r.cleanups = append(r.cleanups, r.terminal.Close)
 	r.whenStarted = append(r.whenStarted, func() {
@@ -36,7 +29,6 @@ func (r *run) becomeWrapper() error {
 			r.terminal.Repair()
 		}
 	})
-	return nil
 }
 
 // giveUp lets a pipe end when the workload closes it, as it would with no wrapper.

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/proc"
 	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/pidfd"
 )
 
 // Enable makes the calling process the parent of each descendant whose own
@@ -34,15 +34,7 @@ type Process struct {
 // Signal sends sig to the process that was listed, and never to a successor
 // with its PID. The error matches [os.ErrProcessDone] if it has gone.
 func (p Process) Signal(sig syscall.Signal) error {
-	handle, err := pidfd.Open(p.PID)
-	if err != nil {
-		return err
-	}
-	defer handle.Close()
-	if !(procfs.Stat{PID: p.PID, Start: p.start}).Current() {
-		return os.ErrProcessDone
-	}
-	return handle.Signal(sig)
+	return proc.ID{PID: p.PID, Birth: p.start}.Signal(sig)
 }
 
 // Descendants yields the caller's living descendants, parents first. The cost

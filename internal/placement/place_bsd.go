@@ -30,7 +30,7 @@ type Place struct {
 
 // Prepare makes a place.
 func Prepare(_ context.Context, backend report.Backend, _ Request) (*Place, error) {
-	return &Place{Site: lease.Site{Backend: backend}}, nil
+	return &Place{Site: lease.Site{Backend: backend, Mark: uniqueID()}}, nil
 }
 
 // Close does nothing.

@@ -3,8 +3,6 @@ package placement
 import (
 	"context"
 	"errors"
-	"fmt"
-	"math/rand/v2"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -49,6 +47,9 @@ type Place struct {
 // the supervisor, and returns a Place whose Close waits for that.
 func Prepare(ctx context.Context, backend report.Backend, request Request) (*Place, error) {
 	p := &Place{Site: lease.Site{Backend: backend}}
+	if backend == report.Pgroup {
+		p.Site.Mark = uniqueID()
+	}
 	if backend != report.Cgroup && backend != report.Systemd {
 		return p, nil
 	}
@@ -56,7 +57,7 @@ func Prepare(ctx context.Context, backend report.Backend, request Request) (*Pla
 	if err != nil {
 		return p, err
 	}
-	name := fmt.Sprintf("%s%016x", Prefix, rand.Uint64())
+	name := Prefix + uniqueID()
 	var parent cgroup.Group
 	if backend == report.Systemd {
 		parent, err = p.startScope(ctx, name, request, set)
@@ -73,9 +74,7 @@ func Prepare(ctx context.Context, backend report.Backend, request Request) (*Pla
 }
 
 func (p *Place) create(group cgroup.Group, request Request, set *limits.Set) error {
-	if err := request.Claim(string(group)); err != nil {
-		return err
-	}
+	request.Claim(string(group))
 	if err := os.Mkdir(string(group), 0o755); err != nil {
 		return err
 	}

@@ -20,5 +20,5 @@ type Request struct {
 	MayMoveHost   bool
 
 	// Claim tells the supervisor of a cgroup before it is made.
-	Claim func(cgroup string) error
+	Claim func(cgroup string)
 }

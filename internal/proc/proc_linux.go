@@ -66,14 +66,19 @@ func (id ID) open() (*pidfd.Process, error) {
 	return handle, nil
 }
 
-// Signal sends sig to the process.
-func (id ID) Signal(sig syscall.Signal) error {
+// Signal sends each of sigs to the process.
+func (id ID) Signal(sigs ...syscall.Signal) error {
 	handle, err := id.open()
 	if err != nil {
 		return err
 	}
 	defer handle.Close()
-	return handle.Signal(sig)
+	for _, sig := range sigs {
+		if err := handle.Signal(sig); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Wait blocks until the process has exited or ctx is done.

@@ -29,7 +29,7 @@ func (w *workload) finish() {
 	if w.alone {
 		_ = w.journal.Finish(result, w.ctx.Done()) // first, for whoever waits for the name to read
 	}
-	w.naming.finished(w, result)
+	w.naming.finished(result)
 	if !w.alone && !w.deliver(outcome) {
 		_ = w.journal.Finish(result, w.ctx.Done()) // nobody is left to tell
 	}

@@ -77,8 +77,8 @@ func (n *naming) started(w *workload) {
 	}
 }
 
-// released may refuse a release. If w.offered is set, leftovers are being kept.
-func (n *naming) released(w *workload) error { //nolint:unparam // nothing refuses one yet
+// released comes as the host lets go. If w.offered is set, leftovers are being kept.
+func (n *naming) released(w *workload) {
 	if socket := w.config.Naming.Notify; socket != nil {
 		go dropMessages(socket)
 	}
@@ -86,11 +86,10 @@ func (n *naming) released(w *workload) error { //nolint:unparam // nothing refus
 	if w.offered && w.config.Naming.IfKept && n.register(w) == nil {
 		go n.claim.Serve(w.control)
 	}
-	return nil
 }
 
 // finished comes when everything has been removed and all output delivered.
-func (n *naming) finished(_ *workload, result *report.Report) {
+func (n *naming) finished(result *report.Report) {
 	n.discard()
 	n.record.LogLost = n.log.lost()
 	n.log.close()

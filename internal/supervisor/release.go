@@ -17,16 +17,12 @@ import (
 const drainPatience = 5 * time.Second
 
 // release takes over from the host.
-func (w *workload) release(release *lease.Release) (err error) {
+func (w *workload) release(release *lease.Release) error {
 	if w.machine.Ending() {
-		err = errors.New("the workload is already ending")
-	} else {
-		err = w.naming.released(w)
-	}
-	if err != nil {
 		closeOutputs(release)
-		return err
+		return errors.New("the workload is already ending")
 	}
+	w.naming.released(w)
 	w.alone = true
 	w.self.standAlone()
 	w.dropRelayed()

@@ -2,15 +2,14 @@ package tree
 
 import (
 	"iter"
-	"os"
 	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/proc"
 	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/pidfd"
 	"github.com/contain/contain/report"
 )
 
@@ -143,18 +142,5 @@ func stateOf(state byte) report.State {
 
 // signal sends each of sigs to the process that s describes, and never to a successor.
 func signal(s procfs.Stat, sigs ...syscall.Signal) error {
-	handle, err := pidfd.Open(s.PID)
-	if err != nil {
-		return err
-	}
-	defer handle.Close()
-	if !s.Current() {
-		return os.ErrProcessDone
-	}
-	for _, sig := range sigs {
-		if err := handle.Signal(sig); err != nil {
-			return err
-		}
-	}
-	return nil
+	return proc.ID{PID: s.PID, Birth: s.Start}.Signal(sigs...)
 }
