@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/descriptor"
-	"github.com/contain/contain/internal/headstart"
 	"github.com/contain/contain/internal/lease"
 	"github.com/contain/contain/internal/signals"
 	"github.com/contain/contain/internal/tree"
@@ -26,7 +25,7 @@ func (r *run) becomeWrapper() {
 		r.withhold(int(r.cmd.LeaseFile.Fd()))
 	}
 	if r.cmd.Backend != report.Pgroup || os.Getpid() == 1 { // that back end leaves orphans to init
-		r.adopter = tree.Adopt(headstart.Pending())
+		r.adopter = tree.Adopt()
 	}
 	r.whenStarted = append(r.whenStarted, func() {
 		r.adopter.Tend(r.supervisor.PID)

@@ -6,14 +6,61 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/procfs"
 )
 
 // Current returns the group of the calling process.
 func Current() (Group, error) {
-	memberships, err := procfs.ReadFile("/proc/self/cgroup")
+	member, err := membership("self")
+	if err != nil {
+		return "", err
+	}
+	if last := lastFound.Load(); last != nil && last.member == member && last.dir == identify(last.group) {
+		return last.group, nil
+	}
+	g, err := find(member, true)
+	if err == nil {
+		lastFound.Store(&sighting{member: member, group: g, dir: identify(g)})
+	}
+	return g, err
+}
+
+// Of returns the group of another process.
+func Of(pid int) (Group, error) {
+	member, err := membership(strconv.Itoa(pid))
+	if err != nil {
+		return "", err
+	}
+	return find(member, false)
+}
+
+// lastFound spares Current the mount table, which can take longer to read than a short command to run.
+var lastFound atomic.Pointer[sighting]
+
+// A sighting holds for as long as the membership and the directory stay the same.
+type sighting struct {
+	member string
+	group  Group
+	dir    inode
+}
+
+type inode struct{ device, number uint64 }
+
+func identify(g Group) inode {
+	var stat unix.Stat_t
+	_ = unix.Stat(string(g), &stat)          // zero stands for none
+	return inode{uint64(stat.Dev), stat.Ino} //nolint:unconvert // it is 32 bits on some systems
+}
+
+// membership returns the path of a process's group, as the caller's cgroup namespace shows it.
+func membership(process string) (string, error) {
+	memberships, err := procfs.ReadFile("/proc/" + process + "/cgroup")
 	if err != nil {
 		return "", err
 	}
@@ -21,16 +68,22 @@ func Current() (Group, error) {
 	if !ok {
 		return "", errors.New("this host has no cgroup v2 hierarchy")
 	}
+	return member, nil
+}
+
+// find returns the directory for a membership. Only the caller's own can be
+// searched for beneath names that its namespace conceals.
+func find(member string, own bool) (Group, error) {
 	table, err := procfs.Mounts()
 	if err != nil {
 		return "", err
 	}
 	for _, m := range slices.Backward(unifiedMounts(table)) { // later mounts cover earlier ones
-		if g, ok := m.locate(member); ok {
+		if g, ok := m.locate(member, own); ok {
 			return g, nil
 		}
 	}
-	return "", fmt.Errorf("no cgroup v2 mount shows this process's cgroup, %s", member)
+	return "", fmt.Errorf("no cgroup v2 mount shows the cgroup %s", member)
 }
 
 func unifiedPath(memberships string) (string, bool) {
@@ -72,10 +125,10 @@ func (m mount) route(member string) (hidden int, rest string, ok bool) {
 	return len(from), path.Join(to...), true
 }
 
-func (m mount) locate(member string) (Group, bool) {
+func (m mount) locate(member string, own bool) (Group, bool) {
 	hidden, rest, ok := m.route(member)
 	top, err := Open(m.point)
-	if !ok || err != nil {
+	if !ok || err != nil || (hidden > 0 && !own) {
 		return "", false
 	}
 	if hidden == 0 {

@@ -23,7 +23,7 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"no lease", "internal/supervisor/workload.go", "w.machine.Stop(report.LeaseLost)", "", core, "GauntletOnSubreaper/kill_contain"},
 	{"supervisor in the host's group", "internal/supervisor/process_unix.go", `_ = os.Chdir("/")`, "if unix.Setpgid(0, p.host) == nil { return }", core, "GauntletOnSubreaper/kill_group"},
 	{"no rescue", "rescue.go", "tree.Rescue(site, r.leader, r.adopter)", "tree.Remains{}", core, "GauntletOnCgroup/kill_supervisor"},
-	{"no adoption", "wrapper_unix.go", "r.adopter = tree.Adopt(headstart.Pending())", "_ = headstart.Role", core, "GauntletOnSubreaper/kill_supervisor"},
+	{"no adoption", "wrapper_unix.go", "r.adopter = tree.Adopt()", "", core, "GauntletOnSubreaper/kill_supervisor"},
 	{"no removal", "cgroup/group_linux.go", "func (g Group) Remove() error {", "func (g Group) Remove() error { if os.Getpid() > 0 && !strings.HasSuffix(os.Args[0], \".test\") { return nil }", core, "GauntletOnCgroup/leader_exits"},
 	{"headless taken for dead", "internal/procfs/stat_linux.go", "|| s.Threads > 1", "|| (s.Threads > 1 && os.Args[0] != \"contain-supervisor\")", core, "GauntletOnSubreaper/leader_exits/headless"},
 	{"no deadline in the supervisor", "internal/supervisor/start.go", "start.Timeout > 0", "start.Timeout < 0", core, "TimeoutFiresWhileTheHostIsStopped"},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"slices"
 )
 
 // The encoding follows the Go types, and keeps strings as the bytes they are:
@@ -72,20 +73,23 @@ func (e *encoder) value(v reflect.Value) {
 }
 
 func (e *encoder) fields(v reflect.Value) {
-	var set []int
+	start, count := len(e.data), 0
 	for i := range v.NumField() {
 		if field := v.Field(i); field.CanInterface() && !field.IsZero() {
-			set = append(set, i)
+			e.text(v.Type().Field(i).Name)
+			content := len(e.data)
+			e.value(field)
+			e.insert(content, len(e.data)-content)
+			count++
 		}
 	}
-	e.number(uint64(len(set)))
-	for _, i := range set {
-		e.text(v.Type().Field(i).Name)
-		inner := encoder{files: e.files}
-		inner.value(v.Field(i))
-		e.number(uint64(len(inner.data)))
-		e.data, e.files = append(e.data, inner.data...), inner.files
-	}
+	e.insert(start, count)
+}
+
+// insert puts a number before what it counts, once that is known.
+func (e *encoder) insert(at, n int) {
+	var number [binary.MaxVarintLen64]byte
+	e.data = slices.Insert(e.data, at, binary.AppendUvarint(number[:0], uint64(n))...)
 }
 
 type decoder struct {

@@ -21,7 +21,7 @@ import (
 
 func pair(t *testing.T) (*Host, *Supervisor) {
 	t.Helper()
-	fds, err := socketPair()
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -25,17 +25,7 @@ type link struct {
 	received []*os.File
 }
 
-// New returns the host's end of a new lease, and the file that a supervisor
-// must have as its standard input.
-func New() (*Host, *os.File, error) {
-	pair, err := socketPair()
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	return Open(pair[0]), os.NewFile(uintptr(pair[1]), "lease"), nil
-}
-
-// Open returns the host's end of a lease whose socket it has made itself.
+// Open returns the host's end of a lease, whose other end is a supervisor's standard input.
 func Open(fd int) *Host { return &Host{link: newLink(fd)} }
 
 // Inherit returns the supervisor's end, and leaves standard input harmless.

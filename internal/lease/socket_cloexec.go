@@ -6,10 +6,6 @@ import "golang.org/x/sys/unix"
 
 const sendFlags = unix.MSG_NOSIGNAL
 
-func socketPair() ([2]int, error) {
-	return unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-}
-
 func receive(fd int, p, control []byte) (n int, fds []int, err error) {
 	n, size, _, _, err := unix.Recvmsg(fd, p, control, unix.MSG_CMSG_CLOEXEC)
 	if err != nil {

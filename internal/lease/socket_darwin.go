@@ -10,20 +10,6 @@ import (
 
 const sendFlags = 0
 
-func socketPair() ([2]int, error) {
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
-	if err != nil {
-		return pair, err
-	}
-	for _, fd := range pair {
-		unix.CloseOnExec(fd)
-		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_NOSIGPIPE, 1) // the runtime ignores the signal anyway
-	}
-	return pair, nil
-}
-
 func receive(fd int, p, control []byte) (n int, fds []int, err error) {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()

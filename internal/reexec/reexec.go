@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 	"syscall"
+
+	"github.com/contain/contain/internal/headstart"
 )
 
 // Called reports whether this process was started in role, which is its argv[0].
@@ -25,7 +27,7 @@ func Called(role string) bool {
 // Environ returns the environment for a role: what the executable needs in
 // order to load, and to report coverage and races, and none of the caller's secrets.
 func Environ() []string {
-	env := []string{"GOMAXPROCS=2"} // a role needs no more, and each costs memory
+	env := []string{headstart.OneProcessor}
 	for _, entry := range os.Environ() {
 		if name, _, _ := strings.Cut(entry, "="); neededToLoad(name) || name == "GOCOVERDIR" || name == "GORACE" {
 			env = append(env, entry)

@@ -5,7 +5,6 @@ package supervisor
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 	"syscall"
@@ -24,7 +23,7 @@ type Handle struct {
 	*lease.Host
 	PID int
 
-	diagnostics *os.File // its standard error
+	diagnostics int // its standard error
 
 	mu      sync.Mutex
 	reaping bool // PID may no longer be its own
@@ -34,43 +33,21 @@ type Handle struct {
 func Spawn(path string) (_ *Handle, err error) {
 	if path == "" {
 		if s := headstart.Take(); s != nil {
-			return &Handle{Host: lease.Open(s.Lease), PID: s.PID, diagnostics: os.NewFile(uintptr(s.Diagnostics), "diagnostics")}, nil
+			return hold(s), nil
 		}
 		if path, err = reexec.Executable(); err != nil {
 			return nil, err
 		}
 	}
-	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	s, err := headstart.Start(path, reexec.Environ())
 	if err != nil {
 		return nil, err
 	}
-	defer null.Close()
-	diagnostics, stderr, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer stderr.Close()
-	conn, remote, err := lease.New()
-	if err != nil {
-		diagnostics.Close()
-		return nil, err
-	}
-	defer remote.Close()
+	return hold(s), nil
+}
 
-	files := []uintptr{remote.Fd(), null.Fd(), stderr.Fd()}
-	_ = unix.SetNonblock(int(files[2]), true) // nobody reads until it has died
-	// A group led from outside our PID namespace has no number by which the leader
-	// could join it later, so then the supervisor stays in it until the launch.
-	group, _ := unix.Getpgid(0)
-	pid, err := syscall.ForkExec(path, []string{role}, &syscall.ProcAttr{
-		Env: reexec.Environ(), Files: files, Sys: &syscall.SysProcAttr{Setpgid: group != 0},
-	})
-	if err != nil {
-		diagnostics.Close()
-		conn.Close()
-		return nil, &os.PathError{Op: "fork/exec", Path: path, Err: err}
-	}
-	return &Handle{Host: conn, PID: pid, diagnostics: diagnostics}, nil
+func hold(s *headstart.Supervisor) *Handle {
+	return &Handle{Host: lease.Open(s.Lease), PID: s.PID, diagnostics: s.Diagnostics}
 }
 
 // Continue wakes a supervisor that someone has stopped.
@@ -88,13 +65,17 @@ func (h *Handle) signal(sig syscall.Signal) {
 }
 
 // Wait ends the lease and reaps the supervisor. The error says how it died, and
-// what it printed, unless it exited in good order.
+// what it printed, unless it exited in good order. Only the first call does anything.
 func (h *Handle) Wait() error {
-	h.Close()
-	defer h.diagnostics.Close()
 	h.mu.Lock()
+	again := h.reaping
 	h.reaping = true
 	h.mu.Unlock()
+	if again {
+		return nil
+	}
+	h.Close()
+	defer unix.Close(h.diagnostics)
 	for {
 		var status syscall.WaitStatus
 		_, err := syscall.Wait4(h.PID, &status, unix.WUNTRACED, nil)
@@ -113,10 +94,8 @@ func (h *Handle) Wait() error {
 }
 
 func (h *Handle) lastWords() string {
-	head, n := make([]byte, 300), 0
-	if raw, err := h.diagnostics.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { n, _ = unix.Read(int(fd), head) }) // does not wait
-	}
+	head := make([]byte, 300)
+	n, _ := unix.Read(h.diagnostics, head) // does not wait
 	if n <= 0 {
 		return ""
 	}

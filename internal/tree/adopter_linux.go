@@ -1,12 +1,12 @@
 package tree
 
 import (
-	"errors"
 	"os"
 	ossignal "os/signal"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/headstart"
 	"github.com/contain/contain/internal/procfs"
 	"github.com/contain/contain/subreaper"
 )
@@ -22,14 +22,14 @@ type Adopter struct {
 	stop  func()
 }
 
-// Adopt makes this process an adopter. Call it before the supervisor is started,
-// unless that is known to be the only child. It returns nil where it cannot be done.
-func Adopt(onlyChild bool) *Adopter {
+// Adopt makes this process an adopter. Call it before the supervisor is spawned.
+// It returns nil where it cannot be done.
+func Adopt() *Adopter {
 	if subreaper.Enable() != nil {
 		return nil
 	}
 	a := &Adopter{elders: map[int]uint64{}, shared: os.Getpid() == 1, stop: func() {}}
-	if !onlyChild && hasChildren() {
+	if !headstart.Pending() && headstart.HasChildren() {
 		a.shared = true
 		for s := range procfs.Descendants(os.Getpid()) {
 			a.elders[s.PID] = s.Start
@@ -76,7 +76,7 @@ func (a *Adopter) reap(except int) (remaining bool) {
 			_, _ = unix.Wait4(pid, nil, unix.WNOHANG|unix.WALL, nil)
 		}
 	}
-	return hasChildren()
+	return headstart.HasChildren()
 }
 
 // foreign returns a test for descendants that are not the workload's. With a
@@ -97,9 +97,4 @@ func (a *Adopter) foreign(cgroupDir string) func(procfs.Stat) bool {
 		}
 		return false
 	}
-}
-
-func hasChildren() bool {
-	var info unix.Siginfo
-	return !errors.Is(unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil), unix.ECHILD)
 }

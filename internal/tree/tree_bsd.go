@@ -37,7 +37,7 @@ func addDetails([]report.Process) {}
 type Adopter struct{}
 
 // Adopt returns nil.
-func Adopt(bool) *Adopter { return nil }
+func Adopt() *Adopter { return nil }
 
 // Tend does nothing.
 func (*Adopter) Tend(int) {}
