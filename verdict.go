@@ -53,10 +53,10 @@ func (r *run) verdict() error {
 func (r *run) problems() []error {
 	problems := []error{r.cause()}
 	if r.cmd.Leftovers == FailLeftovers && r.result.LeftoverCount > 0 && r.result.Reason == report.Exit {
-		problems = append(problems, fmt.Errorf("%w: %s", ErrLeftovers, report.Summary(r.result.Leftovers, r.result.LeftoverCount)))
+		problems = append(problems, fmt.Errorf("%w: %s", ErrLeftovers, printable.List(r.result.Leftovers, r.result.LeftoverCount)))
 	}
 	if r.result.SurvivorCount > 0 {
-		problems = append(problems, fmt.Errorf("%w: %s", ErrSurvivors, report.Summary(r.result.Survivors, r.result.SurvivorCount)))
+		problems = append(problems, fmt.Errorf("%w: %s", ErrSurvivors, printable.List(r.result.Survivors, r.result.SurvivorCount)))
 	}
 	if r.failure != nil {
 		problems = append(problems, fmt.Errorf("was not cleaned up after: %w", r.failure))

@@ -1,6 +1,6 @@
 // Package cgroup finds, creates, enters, reads, kills and removes Linux cgroups
 // of version 2, on unified and hybrid hosts and inside cgroup namespaces.
-// Nothing here needs a controller.
+// None of that needs a controller.
 //
 // Importing the package adds an init function, which acts only when
 // [Group.StartProcess] has run the program again as its helper.

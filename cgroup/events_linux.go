@@ -44,7 +44,7 @@ func (g Group) Thaw() error { return g.write("cgroup.freeze", "0") }
 // memory.events, or ctx is done. It does not poll; the kernel may delay the news
 // of a change by some 10 ms.
 func (g Group) Await(ctx context.Context, name string, done func(map[string]uint64) bool) error {
-	file, err := os.OpenFile(g.file(name), os.O_RDONLY|unix.O_NONBLOCK, 0)
+	file, err := os.OpenFile(g.File(name), os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}

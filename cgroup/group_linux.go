@@ -34,7 +34,10 @@ func Open(dir string) (Group, error) {
 }
 
 // Child names a group directly beneath g, which need not exist.
-func (g Group) Child(name string) Group { return Group(g.file(name)) }
+func (g Group) Child(name string) Group { return Group(g.File(name)) }
+
+// File returns the path of one of the group's files, such as "memory.max".
+func (g Group) File(name string) string { return string(g) + "/" + name }
 
 // Parent names the group above g.
 func (g Group) Parent() Group { return Group(path.Dir(string(g))) }
@@ -135,21 +138,9 @@ func (g Group) Counters(name string) (map[string]uint64, error) {
 	return counters, nil
 }
 
-func (g Group) file(name string) string { return string(g) + "/" + name }
+func (g Group) read(name string) ([]byte, error) { return procfs.ReadFile(g.File(name)) }
 
-func (g Group) read(name string) ([]byte, error) { return procfs.ReadFile(g.file(name)) }
-
-func (g Group) write(name, value string) error {
-	fd, err := unix.Open(g.file(name), unix.O_WRONLY|unix.O_CLOEXEC, 0)
-	if err == nil {
-		_, err = unix.Write(fd, []byte(value))
-		unix.Close(fd)
-	}
-	if err != nil {
-		return &fs.PathError{Op: "write", Path: g.file(name), Err: err}
-	}
-	return nil
-}
+func (g Group) write(name, value string) error { return procfs.WriteFile(g.File(name), value) }
 
 // removed reports whether err says that a group went away, before or during the call.
 func removed(err error) bool {

@@ -30,7 +30,7 @@ func (g Group) StartProcess(path string, argv []string, attr *syscall.ProcAttr) 
 	if err == nil || blamesProgram(err) {
 		return pid, err
 	}
-	if err := unix.Access(g.file("cgroup.procs"), unix.W_OK); err != nil {
+	if err := unix.Access(g.File("cgroup.procs"), unix.W_OK); err != nil {
 		return 0, fmt.Errorf("%w %s: %w", ErrCannotEnter, g, err)
 	}
 	// One errno covers clone3 and exec alike. Taking them apart settles which failed.

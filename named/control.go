@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/ownerless"
+	"github.com/contain/contain/internal/printable"
 	"github.com/contain/contain/internal/registry"
-	"github.com/contain/contain/report"
 )
 
 // Stop ends a workload with its own stop signal and grace, and returns when
@@ -36,7 +36,7 @@ func end(ctx context.Context, name string, op registry.Op) (Workload, error) {
 			err = fmt.Errorf("it cannot be told whether any of it is left: %s", *w.Error)
 		}
 		if err == nil && w.Report != nil && w.Report.SurvivorCount > 0 {
-			err = fmt.Errorf("processes could not be killed: %s", report.Summary(w.Report.Survivors, w.Report.SurvivorCount))
+			err = fmt.Errorf("processes could not be killed: %s", printable.List(w.Report.Survivors, w.Report.SurvivorCount))
 		}
 		return w, err
 	})

@@ -20,7 +20,7 @@ func Example() {
 	}
 
 	ctx := context.Background()
-	if err := named.Logs(ctx, os.Stdout, "web", named.LogOptions{Tail: new(10)}); err != nil {
+	if err := named.Logs(ctx, os.Stdout, "web", named.LogsOptions{Tail: new(10)}); err != nil {
 		log.Print(err)
 	}
 	web, err := named.Stop(ctx, "web")

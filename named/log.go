@@ -10,8 +10,8 @@ import (
 	"github.com/contain/contain/internal/registry"
 )
 
-// LogOptions says which part of a log [Logs] copies. The zero value is all that it holds.
-type LogOptions struct {
+// LogsOptions says which part of a log [Logs] copies. The zero value is all that it holds.
+type LogsOptions struct {
 	// Tail, if not nil, leaves out all but that many of the last lines.
 	Tail *int
 	// Follow goes on with new output until the workload has ended.
@@ -23,7 +23,7 @@ type LogOptions struct {
 
 // Logs copies the standard output and error of a detached workload to w, byte
 // for byte and in the order in which they were written.
-func Logs(ctx context.Context, w io.Writer, name string, options LogOptions) error {
+func Logs(ctx context.Context, w io.Writer, name string, options LogsOptions) error {
 	if options.Tail != nil && *options.Tail < 0 {
 		return errors.New("the number of lines cannot be negative")
 	}
@@ -33,7 +33,7 @@ func Logs(ctx context.Context, w io.Writer, name string, options LogOptions) err
 	return err
 }
 
-func copyLog(ctx context.Context, w io.Writer, entry registry.Entry, options LogOptions) error {
+func copyLog(ctx context.Context, w io.Writer, entry registry.Entry, options LogsOptions) error {
 	dir, err := entry.OpenDir()
 	if err != nil {
 		return err

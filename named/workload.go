@@ -91,16 +91,16 @@ func List(ctx context.Context) ([]Workload, error) {
 	return slices.DeleteFunc(workloads, func(w Workload) bool { return w.Name == "" }), context.Cause(ctx)
 }
 
-// NameOptions says which workloads [Names] lists. The zero value is those that
+// NamesOptions says which workloads [Names] lists. The zero value is those that
 // may still have processes: the live and the [Lost].
-type NameOptions struct {
+type NamesOptions struct {
 	// IncludeEnded lists every workload that has a record.
 	IncludeEnded bool
 }
 
 // Names lists workloads' names, in order. Unlike [List] it asks no supervisor
 // anything, so one that does not answer cannot delay it.
-func Names(options NameOptions) ([]string, error) {
+func Names(options NamesOptions) ([]string, error) {
 	entries, release, err := allEntries()
 	if err != nil {
 		return nil, err

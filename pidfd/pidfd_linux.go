@@ -46,9 +46,6 @@ func Open(pid int) (*Process, error) {
 	return p, nil
 }
 
-// PID returns the ID that the process had when it was opened.
-func (p *Process) PID() int { return p.pid }
-
 // Signal sends sig to the process. The error matches [os.ErrProcessDone] if it
 // has been reaped.
 func (p *Process) Signal(sig syscall.Signal) error {

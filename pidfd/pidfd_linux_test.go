@@ -55,7 +55,7 @@ func TestHandleFollowsOneProcess(t *testing.T) {
 			if err := p.Signal(syscall.SIGTERM); !errors.Is(err, os.ErrProcessDone) {
 				t.Errorf("Signal after the reap = %v", err)
 			}
-			if _, err := pidfd.Open(p.PID()); !errors.Is(err, os.ErrProcessDone) {
+			if _, err := pidfd.Open(cmd.Process.Pid); !errors.Is(err, os.ErrProcessDone) {
 				t.Errorf("Open after the reap = %v", err)
 			}
 		})

@@ -8,11 +8,11 @@ type Event struct {
 	Kind    EventKind `json:"event"`
 	Time    time.Time `json:"time"`
 
-	PID     int     `json:"pid,omitzero"`     // Started: the leader
-	Backend Backend `json:"backend,omitzero"` // Started
-	Reason  Reason  `json:"reason,omitzero"`  // Stopping and Killed
-	Signal  string  `json:"signal,omitzero"`  // Stopping
-	Report  *Report `json:"report,omitzero"`  // Finished
+	PID     int     `json:"pid,omitzero"`     // EventStarted: the leader
+	Backend Backend `json:"backend,omitzero"` // EventStarted
+	Reason  Reason  `json:"reason,omitzero"`  // EventStopping and EventKilled
+	Signal  string  `json:"signal,omitzero"`  // EventStopping
+	Report  *Report `json:"report,omitzero"`  // EventFinished
 }
 
 // An EventKind says what happened. Later versions may add more.
@@ -20,8 +20,8 @@ type EventKind string
 
 // The kinds of event, in the order in which they can occur, each at most once.
 const (
-	Started  EventKind = "started"  // the leader is running
-	Stopping EventKind = "stopping" // the stop signal has been sent
-	Killed   EventKind = "killed"   // SIGKILL has been sent
-	Finished EventKind = "finished" // it is over; always the last
+	EventStarted  EventKind = "started"  // the leader is running
+	EventStopping EventKind = "stopping" // the stop signal has been sent
+	EventKilled   EventKind = "killed"   // SIGKILL has been sent
+	EventFinished EventKind = "finished" // it is over; always the last
 )

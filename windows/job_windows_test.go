@@ -152,7 +152,7 @@ func TestLimitWatcherSkipsOtherMessages(t *testing.T) {
 	for _, message := range []uint32{3, 10, 10} {
 		sys.PostQueuedCompletionStatus(watcher.port, message, 0, nil)
 	}
-	if got := watcher.Hits(); got != (Hits{Memory: 2, Processes: 1}) {
+	if got := watcher.Hits(); got != (LimitHits{Memory: 2, Processes: 1}) {
 		t.Errorf("the hits are %+v", got)
 	}
 }

@@ -130,16 +130,16 @@ func (j Job) Usage() (Usage, error) {
 	}, err
 }
 
-// Hits counts the requests that a job's limits have refused.
-type Hits struct {
+// LimitHits counts the requests that a job's limits have refused.
+type LimitHits struct {
 	Memory    uint64 // allocations
 	Processes uint64 // creations
 }
 
-// A LimitWatcher collects a job's [Hits]. It is not safe for concurrent use.
+// A LimitWatcher collects a job's [LimitHits]. It is not safe for concurrent use.
 type LimitWatcher struct {
 	port sys.Handle
-	hits Hits
+	hits LimitHits
 }
 
 // WatchLimits begins to count what the limits refuse. A job can have one watcher
@@ -162,7 +162,7 @@ func (j Job) WatchLimits() (*LimitWatcher, error) {
 
 // Hits returns the totals so far. The system queues a message for each birth
 // and death in the job until the next call, and does not promise to lose none.
-func (w *LimitWatcher) Hits() Hits {
+func (w *LimitWatcher) Hits() LimitHits {
 	const activeProcessLimit, jobMemoryLimit = 3, 10 // JOB_OBJECT_MSG_...
 	for {
 		switch message, ok := w.next(); {

@@ -28,7 +28,7 @@ func ExampleSet_Apply() {
 		log.Fatal(err)
 	}
 	delegated := cgroup.Group("/sys/fs/cgroup/system.slice/runner.service")
-	if err := limits.EnableControllers(delegated, set.Controllers()...); err != nil {
+	if err := delegated.EnableControllers(set.Controllers()...); err != nil {
 		log.Fatal(err)
 	}
 	job := delegated.Child("job")

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/procfs"
 )
 
 // A Set is resources that have been checked and translated for cgroup v2.
@@ -53,13 +54,13 @@ func New(r *specs.LinuxResources) (*Set, error) {
 func (s *Set) Empty() bool { return len(s.controllers)+len(s.direct)+len(s.devices) == 0 }
 
 // Controllers lists those that a group needs for [Set.Apply]. Its parent passes
-// them on with [EnableControllers].
+// them on with [cgroup.Group.EnableControllers].
 func (s *Set) Controllers() []string { return slices.Clone(s.controllers) }
 
 // Apply writes the limits to g and to no other group. After an error, some of
 // them may be in force.
 func (s *Set) Apply(g cgroup.Group) error {
-	if err := RequireControllers(g, s.controllers...); err != nil {
+	if err := g.RequireControllers(s.controllers...); err != nil {
 		return err
 	}
 	// Rooted at the group itself, containerd cannot reach its ancestors.
@@ -89,7 +90,7 @@ func (s *Set) add(file, value string) {
 }
 
 func (s setting) apply(g cgroup.Group) error {
-	err := write(g, s.file, s.value)
+	err := procfs.WriteFile(g.File(s.file), s.value)
 	if s.optional && errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -106,16 +107,6 @@ func (s setting) apply(g cgroup.Group) error {
 func hasSwap() bool {
 	table, _ := os.ReadFile("/proc/swaps") // missing from a kernel that cannot swap
 	return bytes.Count(table, []byte("\n")) > 1
-}
-
-func write(g cgroup.Group, file, value string) error {
-	f, err := os.OpenFile(string(g.Child(file)), os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	_, err = f.WriteString(value)
-	return err
 }
 
 // explain puts the kernel's answer to a write into words.

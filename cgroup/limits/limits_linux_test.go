@@ -95,9 +95,9 @@ func newGroup(t *testing.T) cgroup.Group {
 		testbed.SkipFor(t, testbed.VM, "needs a throw-away machine with every controller")
 	}
 	root := cgroup.Group("/sys/fs/cgroup")
-	all, err := limits.AvailableControllers(root)
+	all, err := root.Controllers()
 	must(t, err)
-	must(t, limits.EnableControllers(root, all...))
+	must(t, root.EnableControllers(all...))
 	g := root.Child("test-" + rand.Text())
 	must(t, g.Create())
 	t.Cleanup(func() { must(t, g.Remove()) })
@@ -150,7 +150,7 @@ func TestKernelHoldsWhatWasAsked(t *testing.T) {
 			t.Errorf("%s: %v", text, err)
 		}
 		for file, want := range files {
-			if got := read(t, string(g.Child(file))); got != want {
+			if got := read(t, g.File(file)); got != want {
 				t.Errorf("%s: %s holds %q, want %q", text, file, got, want)
 			}
 		}
@@ -203,16 +203,16 @@ func TestEnableRefusesAnOccupiedGroup(t *testing.T) {
 	must(t, err)
 	must(t, occupant.Start())
 	for _, controller := range []string{"memory", "pids"} {
-		if err := limits.EnableControllers(g, controller); !errors.Is(err, limits.ErrOccupied) {
+		if err := g.EnableControllers(controller); !errors.Is(err, cgroup.ErrOccupied) {
 			t.Errorf("EnableControllers(%s) = %v, want ErrOccupied", controller, err)
 		}
 	}
 	stdin.Close()
 	_ = occupant.Wait() // it fails at end of file
 
-	must(t, limits.EnableControllers(g, "memory", "pids"))
-	must(t, limits.DisableControllers(g, "pids"))
-	if got, err := limits.EnabledControllers(g); !slices.Equal(got, []string{"memory"}) {
+	must(t, g.EnableControllers("memory", "pids"))
+	must(t, g.DisableControllers("pids"))
+	if got, err := g.EnabledControllers(); !slices.Equal(got, []string{"memory"}) {
 		t.Errorf("enabled: %q, %v; want memory", got, err)
 	}
 }

@@ -14,7 +14,6 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/contain/contain/cgroup/limits"
 	"github.com/contain/contain/internal/testbed"
 )
 
@@ -78,7 +77,7 @@ func TestScopeIsDelegatedAndLeavesNothing(t *testing.T) {
 	}
 	must(t, g.Child("leaf").Create())
 	must(t, g.Child("leaf").Add(c.PID))
-	must(t, limits.EnableControllers(g, c.Controllers...))
+	must(t, g.EnableControllers(c.Controllers...))
 
 	if _, err := Start(within(t, time.Minute), c); err == nil || !strings.Contains(err.Error(), "refused") {
 		t.Errorf("a second scope of that name: %v", err)

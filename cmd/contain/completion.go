@@ -167,7 +167,7 @@ func argumentCandidates(c command, given []string) []string {
 	if !strings.HasPrefix(c.args, "NAME") {
 		return nil
 	}
-	options := named.NameOptions{IncludeEnded: c.name == "logs" || c.name == "wait"}
+	options := named.NamesOptions{IncludeEnded: c.name == "logs" || c.name == "wait"}
 	names, _ := named.Names(options) // a shell has no place for an error
 	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(given, name) })
 }

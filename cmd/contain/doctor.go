@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/contain/contain/cmd/contain/internal/doctor"
 	"github.com/contain/contain/cmd/contain/internal/screen"
-	"github.com/contain/contain/named"
 )
 
 const doctorHelp = `
@@ -24,28 +24,28 @@ func doctorCommand() command {
 		summary: "Show what this host gives, why not the rest, and the remedy",
 		help:    doctorHelp,
 		define: func(flags *pflag.FlagSet) action {
-			options := named.DiagnoseOptions{CgroupParent: os.Getenv("CONTAIN_CGROUP_PARENT")}
+			parent := os.Getenv("CONTAIN_CGROUP_PARENT")
 			asJSON := flags.Bool("json", false, "print JSON")
-			define(flags, &options.CgroupParent, parsePath, "cgroup-parent", "make the trial cgroups beneath `DIR`")
+			define(flags, &parent, parsePath, "cgroup-parent", "make the trial cgroups beneath `DIR`")
 			return func(args []string) (status, error) {
 				if err := noArguments("doctor", args); err != nil {
 					return 0, err
 				}
-				return 0, doctor(options, *asJSON)
+				return 0, diagnose(parent, *asJSON)
 			}
 		},
 	}
 }
 
-func doctor(options named.DiagnoseOptions, asJSON bool) error {
-	diagnosis, err := named.Diagnose(context.Background(), options)
+func diagnose(cgroupParent string, asJSON bool) error {
+	diagnosis, err := doctor.Diagnose(context.Background(), cgroupParent)
 	if err != nil {
 		return err
 	}
 	if asJSON {
 		err = printJSON(struct {
 			Version int `json:"version"`
-			named.Diagnosis
+			doctor.Diagnosis
 		}{jsonVersion, diagnosis})
 	} else {
 		err = show(formatFindings(screen.Of(os.Stdout), diagnosis.Findings))
@@ -56,13 +56,13 @@ func doctor(options named.DiagnoseOptions, asJSON bool) error {
 	return err
 }
 
-func formatFindings(s screen.Screen, findings []named.Finding) string {
-	headings := map[named.FindingKind]string{
-		named.BackendFinding:   "Back ends",
-		named.LimitFinding:     "Limits",
-		named.IsolationFinding: "Isolation",
-		named.SandboxFinding:   "Sandbox protections",
-		named.NamedFinding:     "Named workloads",
+func formatFindings(s screen.Screen, findings []doctor.Finding) string {
+	headings := map[doctor.FindingKind]string{
+		doctor.BackendFinding:   "Back ends",
+		doctor.LimitFinding:     "Limits",
+		doctor.IsolationFinding: "Isolation",
+		doctor.SandboxFinding:   "Sandbox protections",
+		doctor.NamedFinding:     "Named workloads",
 	}
 	indent := strings.Repeat(" ", len("  pid-namespace  yes  "))
 	var out strings.Builder

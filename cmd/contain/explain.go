@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/printable"
 	"github.com/contain/contain/report"
 )
 
@@ -22,7 +23,7 @@ func explain(cmd *contain.Cmd, err error) string {
 	case isFailure(result, err), result.Reason == report.LeaseLost, result.Reason == report.OOM:
 		return err.Error()
 	case result.TreeCount > 0:
-		return fmt.Sprintf("%v; ended %s: %s", err, processes(result.TreeCount, ""), report.Summary(result.Tree, result.TreeCount))
+		return fmt.Sprintf("%v; ended %s: %s", err, processes(result.TreeCount, ""), printable.List(result.Tree, result.TreeCount))
 	case errors.Is(err, contain.ErrTimeout), errors.Is(err, contain.ErrIdle), errors.Is(err, contain.ErrCPUTime), errors.Is(err, contain.ErrNotReady):
 		return err.Error()
 	case result.LeftoverCount > 0 && result.Reason != report.Canceled && !result.Kept:
@@ -32,7 +33,7 @@ func explain(cmd *contain.Cmd, err error) string {
 }
 
 func explainLeftovers(result *contain.Result) string {
-	return fmt.Sprintf("ended %s: %s", processes(result.LeftoverCount, "leftover "), report.Summary(result.Leftovers, result.LeftoverCount))
+	return fmt.Sprintf("ended %s: %s", processes(result.LeftoverCount, "leftover "), printable.List(result.Leftovers, result.LeftoverCount))
 }
 
 func explainStart(cmd *contain.Cmd, err error) string {

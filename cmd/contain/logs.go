@@ -18,7 +18,7 @@ func logsCommand() command {
 		args:    "NAME",
 		summary: "Print the output of a started workload",
 		define: func(flags *pflag.FlagSet) action {
-			options := named.LogOptions{Missed: func(bytes int64) {
+			options := named.LogsOptions{Missed: func(bytes int64) {
 				complain(fmt.Sprintf("%d bytes left the log before they could be printed", bytes))
 			}}
 			flags.BoolVarP(&options.Follow, "follow", "f", false, "go on with new output until the workload has ended")

@@ -40,7 +40,11 @@ type action func(args []string) (status, error)
 
 // commands lists the subcommands, in the order of the help.
 func commands() []command {
-	return slices.Concat([]command{runCommand()}, namedCommands(), []command{versionCommand(), helpCommand()})
+	return []command{
+		runCommand(), startCommand(), psCommand(), treeCommand(), logsCommand(), stopCommand(), waitCommand(),
+		pauseCommand(), resumeCommand(), gcCommand(), doctorCommand(), completionCommand(), candidatesCommand(),
+		versionCommand(), helpCommand(),
+	}
 }
 
 func main() {

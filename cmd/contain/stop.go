@@ -36,7 +36,7 @@ func stop(names []string, all, kill bool) (_ status, err error) {
 		return 0, errors.New("stop takes either workloads' names or --all")
 	}
 	if all {
-		if names, err = named.Names(named.NameOptions{}); err != nil {
+		if names, err = named.Names(named.NamesOptions{}); err != nil {
 			return 0, err
 		}
 	}

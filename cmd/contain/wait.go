@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/contain/contain/internal/printable"
 	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
 )
@@ -56,7 +57,7 @@ func explainReport(result *report.Report) string {
 	case result.Error != nil:
 		return *result.Error
 	case result.SurvivorCount > 0:
-		return "processes could not be killed: " + report.Summary(result.Survivors, result.SurvivorCount)
+		return "processes could not be killed: " + printable.List(result.Survivors, result.SurvivorCount)
 	case result.Reason == report.Canceled || result.Kept:
 		return ""
 	case result.Reason != report.Exit && result.Reason != report.Signal:

@@ -56,13 +56,13 @@ func TestEventsAreWrittenAsTheyHappenAndOutliveTheHost(t *testing.T) {
 	r := prepare(t, "--grace 0 --events "+log, "publish leader hang").start()
 	leader := r.await("leader")
 	testbed.Await(t, "the first event", func() bool { data, _ := os.ReadFile(log); return len(data) > 0 })
-	if events, _ := readEvents(t, log); len(events) != 1 || events[0].Kind != report.Started || events[0].PID != leader.PID {
+	if events, _ := readEvents(t, log); len(events) != 1 || events[0].Kind != report.EventStarted || events[0].PID != leader.PID {
 		t.Fatalf("while it runs: %+v", events)
 	}
 	r.host.Kill()
 	testbed.Await(t, "the last event", func() bool { data, _ := os.ReadFile(log); return bytes.HasSuffix(data, []byte("}}\n")) })
 	events, kinds := readEvents(t, log)
-	if !slices.Equal(kinds, []report.EventKind{report.Started, report.Killed, report.Finished}) || events[2].Report.Reason != report.LeaseLost {
+	if !slices.Equal(kinds, []report.EventKind{report.EventStarted, report.EventKilled, report.EventFinished}) || events[2].Report.Reason != report.LeaseLost {
 		t.Errorf("got %+v", events)
 	}
 	r.cmd.Wait()

@@ -246,7 +246,7 @@ func TestFromGo(t *testing.T) {
 		t.Errorf("second start: %v", err)
 	}
 	var log strings.Builder
-	if err := named.Logs(ctx, &log, "api", named.LogOptions{}); err != nil || log.String() != "up\n" {
+	if err := named.Logs(ctx, &log, "api", named.LogsOptions{}); err != nil || log.String() != "up\n" {
 		t.Errorf("log %q, %v", &log, err)
 	}
 	if w, err := named.Kill(ctx, "api"); err != nil || w.Report.Reason != report.Canceled || !w.Report.Killed {
@@ -261,15 +261,21 @@ func TestFromGo(t *testing.T) {
 // The doctor is right if contain run agrees with it.
 func TestDoctor(t *testing.T) {
 	u := newUser(t)
-	var diagnosis named.Diagnosis
+	var diagnosis struct {
+		Backend  string
+		Findings []struct {
+			Kind, Name, Detail string
+			Available          bool
+		}
+	}
 	u.decode(u.ok("doctor", "--json"), &diagnosis)
 	flags := map[string]string{"memory": " 1G", "cpus": " 1", "pids": " 1000", "cpu-time": " 60"}
 	compared := 0
 	for _, finding := range diagnosis.Findings {
 		flag := "--" + finding.Name + flags[finding.Name]
-		if finding.Kind == named.BackendFinding {
+		if finding.Kind == "backend" {
 			flag = "--backend " + finding.Name
-		} else if finding.Kind != named.LimitFinding && finding.Kind != named.IsolationFinding {
+		} else if finding.Kind != "limit" && finding.Kind != "isolation" {
 			continue
 		}
 		compared++

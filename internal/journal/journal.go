@@ -112,7 +112,7 @@ func (j *Journal) Finish(result *report.Report, hurry <-chan struct{}) (err erro
 	if err != nil {
 		err = fmt.Errorf("write the report: %w", err)
 	}
-	j.Event(report.Event{Kind: report.Finished, Report: result})
+	j.Event(report.Event{Kind: report.EventFinished, Report: result})
 	return errors.Join(err, j.Flush())
 }
 

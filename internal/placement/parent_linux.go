@@ -35,7 +35,7 @@ func (p *Place) findParent(request Request, set *limits.Set) (cgroup.Group, erro
 	case isWorkload(parent):
 		_ = enable(parent, nil)
 	case request.MayMoveHost && request.Parent == "" && isUnit(parent) && isDelegated(parent):
-		if available, _ := limits.AvailableControllers(parent); len(available) > 0 {
+		if available, _ := parent.Controllers(); len(available) > 0 {
 			_ = p.provide(parent, request, nil)
 		}
 	}
@@ -55,15 +55,15 @@ func parentGroup(named string) (cgroup.Group, error) {
 
 // provide has parent pass the needed controllers on, or says what would let it.
 func (p *Place) provide(parent cgroup.Group, request Request, needed []string) error {
-	if err := limits.RequireControllers(parent, needed...); err != nil {
+	if err := parent.RequireControllers(needed...); err != nil {
 		if isWorkload(parent) {
 			return fmt.Errorf("%w, and start the enclosing contain run there or with such a limit", err)
 		}
 		return err
 	}
-	if unix.Access(string(parent.Child("cgroup.subtree_control")), unix.W_OK) != nil ||
+	if unix.Access(parent.File("cgroup.subtree_control"), unix.W_OK) != nil ||
 		(request.Parent == "" && isUnit(parent) && !isDelegated(parent)) {
-		enabled, _ := limits.EnabledControllers(parent)
+		enabled, _ := parent.EnabledControllers()
 		if slices.ContainsFunc(needed, func(name string) bool { return !slices.Contains(enabled, name) }) {
 			return fmt.Errorf("%s is not delegated; %s", parent, howToDelegate)
 		}
@@ -76,7 +76,7 @@ func (p *Place) provide(parent cgroup.Group, request Request, needed []string) e
 		}
 	}
 	err := enable(parent, needed)
-	if errors.Is(err, limits.ErrOccupied) {
+	if errors.Is(err, cgroup.ErrOccupied) {
 		return fmt.Errorf("%w; start the first of them with \"contain run --\", or name an empty, delegated cgroup as the parent", err)
 	}
 	return err
@@ -84,12 +84,12 @@ func (p *Place) provide(parent cgroup.Group, request Request, needed []string) e
 
 // enable has g pass on the needed controllers, and the usual ones if it can.
 func enable(g cgroup.Group, needed []string) error {
-	available, _ := limits.AvailableControllers(g) // enabling them meets the same error
+	available, _ := g.Controllers() // enabling them meets the same error
 	wanted := slices.DeleteFunc(available, func(name string) bool { return !slices.Contains(usual, name) })
-	if limits.EnableControllers(g, append(wanted, needed...)...) == nil {
+	if g.EnableControllers(append(wanted, needed...)...) == nil {
 		return nil
 	}
-	return limits.EnableControllers(g, needed...)
+	return g.EnableControllers(needed...)
 }
 
 // stepAside moves processes of ours to a group beneath g, since the kernel lets
@@ -117,11 +117,11 @@ func (p *Place) moveBack() error {
 	if err != nil || slices.ContainsFunc(children, isWorkload) {
 		return err // that workload may depend on the controllers
 	}
-	enabled, err := limits.EnabledControllers(g)
+	enabled, err := g.EnabledControllers()
 	if err != nil {
 		return err
 	}
-	if limits.DisableControllers(g, enabled...) != nil {
+	if g.DisableControllers(enabled...) != nil {
 		return nil //nolint:nilerr // some other group beneath it has come to use them
 	}
 	pids, _ := g.Child(annex).PIDs() // whoever is missed makes the removal fail
@@ -133,7 +133,7 @@ func (p *Place) moveBack() error {
 
 // holdsOnly reports whether those processes, and no other, are directly in g.
 func holdsOnly(g cgroup.Group, pids ...int) bool {
-	list, _ := procfs.ReadFile(string(g.Child("cgroup.procs")))
+	list, _ := procfs.ReadFile(g.File("cgroup.procs"))
 	occupants := slices.Compact(slices.Sorted(slices.Values(procfs.Numbers(list))))
 	return slices.Equal(occupants, slices.Sorted(slices.Values(pids)))
 }

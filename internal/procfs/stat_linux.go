@@ -7,8 +7,6 @@ import (
 	"os"
 	"strconv"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // tick is USER_HZ, which is 100 on every architecture that Go supports.
@@ -95,66 +93,4 @@ func ParseStat(data []byte) (Stat, error) {
 		return Stat{}, fmt.Errorf("procfs: malformed stat file: %w", err)
 	}
 	return s, nil
-}
-
-// Check verifies that /proc numbers processes as the caller does. One mounted
-// for another PID namespace would direct signals at strangers.
-func Check() error {
-	self, err := os.Readlink("/proc/self")
-	if err != nil || self != strconv.Itoa(os.Getpid()) {
-		return errors.New("/proc is missing or belongs to another PID namespace; mount one (unshare --mount-proc)")
-	}
-	return nil
-}
-
-// ReadFile reads a file of /proc or of a cgroup. It makes half the system calls
-// of [os.ReadFile], which counts when there are thousands to read.
-func ReadFile(name string) ([]byte, error) {
-	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, &os.PathError{Op: "open", Path: name, Err: err}
-	}
-	defer unix.Close(fd)
-	data := make([]byte, 0, 512)
-	for {
-		if len(data) == cap(data) {
-			data = append(data, make([]byte, 4096)...)[:len(data)]
-		}
-		n, err := unix.Read(fd, data[len(data):cap(data)])
-		switch {
-		case errors.Is(err, unix.EINTR):
-		case err != nil:
-			return nil, &os.PathError{Op: "read", Path: name, Err: err}
-		case n == 0:
-			return data, nil
-		default:
-			data = data[:len(data)+n]
-		}
-	}
-}
-
-// Numbers returns the decimal numbers in a list separated by white space.
-func Numbers(list []byte) []int {
-	var numbers []int
-	for field := range bytes.FieldsSeq(list) {
-		if n, err := strconv.Atoi(string(field)); err == nil {
-			numbers = append(numbers, n)
-		}
-	}
-	return numbers
-}
-
-func path(pid int, file string) string {
-	return "/proc/" + strconv.Itoa(pid) + "/" + file
-}
-
-// names lists a directory, or nothing if it has gone.
-func names(dir string) []string {
-	f, err := os.Open(dir)
-	if err != nil {
-		return nil
-	}
-	defer f.Close()
-	list, _ := f.Readdirnames(-1) // a partial list is the best there is of an exiting process
-	return list
 }

@@ -51,7 +51,7 @@ type workload struct {
 func (w *workload) run() (reusable bool) {
 	defer w.close()
 	leader := w.tree.Leader()
-	w.journal.Event(report.Event{Kind: report.Started, PID: leader.PID, Backend: w.result.Backend})
+	w.journal.Event(report.Event{Kind: report.EventStarted, PID: leader.PID, Backend: w.result.Backend})
 	w.naming.started(w)
 	w.notify(lease.Notice{Started: &leader})
 	for !w.machine.Done() {

@@ -30,7 +30,7 @@ func (w *workload) Signal(target ending.Target, sig syscall.Signal) {
 	w.tree.Stop(sig, target == ending.Leader)
 	if !w.stopping {
 		w.stopping = true
-		w.journal.Event(report.Event{Kind: report.Stopping, Reason: w.machine.Cause(), Signal: signals.Name(sig)})
+		w.journal.Event(report.Event{Kind: report.EventStopping, Reason: w.machine.Cause(), Signal: signals.Name(sig)})
 	}
 }
 
@@ -38,7 +38,7 @@ func (w *workload) Kill(round int) bool {
 	progress := w.tree.Kill(round)
 	if round == 0 {
 		w.result.Killed = true
-		w.journal.Event(report.Event{Kind: report.Killed, Reason: w.machine.Cause()})
+		w.journal.Event(report.Event{Kind: report.EventKilled, Reason: w.machine.Cause()})
 	}
 	return progress
 }

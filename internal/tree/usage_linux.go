@@ -51,7 +51,7 @@ func microseconds(counters map[string]uint64, key string) *report.Duration {
 func refusedForks(g cgroup.Group) *uint64 {
 	events, _ := g.Counters("pids.events")
 	total := counter(events, "max")
-	if total == nil || exists(string(g.Child("pids.events.local"))) {
+	if total == nil || exists(g.File("pids.events.local")) {
 		return total
 	}
 	children, _ := g.Children() // at worst the count is short
@@ -70,7 +70,7 @@ func (m *meter) storage() (read, written *uint64) {
 	measured := exists("/proc/self/io") // or the kernel keeps no count for a process
 	if m.family.group != "" {
 		var err error
-		table, err = procfs.ReadFile(string(m.family.group.Child("io.stat")))
+		table, err = procfs.ReadFile(m.family.group.File("io.stat"))
 		measured = measured || err == nil
 	}
 	if !measured {

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package named
+package doctor
 
 import "github.com/contain/contain/report"
 

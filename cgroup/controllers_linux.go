@@ -1,4 +1,4 @@
-package limits
+package cgroup
 
 import (
 	"errors"
@@ -8,37 +8,36 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/procfs"
 )
 
-// ErrOccupied is matched by the error of [EnableControllers] on a group that
+// ErrOccupied is matched by the error of [Group.EnableControllers] on a group that
 // has processes of its own. They must move to a group beneath it first.
 var ErrOccupied = errors.New("it has processes of its own")
 
-// AvailableControllers lists the controllers that g has, and so can pass to its children.
-func AvailableControllers(g cgroup.Group) ([]string, error) {
-	return words(g, "cgroup.controllers")
+// Controllers lists the controllers that g has, and so can pass to its children.
+func (g Group) Controllers() ([]string, error) {
+	return g.words("cgroup.controllers")
 }
 
 // EnabledControllers lists the controllers that g passes to its children.
-func EnabledControllers(g cgroup.Group) ([]string, error) {
-	return words(g, "cgroup.subtree_control")
+func (g Group) EnabledControllers() ([]string, error) {
+	return g.words("cgroup.subtree_control")
 }
 
 // RequireControllers checks that g has the controllers. The error gives the
 // cause and the remedy for the first one that it lacks.
-func RequireControllers(g cgroup.Group, controllers ...string) error {
-	missing, err := absent(g, AvailableControllers, controllers)
+func (g Group) RequireControllers(controllers ...string) error {
+	missing, err := absent(g.Controllers, controllers)
 	if err != nil || len(missing) == 0 {
 		return err
 	}
 	name := missing[0]
 	top := g
-	for !isTop(top) {
+	for !top.isTop() {
 		top = top.Parent()
 	}
-	if provided, _ := AvailableControllers(top); slices.Contains(provided, name) || !isRoot(top) {
+	if provided, _ := top.Controllers(); slices.Contains(provided, name) || !top.isRoot() {
 		return fmt.Errorf("the %s controller is not delegated to %s; add it to Delegate= in that unit, "+
 			"or to cgroup.subtree_control in the groups above", name, g)
 	}
@@ -51,21 +50,21 @@ func RequireControllers(g cgroup.Group, controllers ...string) error {
 
 // EnableControllers passes controllers to the children of g. It writes nothing if
 // they have them already, and never writes to a group above g.
-func EnableControllers(g cgroup.Group, controllers ...string) error {
-	missing, err := absent(g, EnabledControllers, controllers)
+func (g Group) EnableControllers(controllers ...string) error {
+	missing, err := absent(g.EnabledControllers, controllers)
 	if err != nil || len(missing) == 0 {
 		return err
 	}
-	if err := RequireControllers(g, missing...); err != nil {
+	if err := g.RequireControllers(missing...); err != nil {
 		return err
 	}
 	// The kernel would accept cpu or pids here, and then make every child unusable.
-	occupants, err := words(g, "cgroup.procs")
-	if err == nil && len(occupants) > 0 && !isRoot(g) {
+	occupants, err := g.words("cgroup.procs")
+	if err == nil && len(occupants) > 0 && !g.isRoot() {
 		err = ErrOccupied
 	}
 	if err == nil {
-		err = write(g, "cgroup.subtree_control", "+"+strings.Join(missing, " +"))
+		err = g.write("cgroup.subtree_control", "+"+strings.Join(missing, " +"))
 	}
 	if errors.Is(err, unix.EBUSY) {
 		err = ErrOccupied
@@ -76,38 +75,38 @@ func EnableControllers(g cgroup.Group, controllers ...string) error {
 	return nil
 }
 
-// DisableControllers undoes [EnableControllers], which drops those controllers'
+// DisableControllers undoes [Group.EnableControllers], which drops those controllers'
 // limits on every child of g.
-func DisableControllers(g cgroup.Group, controllers ...string) error {
+func (g Group) DisableControllers(controllers ...string) error {
 	if len(controllers) == 0 {
 		return nil
 	}
-	return write(g, "cgroup.subtree_control", "-"+strings.Join(controllers, " -"))
+	return g.write("cgroup.subtree_control", "-"+strings.Join(controllers, " -"))
 }
 
-// absent returns those of wanted that list does not give for g.
-func absent(g cgroup.Group, list func(cgroup.Group) ([]string, error), wanted []string) ([]string, error) {
+// absent returns those of wanted that list does not give.
+func absent(list func() ([]string, error), wanted []string) ([]string, error) {
 	if len(wanted) == 0 {
 		return nil, nil
 	}
-	present, err := list(g)
+	present, err := list()
 	return slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return slices.Contains(present, name) }), err
 }
 
-func words(g cgroup.Group, file string) ([]string, error) {
-	data, err := procfs.ReadFile(string(g.Child(file)))
+func (g Group) words(file string) ([]string, error) {
+	data, err := g.read(file)
 	return strings.Fields(string(data)), err
 }
 
 // isTop reports whether g is the highest group that its mount shows.
-func isTop(g cgroup.Group) bool {
-	_, err := cgroup.Open(string(g.Parent()))
+func (g Group) isTop() bool {
+	_, err := Open(string(g.Parent()))
 	return err != nil || g.Parent() == g
 }
 
 // isRoot tells the hierarchy's true root from the root of a cgroup namespace.
-func isRoot(g cgroup.Group) bool {
-	return errors.Is(unix.Access(string(g.Child("cgroup.type")), unix.F_OK), unix.ENOENT)
+func (g Group) isRoot() bool {
+	return errors.Is(unix.Access(g.File("cgroup.type"), unix.F_OK), unix.ENOENT)
 }
 
 func boundToV1(controller string) bool {

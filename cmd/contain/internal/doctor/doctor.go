@@ -1,4 +1,5 @@
-package named
+// Package doctor finds out by trial what this host gives to the calling user.
+package doctor
 
 import (
 	"cmp"
@@ -57,19 +58,14 @@ type Diagnosis struct {
 	Findings []Finding      `json:"findings"`
 }
 
-// DiagnoseOptions says how [Diagnose] runs its trial workloads.
-type DiagnoseOptions struct {
-	// CgroupParent is that of [contain.Cmd].
-	CgroupParent string
-}
-
-// Diagnose tries each back end and limit by running a workload with it.
-func Diagnose(ctx context.Context, options DiagnoseOptions) (Diagnosis, error) {
+// Diagnose tries each back end and limit by running a workload with it, beneath
+// cgroupParent if that is not empty.
+func Diagnose(ctx context.Context, cgroupParent string) (Diagnosis, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return Diagnosis{}, err
 	}
-	d := doctor{ctx: ctx, self: self, parent: options.CgroupParent}
+	d := doctor{ctx: ctx, self: self, parent: cgroupParent}
 	d.Backend, _ = d.try(func(*contain.Cmd) {}) // each back end says for itself why it failed
 	d.tryBackends()
 	d.tryLimits()

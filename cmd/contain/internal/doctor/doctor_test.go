@@ -1,4 +1,4 @@
-package named
+package doctor
 
 import (
 	"errors"

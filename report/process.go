@@ -1,0 +1,20 @@
+package report
+
+import (
+	"strconv"
+
+	"github.com/contain/contain/internal/printable"
+)
+
+// String describes the process in a form that is safe to print, such as
+// "node (pid 4242, port 3000)".
+func (p Process) String() string {
+	text := printable.Escape(p.Name) + " (pid " + strconv.Itoa(p.PID)
+	switch {
+	case len(p.Ports) == 1:
+		text += ", port " + strconv.Itoa(p.Ports[0])
+	case len(p.Ports) > 1:
+		text += ", ports " + printable.List(p.Ports, len(p.Ports))
+	}
+	return text + ")"
+}
