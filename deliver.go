@@ -47,16 +47,23 @@ func (r *run) awaitOutputs() (abandoned error) {
 	if r.cmd.WaitDelay > 0 {
 		limit = time.After(r.cmd.WaitDelay)
 	}
+	var hurried time.Time
 	var hurry <-chan time.Time
 	wanted := r.wanted.Done()
 	for i := 0; i < len(r.streams.outputs) && abandoned == nil; {
+		o := r.streams.outputs[i]
+		if !hurried.IsZero() {
+			hurry = time.After(o.patience - time.Since(hurried))
+		}
 		select {
-		case <-r.streams.outputs[i].Done():
+		case <-o.Done():
 			i++
 		case <-wanted:
-			wanted, hurry = nil, time.After(deliveryPatience)
+			wanted, hurried = nil, time.Now()
 		case <-hurry:
-			abandoned = r.whyAbandoned()
+			if !o.finished() { // its time may have run out while another was awaited
+				abandoned = r.whyAbandoned()
+			}
 		case <-limit:
 			abandoned = ErrWaitDelay
 		}
@@ -69,11 +76,7 @@ func (r *run) awaitOutputs() (abandoned error) {
 	for _, o := range r.streams.outputs {
 		if o.prompt {
 			<-o.Done()
-			continue
-		}
-		select {
-		case <-o.Done():
-		default:
+		} else if !o.finished() {
 			o.Abandon()
 			stalled = true
 		}

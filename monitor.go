@@ -160,13 +160,13 @@ func (r *run) cancel() error {
 	}
 	r.unwanted()
 	// The cause must be on record before Cancel can make the leader exit.
-	stuck := time.AfterFunc(launchPatience, r.supervisor.Kill)
+	stuck := time.AfterFunc(launchPatience, func() { r.watchdog.fire(r.supervisor) })
 	_, err := r.ask(lease.Request{Stop: &lease.Stop{Reason: report.Canceled, Manner: lease.Noted}})
 	if stuck.Stop(); err != nil {
 		return r.contextErr() // too late for the workload, though perhaps not for its output
 	}
 	switch err := c.Cancel(); {
-	case err == nil || (errors.Is(err, os.ErrProcessDone) && r.alive.Err() != nil):
+	case err == nil || (errors.Is(err, os.ErrProcessDone) && r.overtaken.Load()):
 		return r.contextErr()
 	case errors.Is(err, os.ErrProcessDone):
 		return nil

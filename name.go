@@ -62,10 +62,10 @@ func (r *run) endLostNamesake() error {
 	}
 	defer names.Close()
 	entry, err := names.Find(r.cmd.Name)
-	if err != nil || entry.Live() {
+	if err != nil {
 		return nil //nolint:nilerr // the supervisor's claim decides
 	}
-	record, err := entry.Record()
+	record, err := entry.FinalRecord()
 	if err != nil || !record.Lost() {
 		return nil //nolint:nilerr // nothing is known to remain
 	}

@@ -197,10 +197,15 @@ func (v *vigil) await() error {
 	if v.announceReady() == nil {
 		return nil
 	}
+	// It was ready, but has ended before its supervisor could be told.
+	patience := 2 * deliveryPatience // the caller may be the reader that its output waits for
+	if v.cmd.Detach {
+		patience = launchPatience
+	}
 	select {
-	case <-v.done: // it was ready, but had ended before its supervisor could be told
+	case <-v.done:
 		v.correctRecord(v.result)
-	case <-time.After(2 * deliveryPatience):
+	case <-time.After(patience):
 	}
 	return nil
 }
@@ -228,7 +233,7 @@ func (v *vigil) explain() error {
 	if v.cmd.Detach {
 		e.tail = printable.Tail(v.logTail(tailLines), tailBytes)
 	} else {
-		e.tail = cmp.Or(printable.Tail(e.Stderr, quotedTail), printable.Tail(e.Stdout, quotedTail))
+		e.quoteOutput()
 	}
 	return e
 }

@@ -34,7 +34,7 @@ func (r *run) send(request lease.Request, asked *question) error {
 	r.asking.Lock()
 	defer r.asking.Unlock()
 	if r.alive.Err() != nil {
-		return os.ErrProcessDone
+		return r.tooLate()
 	}
 	if asked != nil {
 		r.mu.Lock()
@@ -48,9 +48,15 @@ func (r *run) send(request lease.Request, asked *question) error {
 		if !lease.Broken(err) { // its answers would be out of step from here on
 			r.supervisor.Kill()
 		}
-		return os.ErrProcessDone
+		return r.tooLate()
 	}
 	return nil
+}
+
+// tooLate is the error for a request that the end of the workload overtook.
+func (r *run) tooLate() error {
+	r.overtaken.Store(true)
+	return os.ErrProcessDone
 }
 
 // ask sends a request and waits for its answer. It fails with
@@ -69,7 +75,7 @@ func (r *run) ask(request lease.Request) (*lease.Answer, error) {
 			return answer, nil
 		case <-r.alive.Done():
 			if len(q.answer) == 0 {
-				return nil, os.ErrProcessDone
+				return nil, r.tooLate()
 			}
 		case <-time.After(prodInterval):
 			r.supervisor.Continue()

@@ -59,6 +59,8 @@ type run struct {
 	pending  []question
 	watchdog watchdog
 
+	overtaken atomic.Bool // a request found that the workload had ended
+
 	// The outcome, which may be read once done is closed.
 	done       chan struct{}
 	settled    chan struct{} // closed earlier, when state and loss may be

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/contain/contain/internal/idle"
 	"github.com/contain/contain/internal/lease"
@@ -30,9 +31,19 @@ type streams struct {
 type output struct {
 	*relay.Output // nil until the workload has started
 	source        *os.File
-	to            io.Writer // what the relay writes to
-	file          *os.File  // our copy of the caller's writer, if that is a file
-	prompt        bool      // the caller's writer cannot block
+	to            io.Writer     // what the relay writes to
+	file          *os.File      // our copy of the caller's writer, if that is a file
+	prompt        bool          // the caller's writer cannot block
+	patience      time.Duration // for its last write, once the caller is in a hurry
+}
+
+func (o *output) finished() bool {
+	select {
+	case <-o.Done():
+		return true
+	default:
+		return false
+	}
 }
 
 func (r *run) planStreams() error {
@@ -103,16 +114,18 @@ func (r *run) planOutput(to io.Writer) (*os.File, error) {
 
 // add plans a relay, and owns source.
 func (s *streams) add(to io.Writer, source *os.File) (err error) {
-	o := &output{source: source, to: to}
+	o := &output{source: source, to: to, patience: deliveryPatience}
 	s.outputs = append(s.outputs, o)
 	switch to := to.(type) {
 	case nil:
 		o.to, o.prompt = io.Discard, true
 	case *os.File:
 		o.file, err = relay.Duplicate(to)
-		o.to = o.file
+		o.to, o.patience = o.file, relay.Patience(to, deliveryPatience)
 	case *bytes.Buffer, *strings.Builder, *Capture:
 		o.prompt = true
+	default:
+		o.prompt = to == io.Discard
 	}
 	if s.tap != nil {
 		o.to = io.MultiWriter(s.tap(), o.to)
@@ -184,9 +197,7 @@ func (s *streams) detach(stopped, ended <-chan struct{}) bool {
 // handover lists the streams of detached relays.
 func (s *streams) handover() (outputs []lease.Output) {
 	for _, o := range s.outputs {
-		select {
-		case <-o.Done():
-		default:
+		if !o.finished() {
 			outputs = append(outputs, lease.Output{Source: o.source, Destination: o.file})
 		}
 	}

@@ -94,8 +94,12 @@ func (c *Cmd) attachOutput(e *ExitError) {
 		e.Stderr = c.stderr.Bytes()
 	}
 	if errors.Is(e, ErrTimeout) || errors.Is(e, ErrIdle) {
-		e.tail = cmp.Or(printable.Tail(e.Stderr, quotedTail), printable.Tail(e.Stdout, quotedTail))
+		e.quoteOutput()
 	}
+}
+
+func (e *ExitError) quoteOutput() {
+	e.tail = cmp.Or(printable.Tail(e.Stderr, quotedTail), printable.Tail(e.Stdout, quotedTail))
 }
 
 // program names the command in a message.

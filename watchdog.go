@@ -56,6 +56,14 @@ func (w *watchdog) disarm() {
 	}
 }
 
+// fire kills the supervisor now.
+func (w *watchdog) fire(s *supervisor.Handle) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.killed = true
+	s.Kill()
+}
+
 func (w *watchdog) fired() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -106,8 +107,7 @@ func (r *run) passOn(sig syscall.Signal, early bool) {
 	typed := (sig == unix.SIGINT || sig == unix.SIGQUIT) && !early && r.start.Inheritance.SharedGroup && r.terminal.Foreground()
 	switch {
 	case sig == unix.SIGTSTP:
-		// With no leader to follow, stop only if there may be a long wait ahead.
-		if (r.cmd.Leftovers == WaitLeftovers || len(r.streams.outputs) > 0) && !r.leaderLives() {
+		if !r.leaderLives() && r.longWaitAhead() { // a leader decides for itself: see mirror
 			signals.Raise(sig)
 		}
 	case typed:
@@ -125,6 +125,25 @@ func (r *run) passOn(sig syscall.Signal, early bool) {
 
 func (r *run) leaderLives() bool {
 	return !errors.Is(r.cmd.Process.Signal(syscall.Signal(0)), os.ErrProcessDone)
+}
+
+// longWaitAhead reports whether a wrapper whose leader has gone is worth stopping.
+// It is not if the leader has just answered Ctrl-Z by exiting, and left nothing.
+func (r *run) longWaitAhead() bool {
+	if r.cmd.Leftovers == WaitLeftovers {
+		if answer, err := r.ask(lease.Request{Inspect: &lease.Inspect{Members: true}}); err == nil && len(answer.Members) > 0 {
+			return true
+		}
+	}
+	if len(r.streams.outputs) == 0 {
+		return false
+	}
+	select {
+	case <-r.done:
+		return false
+	case <-time.After(deliveryPatience): // for a pager, say
+		return true
+	}
 }
 
 // mirror stops the wrapper with its leader, so that the shell sees the job stop.

@@ -71,12 +71,14 @@ func (c *collection) consider(ctx context.Context, entry registry.Entry) (err er
 	if entry.Live() {
 		return nil
 	}
-	record, damage := entry.Record()
+	record, damage := entry.FinalRecord()
 	swept := slices.IndexFunc(c.garbage, func(g Garbage) bool {
 		return g.Cgroup != "" && strings.HasPrefix(record.Cgroup+"/", g.Cgroup+"/")
 	})
 	switch {
-	case errors.Is(damage, registry.ErrNewer):
+	case errors.Is(damage, fs.ErrNotExist) && !c.options.DryRun:
+		return entry.RemoveIfHalfMade() // which was never a workload
+	case errors.Is(damage, fs.ErrNotExist), errors.Is(damage, registry.ErrNewer):
 		return nil
 	case damage != nil:
 	case record.Report != nil && time.Since(record.Ended) < c.options.OlderThan:
@@ -95,7 +97,7 @@ func (c *collection) consider(ctx context.Context, entry registry.Entry) (err er
 		err = errors.Join(err, removeErr)
 	}
 	switch {
-	case !removed || errors.Is(damage, fs.ErrNotExist): // half an entry was never a workload
+	case !removed:
 	case swept >= 0 && c.garbage[swept].Cgroup == record.Cgroup:
 		c.garbage[swept].Name = entry.Name
 	default:

@@ -72,7 +72,7 @@ func await(ctx context.Context, entry registry.Entry, op registry.Op) (Workload,
 
 // endLost ends what a dead supervisor left, and completes its record.
 func endLost(ctx context.Context, entry registry.Entry) error {
-	record, err := entry.Record()
+	record, err := entry.FinalRecord()
 	if err != nil || !record.Lost() {
 		return err
 	}

@@ -110,7 +110,7 @@ func Names(options NamesOptions) ([]string, error) {
 	for _, entry := range entries {
 		if options.IncludeEnded || entry.Live() {
 			names = append(names, entry.Name)
-		} else if record, err := entry.Record(); err == nil && record.Lost() {
+		} else if record, err := entry.FinalRecord(); err == nil && record.Lost() {
 			names = append(names, entry.Name)
 		}
 	}
@@ -207,7 +207,7 @@ func ask(ctx context.Context, entry registry.Entry, op registry.Op) (registry.Re
 }
 
 func describeEnded(entry registry.Entry) (Workload, error) {
-	record, err := entry.Record()
+	record, err := entry.FinalRecord()
 	if errors.Is(err, fs.ErrNotExist) {
 		return Workload{}, ErrNoWorkload
 	}

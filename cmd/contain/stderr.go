@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/printable"
+	"github.com/contain/contain/internal/relay"
 )
 
 // stderrPatience bounds the wait for a reader that has stopped reading.
@@ -30,6 +31,6 @@ func say(text string) {
 	}()
 	select {
 	case <-written:
-	case <-time.After(stderrPatience):
+	case <-time.After(relay.Patience(os.Stderr, stderrPatience)):
 	}
 }

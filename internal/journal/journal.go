@@ -15,8 +15,8 @@ import (
 	"github.com/contain/contain/report"
 )
 
-// stall is how long a reader that has stopped reading is waited for.
-const stall = 250 * time.Millisecond
+// readerPatience is how long a reader that has stopped reading is waited for.
+const readerPatience = 250 * time.Millisecond
 
 // Destinations says where a [Journal] writes. Each may be missing.
 type Destinations struct {
@@ -31,7 +31,7 @@ func (d Destinations) Wanted() bool { return d != Destinations{} }
 // A Journal records one workload. It is not safe for concurrent use.
 type Journal struct {
 	to Destinations
-	// dir is held from before the workload runs, which so cannot redirect the report.
+	// dir is held from before the workload runs, so that it cannot redirect the report.
 	dir *os.Root
 	// written is closed when all events so far have been written.
 	written chan struct{}
@@ -86,7 +86,7 @@ func (j *Journal) Flush() error {
 	}
 	select {
 	case <-j.written:
-	case <-time.After(stall):
+	case <-time.After(relay.Patience(j.to.Events, readerPatience)):
 		return nil // a reader that does not read has no use for an error either
 	}
 	select {
@@ -124,7 +124,7 @@ func (j *Journal) writeInPlace(line []byte, hurry <-chan struct{}) error {
 		case err := <-written:
 			return err
 		case <-hurry:
-			hurry, limit = nil, time.After(stall)
+			hurry, limit = nil, time.After(relay.Patience(j.to.Report, readerPatience))
 		case <-limit:
 			return errors.New("its reader has stopped reading")
 		}

@@ -34,8 +34,7 @@ func (e Entry) Live() bool {
 }
 
 // Record reads the entry's record. The error matches [fs.ErrNotExist] if the
-// entry is being made or removed. A record is final if it was read after
-// [Entry.Live] returned false.
+// entry is being made or removed.
 func (e Entry) Record() (Record, error) {
 	file, err := e.registry.root.Open(e.dirName() + separator + recordFile)
 	if err != nil {
@@ -51,6 +50,20 @@ func (e Entry) Record() (Record, error) {
 		return Record{}, fmt.Errorf("record %s: %w", file.Name(), err)
 	}
 	return record, nil
+}
+
+// FinalRecord reads the record of an entry that is no longer live. For any other,
+// and for one that is not live yet, the error matches [fs.ErrNotExist].
+func (e Entry) FinalRecord() (Record, error) {
+	if !e.recorded() || e.Live() { // in this order: the lock comes before the record
+		return Record{}, fs.ErrNotExist
+	}
+	return e.Record()
+}
+
+func (e Entry) recorded() bool {
+	_, err := e.registry.root.Lstat(e.dirName() + separator + recordFile)
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // Settle replaces the record of a workload whose supervisor died before it
@@ -76,6 +89,16 @@ func (e Entry) Remove() (removed bool, err error) {
 		return e.remove()
 	})
 	return removed && err == nil, err
+}
+
+// RemoveIfHalfMade deletes an entry whose maker died before it had written a record.
+func (e Entry) RemoveIfHalfMade() error {
+	return e.registry.exclusively(func() error {
+		if e.recorded() || e.Live() {
+			return nil
+		}
+		return e.remove()
+	})
 }
 
 func (e Entry) remove() error { return e.registry.root.RemoveAll(e.dirName()) }

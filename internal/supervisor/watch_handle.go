@@ -20,7 +20,8 @@ func watchProcess(ctx context.Context, pid int, lost func()) error {
 	}
 	go func() {
 		defer process.Close()
-		if process.Wait(ctx) == nil {
+		// A lease that cannot be watched is as good as lost.
+		if _ = process.Wait(ctx); ctx.Err() == nil {
 			lost()
 		}
 	}()

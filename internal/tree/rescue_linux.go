@@ -11,6 +11,7 @@ import (
 
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/lease"
+	"github.com/contain/contain/internal/proc"
 	"github.com/contain/contain/internal/procfs"
 	"github.com/contain/contain/report"
 )
@@ -31,7 +32,18 @@ func Rescue(site lease.Site, leader lease.Started, adopter *Adopter) Remains {
 	var r Remains
 	r.Leftovers, r.LeftoverCount = f.Members(report.MaxListed + 1)
 	r.Leftovers, r.LeftoverCount = WithoutLeader(r.Leftovers, r.LeftoverCount, leader.PID)
-	if !persist(func() int { return f.killRound(adopter) }) {
+	var dying []procfs.Stat
+	if adopter == nil { // nothing is reaped here, and a process leaves its cgroup just before it is dead
+		dying = f.strangers(nil)
+	}
+	left := func() int {
+		if left := f.killRound(adopter); left > 0 {
+			return left
+		}
+		dying = slices.DeleteFunc(dying, func(s procfs.Stat) bool { return !proc.ID{PID: s.PID, Birth: s.Start}.Alive() })
+		return len(dying)
+	}
+	if !persist(left) {
 		r.Survivors, r.SurvivorCount = f.Members(report.MaxListed)
 	}
 	return r
