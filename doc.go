@@ -30,6 +30,7 @@
 // may, with an almost empty environment and no standard streams. If that would
 // do harm, or if the program is not a Go executable, set [Cmd.Supervisor].
 //
-// The calling process is otherwise left alone. Unless [Cmd.Wrapper] or [Cmd.PTY]
-// asks for it, the package handles no signal and waits for no child but its own.
+// The calling process is otherwise left alone. Unless [Cmd.Wrapper] asks for it,
+// the package waits for no child but its own, and handles no signal but the WINCH
+// and CONT that it needs to relay a terminal to a [Cmd.PTY] or a [Sandbox].
 package contain

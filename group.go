@@ -53,7 +53,7 @@ func (g *Group) Go(cmd *Cmd) {
 func (g *Group) Cancel() { g.cancel() }
 
 // Wait waits for every command given so far, and returns their outcomes in that
-// order. It then cancels the group, which so takes no more.
+// order. It then cancels the group, which takes no more after that.
 func (g *Group) Wait() []Outcome {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -3,8 +3,6 @@
 package contain
 
 import (
-	"errors"
-	"fmt"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -12,10 +10,10 @@ import (
 
 const searchOnly = unix.O_SEARCH
 
-// refuseAttributes rejects the settings that need the leader to be the host's own child.
-func refuseAttributes(sys *syscall.SysProcAttr) error {
+// refusedAttribute names a setting that needs the leader to be the host's own child.
+func refusedAttribute(sys *syscall.SysProcAttr) string {
 	if sys.Ptrace {
-		return fmt.Errorf("SysProcAttr.Ptrace cannot hold under a supervisor: %w", errors.ErrUnsupported)
+		return "Ptrace"
 	}
-	return nil
+	return ""
 }

@@ -1,8 +1,6 @@
 package contain
 
 import (
-	"errors"
-	"fmt"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -10,20 +8,18 @@ import (
 
 const searchOnly = unix.O_PATH
 
-// refuseAttributes rejects the settings that need the leader to be the host's own child.
-func refuseAttributes(sys *syscall.SysProcAttr) error {
-	var name string
+// refusedAttribute names a setting that needs the leader to be the host's own child.
+func refusedAttribute(sys *syscall.SysProcAttr) string {
 	switch {
 	case sys.Ptrace:
-		name = "Ptrace"
+		return "Ptrace"
 	case sys.PidFD != nil:
-		name = "PidFD"
+		return "PidFD"
 	case sys.UseCgroupFD:
-		name = "UseCgroupFD (set CgroupParent)"
+		return "UseCgroupFD (set CgroupParent)"
 	case sys.Cloneflags&unix.CLONE_PARENT != 0:
-		name = "Cloneflags with CLONE_PARENT"
+		return "Cloneflags with CLONE_PARENT"
 	default:
-		return nil
+		return ""
 	}
-	return fmt.Errorf("SysProcAttr.%s cannot hold under a supervisor: %w", name, errors.ErrUnsupported)
 }

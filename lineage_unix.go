@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -19,18 +18,10 @@ import (
 // and job control just work, and otherwise leads one, so that its "kill 0" stays
 // among its own.
 func (r *run) planLineage() error {
-	sys := &syscall.SysProcAttr{}
-	if r.cmd.SysProcAttr != nil {
-		*sys = *r.cmd.SysProcAttr
-	}
-	if err := refuseAttributes(sys); err != nil {
-		return err
-	}
-	r.start.Sys = sys
 	r.terminal = terminal.OpenControlling()
 	r.cleanups = append(r.cleanups, r.terminal.Close)
 
-	from := &r.start.Inheritance
+	sys, from := r.start.Sys, &r.start.Inheritance
 	switch {
 	case sys.Foreground: // Ctty is then a descriptor of the host's
 		fd, err := unix.FcntlInt(uintptr(sys.Ctty), unix.F_DUPFD_CLOEXEC, 3)
@@ -63,27 +54,4 @@ func (r *run) needsOwnGroup() bool {
 func (r *run) leaveHostGroup() {
 	from := &r.start.Inheritance
 	from.SharedGroup, from.LeaveSession, from.Mirror = false, false, false
-}
-
-// openWorkDir opens the current directory, even if it has been renamed or removed.
-func openWorkDir() (*os.File, error) {
-	fd, err := unix.Open(".", searchOnly|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, &os.PathError{Op: "open", Path: ".", Err: err}
-	}
-	return os.NewFile(uintptr(fd), "."), nil
-}
-
-// canJoinHostGroup reports whether a supervisor started earlier can put a leader into the host's group.
-func canJoinHostGroup() bool {
-	group, _ := unix.Getpgid(0)
-	return group != 0
-}
-
-// giveToLeader makes a directory that of the user who will run the leader.
-func giveToLeader(dir string, sys *syscall.SysProcAttr) error {
-	if sys.Credential == nil || os.Geteuid() != 0 {
-		return nil
-	}
-	return os.Lchown(dir, int(sys.Credential.Uid), int(sys.Credential.Gid))
 }

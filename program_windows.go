@@ -1,8 +1,11 @@
 package contain
 
 import (
+	"errors"
 	"io/fs"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/windows"
@@ -36,5 +39,30 @@ func (r *run) pinProgram(file *os.File) error {
 		path = `\\` + share
 	}
 	r.start.Path = strings.TrimPrefix(path, `\\?\`)
+	return nil
+}
+
+// planPaths makes the directory and the program absolute, since the supervisor
+// stands elsewhere, and finds the program's extension as os/exec does.
+func (r *run) planPaths() (err error) {
+	s := &r.start
+	if s.Dir, err = filepath.Abs(s.Dir); err != nil {
+		return err
+	}
+	switch volume := filepath.VolumeName(s.Path); {
+	case filepath.IsAbs(s.Path):
+	case volume == "" && os.IsPathSeparator(s.Path[0]):
+		s.Path = filepath.VolumeName(s.Dir) + s.Path
+	case volume == "" || strings.EqualFold(volume, filepath.VolumeName(s.Dir)):
+		s.Path = filepath.Join(s.Dir, s.Path[len(volume):])
+	}
+	if s.Path, err = filepath.Abs(s.Path); err != nil {
+		return err
+	}
+	if found, err := exec.LookPath(s.Path); err == nil {
+		s.Path = found
+	} else if filepath.Ext(s.Path) == "" { // with one, the launch says what is wrong
+		return &Error{Name: r.cmd.Path, Err: errors.Unwrap(err)}
+	}
 	return nil
 }

@@ -62,6 +62,7 @@ func (r *run) begin() error {
 	for _, step := range []func() error{
 		r.planEnding,
 		r.planLimits,
+		r.planAttributes,
 		r.planLineage,
 		r.hireSupervisor,
 		r.planTempDir,

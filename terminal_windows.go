@@ -7,7 +7,7 @@ import (
 )
 
 func (r *run) planTerminal([]*os.File) error {
-	if r.cmd.PTY || r.streams.privateTerminal {
+	if r.cmd.PTY {
 		return fmt.Errorf("a terminal of its own is not available on Windows: %w", errors.ErrUnsupported)
 	}
 	return nil

@@ -5,6 +5,5 @@
 // the process group. A [Process] is therefore a description that includes the
 // start time, and its methods check that the PID still names that process.
 //
-// The package has been compiled and checked against the source of XNU. It has
-// not been run.
+// The package is untested on macOS: it is only compiled.
 package darwin

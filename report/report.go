@@ -42,7 +42,7 @@ type Report struct {
 	TreeCount int       `json:"tree_count"`
 
 	Killed          bool `json:"killed"`           // it came to SIGKILL
-	Kept            bool `json:"kept"`             // the leftovers were left running, as asked
+	Kept            bool `json:"kept"`             // left running, as asked; Reason is empty if the leader was too
 	OutputTruncated bool `json:"output_truncated"` // a stalled reader was abandoned
 
 	Guarantees Guarantees `json:"guarantees"`

@@ -143,15 +143,11 @@ func valueCandidates(flag *pflag.Flag, prefix, typed string) []string {
 	if kind, _ := pflag.UnquoteUsage(flag); kind == "FILE" || kind == "DIR" || kind == "PATH" {
 		return []string{":files"}
 	}
-	values := map[string][]string{
-		"backend":     {"auto", "cgroup", "systemd", "subreaper", "pgroup", "job"},
-		"idle-on":     {"output", "cpu", "io"},
-		"leftovers":   {"kill", "fail", "wait", "keep"},
-		"network":     {"none", "host"},
-		"stop-signal": stopSignals(),
-		"stop-target": {"all", "leader"},
-	}[flag.Name]
-	if flag.Name == "waive" {
+	values := flag.Annotations[suggestions]
+	switch flag.Name { // these take work to list, which a run must not pay for
+	case "stop-signal":
+		values = stopSignals()
+	case "waive":
 		for _, protection := range contain.Protections() {
 			values = append(values, protection.Name)
 		}

@@ -30,7 +30,7 @@ func defineWorkload(flags *pflag.FlagSet) *workload {
 	w.defineOwnership()
 	w.defineLimits()
 	w.defineOutput()
-	w.defineName()
+	define(flags, &w.cmd.Name, nonEmpty("a name"), "name", "let ps, stop and the other commands find it as `NAME`")
 	w.defineSandbox()
 	return w
 }
@@ -40,10 +40,11 @@ func (w *workload) defineEnding() {
 	define(w.flags, &c.Timeout, parseDuration, "timeout", "end the command after `DURATION`; 0 is never")
 	define(w.flags, &c.IdleTimeout, parseDuration, "idle-timeout", "end it after `DURATION` with no activity")
 	define(w.flags, &c.IdleOn, parseActivity, "idle-on", "`LIST` of what counts as activity: output, cpu, io (default output)")
+	suggest(w.flags, "idle-on", namesOf(activities))
 	define(w.flags, &c.Grace, zeroMeans(contain.NoGrace), "grace", "wait `DURATION` between the stop signal and the kill; 0 kills at once (default 5s)")
 	define(w.flags, &c.Linger, zeroMeans(contain.NoLinger), "linger", "give other processes `DURATION` to finish after the command exits (default 250ms)")
 	define(w.flags, &c.StopSignal, parseSignal, "stop-signal", "ask processes to exit with `SIGNAL` (default TERM)")
-	define(w.flags, &c.StopTarget, oneOf([]choice[contain.StopTarget]{{"all", contain.StopAll}, {"leader", contain.StopLeader}}),
+	defineChoice(w.flags, &c.StopTarget, []choice[contain.StopTarget]{{"all", contain.StopAll}, {"leader", contain.StopLeader}},
 		"stop-target", "`WHO` gets the stop signal first: all or leader (default all)")
 	w.checks = append(w.checks, func() error {
 		if w.flags.Changed("idle-on") && !w.flags.Changed("idle-timeout") {
@@ -55,12 +56,12 @@ func (w *workload) defineEnding() {
 
 func (w *workload) defineOwnership() {
 	c := w.cmd
-	define(w.flags, &c.Leftovers, oneOf([]choice[contain.Leftovers]{
+	defineChoice(w.flags, &c.Leftovers, []choice[contain.Leftovers]{
 		{"kill", contain.KillLeftovers}, {"fail", contain.FailLeftovers}, {"wait", contain.WaitLeftovers}, {"keep", contain.KeepLeftovers},
-	}), "leftovers", "`POLICY` for processes that outlive the command: kill, fail, wait or keep (default kill)")
-	define(w.flags, &c.Backend, oneOf([]choice[report.Backend]{
+	}, "leftovers", "`POLICY` for processes that outlive the command: kill, fail, wait or keep (default kill)")
+	defineChoice(w.flags, &c.Backend, []choice[report.Backend]{
 		{"auto", ""}, {"cgroup", report.Cgroup}, {"systemd", report.Systemd}, {"subreaper", report.Subreaper}, {"pgroup", report.Pgroup}, {"job", report.Job},
-	}), "backend", "hold the processes with `NAME`: auto, cgroup, systemd, subreaper, pgroup or job (default auto)")
+	}, "backend", "hold the processes with `NAME`: auto, cgroup, systemd, subreaper, pgroup or job (default auto)")
 	define(w.flags, &c.CgroupParent, parsePath, "cgroup-parent", "make the command's cgroup beneath `DIR`")
 	define(w.flags, &c.LeasePID, parsePID, "lease-pid", "end the command when process `PID` exits")
 	define(w.flags, &c.LeaseFile, parseDescriptor, "lease-fd", "end it when the pipe or socket `FD` reaches end of file")

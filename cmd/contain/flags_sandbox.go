@@ -12,7 +12,7 @@ func (w *workload) defineSandbox() {
 	wanted := w.flags.Bool("sandbox", false, "confine the command's files and network, and leave it no way out (Linux)")
 	define(w.flags, &sandbox.Read, addPath(&sandbox.Read), "read", "let the sandbox read `PATH` too; may be repeated")
 	define(w.flags, &sandbox.Write, addPath(&sandbox.Write), "write", "let the sandbox read and write `PATH` too; may be repeated")
-	define(w.flags, &sandbox.HostNetwork, oneOf([]choice[bool]{{"none", false}, {"host", true}}),
+	defineChoice(w.flags, &sandbox.HostNetwork, []choice[bool]{{"none", false}, {"host", true}},
 		"network", "the sandbox's `NETWORK`: none or host (default none)")
 	w.flags.Func("waive", "`LIST` of protections that the sandbox may do without; see contain doctor", func(list string) error {
 		for name := range strings.SplitSeq(list, ",") {

@@ -57,7 +57,7 @@ func (w *workload) defineReadiness() {
 		ready.Ports = append(ready.Ports, int(port))
 		return nil
 	})
-	define(w.flags, &ready.HTTP, parseURL, "ready-http", "wait until a GET of `URL` gives a status from 200 to 399")
+	define(w.flags, &ready.HTTP, nonEmpty("a URL"), "ready-http", "wait until a GET of `URL` gives a status from 200 to 399")
 	define(w.flags, &ready.Log, parsePattern, "ready-log", "wait until a line of its output matches `REGEX`")
 	w.flags.BoolVar(&ready.Notify, "ready-notify", false, "wait until it sends READY=1, as to systemd")
 	define(w.flags, &ready.Timeout, zeroMeans(contain.NoReadyTimeout), "ready-timeout", "give it `DURATION` to become ready; 0 is for ever (default 60s)")
@@ -69,13 +69,6 @@ func (w *workload) defineReadiness() {
 		}
 		return nil
 	})
-}
-
-func parseURL(text string) (string, error) {
-	if text == "" {
-		return "", errors.New("want a URL")
-	}
-	return text, nil
 }
 
 func parsePattern(text string) (*regexp.Regexp, error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -31,14 +32,31 @@ type choice[T any] struct {
 	value T
 }
 
+// defineChoice declares a flag that takes one of choices.
+func defineChoice[T any](flags *pflag.FlagSet, target *T, choices []choice[T], name, usage string) {
+	define(flags, target, oneOf(choices), name, usage)
+	suggest(flags, name, namesOf(choices))
+}
+
+// suggest gives a shell's completion the values of a flag.
+func suggest(flags *pflag.FlagSet, name string, values []string) {
+	flags.Lookup(name).Annotations = map[string][]string{suggestions: values}
+}
+
+const suggestions = "suggestions"
+
+func namesOf[T any](choices []choice[T]) (names []string) {
+	for _, c := range choices {
+		names = append(names, c.name)
+	}
+	return names
+}
+
 func oneOf[T any](choices []choice[T]) func(string) (T, error) {
 	return func(text string) (value T, err error) {
-		var names []string
-		for _, c := range choices {
-			if c.name == text {
-				return c.value, nil
-			}
-			names = append(names, c.name)
+		names := namesOf(choices)
+		if i := slices.Index(names, text); i >= 0 {
+			return choices[i].value, nil
 		}
 		last := len(names) - 1
 		return value, fmt.Errorf("want %s or %s", strings.Join(names[:last], ", "), names[last])
@@ -88,10 +106,11 @@ func parseSignal(text string) (os.Signal, error) {
 	return sig, nil
 }
 
+var activities = []choice[contain.Activity]{{"output", contain.OnOutput}, {"cpu", contain.OnCPU}, {"io", contain.OnIO}}
+
 func parseActivity(text string) (set contain.Activity, err error) {
-	parse := oneOf([]choice[contain.Activity]{{"output", contain.OnOutput}, {"cpu", contain.OnCPU}, {"io", contain.OnIO}})
 	for name := range strings.SplitSeq(text, ",") {
-		sign, err := parse(strings.TrimSpace(name))
+		sign, err := oneOf(activities)(strings.TrimSpace(name))
 		if err != nil {
 			return 0, fmt.Errorf("%w, or several with commas between", err)
 		}
@@ -108,10 +127,14 @@ func parsePID(text string) (int, error) {
 	return int(pid), nil
 }
 
-// parsePath refuses the empty string, which is usually an unset shell variable.
-func parsePath(text string) (string, error) {
-	if text == "" {
-		return "", errors.New("want a path")
+// nonEmpty refuses the empty string, which is usually an unset shell variable.
+func nonEmpty(what string) func(string) (string, error) {
+	return func(text string) (string, error) {
+		if text == "" {
+			return "", errors.New("want " + what)
+		}
+		return text, nil
 	}
-	return text, nil
 }
+
+var parsePath = nonEmpty("a path")

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -22,8 +21,8 @@ func versionCommand() command {
 }
 
 func printVersion(args []string) (status, error) {
-	if len(args) > 0 {
-		return 0, errors.New("version takes no arguments")
+	if err := noArguments("version", args); err != nil {
+		return 0, err
 	}
 	var module, commit, modified string
 	if info, ok := debug.ReadBuildInfo(); ok {

@@ -1,7 +1,7 @@
 //go:build unix
 
-// Package descriptor finds the file descriptors that a process inherited, and
-// arranges those of a helper.
+// Package descriptor works with raw file descriptors: those that a process
+// inherited, those of a helper, and that of a file.
 package descriptor
 
 import (
@@ -12,6 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 )
+
+// Closed is how [syscall.ProcAttr] spells a descriptor that the child lacks.
+const Closed = ^uintptr(0)
 
 // Inherited lists the descriptors above 2 that stay open across exec. Go makes
 // none of that kind, so they came from the parent.
@@ -62,4 +65,16 @@ func listing() []string {
 	defer dir.Close()
 	names, _ := dir.Readdirnames(-1)
 	return names
+}
+
+// Control calls f with the descriptor of a file or socket. Unlike Fd, it leaves the mode alone.
+func Control(conn syscall.Conn, f func(fd int) error) error {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return err
+	}
+	if closed := raw.Control(func(fd uintptr) { err = f(int(fd)) }); closed != nil {
+		return closed
+	}
+	return err
 }

@@ -1,8 +1,5 @@
 package descriptor
 
-// Closed is how [syscall.ProcAttr] spells a descriptor that the child lacks.
-const Closed = ^uintptr(0)
-
 // ForHelper returns the Files of a helper that goes on to run a program with files.
 //
 // The host's package initialisers may run in a helper, so its standard streams

@@ -3,17 +3,14 @@ package isolate
 import (
 	"errors"
 	"os"
-	"os/signal"
-	"runtime"
 	"strconv"
-	"strings"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/descriptor"
 	"github.com/contain/contain/internal/reexec"
+	"github.com/contain/contain/internal/signals"
 	"github.com/contain/contain/internal/trampoline"
 	"github.com/contain/contain/subreaper"
 )
@@ -128,9 +125,8 @@ func (o *order) runInit(socket *os.File, passed []int) error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return os.NewSyscallError("prctl(PR_SET_DUMPABLE)", err)
 	}
-	dropSignalHandlers()
-	name := []byte(role + "\x00")
-	_, _, _ = unix.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(&name[0])), 0)
+	signals.DropHandlers() // the kernel discards what a PID 1 does not handle, where Go's handlers would exit
+	reexec.SetTitle(role)
 
 	files := []uintptr{descriptor.Closed, descriptor.Closed, descriptor.Closed}
 	for stream, open := range o.Streams {
@@ -178,24 +174,5 @@ func (o *order) fork(attr *syscall.ProcAttr) (int, error) {
 	if !o.ListenPID {
 		return syscall.ForkExec(o.Path, o.Argv, attr)
 	}
-	return trampoline.Start(o.Path, o.Argv, attr, func(pid int, env []string) ([]string, error) {
-		return append(env, "LISTEN_PID="+strconv.Itoa(pid)), nil
-	})
-}
-
-// dropSignalHandlers makes the init deaf: the kernel discards any signal for which
-// a PID 1 has no handler, where Go's handlers would exit. Ignoring the signals
-// would do too, but the leader would inherit that.
-func dropSignalHandlers() {
-	signals, setSize := syscall.Signal(64), uintptr(8)
-	if strings.HasPrefix(runtime.GOARCH, "mips") {
-		signals, setSize = 127, 16
-	}
-	var byDefault [8]uint64 // a zero struct sigaction, on any architecture
-	for sig := syscall.Signal(1); sig <= signals; sig++ {
-		jobControl := sig == unix.SIGTSTP || sig == unix.SIGTTIN || sig == unix.SIGTTOU || sig == unix.SIGCONT
-		if !jobControl && !signal.Ignored(sig) { // Go leaves both kinds as it found them
-			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&byDefault)), 0, setSize, 0, 0)
-		}
-	}
+	return trampoline.Start(o.Path, o.Argv, attr, trampoline.AddListenPID)
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/descriptor"
 	"github.com/contain/contain/internal/procfs"
 )
 
@@ -40,7 +41,7 @@ func Start(manager string, root int) (*Relay, error) {
 		return nil, fmt.Errorf("relay NOTIFY_SOCKET: %w", err)
 	}
 	r := &Relay{in: in, manager: &net.UnixAddr{Net: "unixgram", Name: manager}, root: root, done: make(chan struct{})}
-	if err := r.control(func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 1) }); err != nil {
+	if err := descriptor.Control(r.in, func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PASSCRED, 1) }); err != nil {
 		in.Close()
 		return nil, fmt.Errorf("relay NOTIFY_SOCKET: %w", err)
 	}
@@ -60,17 +61,6 @@ func (r *Relay) Close() {
 	case <-r.done:
 	case <-time.After(drainPatience):
 	}
-}
-
-func (r *Relay) control(f func(fd int) error) error {
-	raw, err := r.in.SyscallConn()
-	if err != nil {
-		return err
-	}
-	if failure := raw.Control(func(fd uintptr) { err = f(int(fd)) }); failure != nil {
-		return failure
-	}
-	return err
 }
 
 func (r *Relay) run() {

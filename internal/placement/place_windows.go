@@ -3,7 +3,6 @@ package placement
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 
 	"github.com/contain/contain/internal/lease"
@@ -11,16 +10,7 @@ import (
 	"github.com/contain/contain/windows"
 )
 
-// Backends lists the back ends to try, in order.
-func Backends(request Request) ([]report.Backend, error) {
-	switch {
-	case request.Backend != "" && request.Backend != report.Job:
-		return nil, fmt.Errorf("the %s back end is not for Windows: %w", request.Backend, errors.ErrUnsupported)
-	case request.Parent != "":
-		return nil, fmt.Errorf("a cgroup parent needs Linux: %w", errors.ErrUnsupported)
-	}
-	return []report.Backend{report.Job}, nil
-}
+const onlyBackend = report.Job
 
 // A Place is where one workload lives. Host and supervisor each hold its job, so
 // either can end it, and the system does when both have gone.

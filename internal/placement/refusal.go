@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -28,9 +27,6 @@ type RefusedError struct {
 
 // Explain returns the error for a request that every back end refused.
 func Explain(request Request, refusals []Refusal) error {
-	if len(refusals) == 0 {
-		return errors.New("no back end is available")
-	}
 	return &RefusedError{Refusals: refusals, limited: request.Resources != nil}
 }
 

@@ -38,20 +38,23 @@ func Find(pid int) (Info, error) {
 	if err != nil {
 		return Info{}, done(err)
 	}
-	p := Info{ID: ID{PID: pid, Birth: s.Start}, Parent: s.Parent, Group: s.Group, Session: s.Session, Name: s.Name}
+	return Info{ID: ID{PID: pid, Birth: s.Start}, Parent: s.Parent, Group: s.Group, Session: s.Session, Name: s.Name, State: StateOf(s)}, nil
+}
+
+// StateOf translates the state letter of a process.
+func StateOf(s procfs.Stat) State {
 	switch {
 	case !s.Alive():
-		p.State = Zombie
+		return Zombie
 	case s.State == 'R':
-		p.State = Running
+		return Running
 	case s.State == 'D':
-		p.State = Uninterruptible
-	case s.State == 'T':
-		p.State = Stopped
+		return Uninterruptible
+	case s.State == 'T' || s.State == 't':
+		return Stopped
 	default:
-		p.State = Sleeping
+		return Sleeping
 	}
-	return p, nil
 }
 
 func (id ID) open() (*pidfd.Process, error) {

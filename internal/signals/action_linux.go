@@ -1,6 +1,9 @@
 package signals
 
 import (
+	"os/signal"
+	"runtime"
+	"strings"
 	"syscall"
 	"unsafe"
 
@@ -12,7 +15,10 @@ type action [8]uintptr
 
 // sigaction goes behind the runtime's back. It fails, harmlessly, for SIGKILL and SIGSTOP.
 func sigaction(sig syscall.Signal, next, previous *action) {
-	const maskSize = 8
+	maskSize := uintptr(8)
+	if strings.HasPrefix(runtime.GOARCH, "mips") {
+		maskSize = 16
+	}
 	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(previous)), maskSize, 0, 0)
 }
 
@@ -30,4 +36,15 @@ func Shield(sigs ...syscall.Signal) (lift func(syscall.Signal)) {
 		sigaction(sig, &action{ignore}, saved[sig])
 	}
 	return func(sig syscall.Signal) { sigaction(sig, saved[sig], nil) }
+}
+
+// DropHandlers takes the runtime's signal handlers away. Unlike ignoring the
+// signals, that is not inherited.
+func DropHandlers() {
+	for sig := syscall.Signal(1); sig <= Last; sig++ {
+		jobControl := sig == unix.SIGTSTP || sig == unix.SIGTTIN || sig == unix.SIGTTOU || sig == unix.SIGCONT
+		if !jobControl && !signal.Ignored(sig) { // Go leaves both kinds as it found them
+			sigaction(sig, new(action), nil) // all zeros are SIG_DFL
+		}
+	}
 }

@@ -3,7 +3,6 @@ package supervisor
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"sync/atomic"
 
@@ -51,24 +50,5 @@ func (l *outputLog) lost() int64 {
 func (l *outputLog) close() {
 	if l != nil {
 		l.stored.Close()
-	}
-}
-
-// dropMessages reads a datagram socket until it is closed, lest its senders block.
-func dropMessages(socket *os.File) {
-	for message := make([]byte, 1); ; {
-		if _, err := socket.Read(message); err != nil && !errors.Is(err, io.EOF) { // which is an empty message
-			return
-		}
-	}
-}
-
-func closeNamingFiles(config lease.Naming) {
-	config.Notify.Close()
-	if config.Log != nil {
-		config.Log.Copy.Close()
-		for _, source := range config.Log.Sources {
-			source.Close()
-		}
 	}
 }

@@ -1,8 +1,12 @@
 package supervisor
 
 import (
+	"errors"
+	"io"
+	"os"
 	"time"
 
+	"github.com/contain/contain/internal/lease"
 	"github.com/contain/contain/internal/registry"
 	"github.com/contain/contain/report"
 )
@@ -102,4 +106,23 @@ func (n *naming) finished(result *report.Report) {
 	}
 	_ = n.claim.Finish(n.record) // without this record the workload shows as lost
 	n.registry.Close()
+}
+
+// dropMessages reads a datagram socket until it is closed, lest its senders block.
+func dropMessages(socket *os.File) {
+	for message := make([]byte, 1); ; {
+		if _, err := socket.Read(message); err != nil && !errors.Is(err, io.EOF) { // which is an empty message
+			return
+		}
+	}
+}
+
+func closeNamingFiles(config lease.Naming) {
+	config.Notify.Close()
+	if config.Log != nil {
+		config.Log.Copy.Close()
+		for _, source := range config.Log.Sources {
+			source.Close()
+		}
+	}
 }

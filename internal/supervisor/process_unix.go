@@ -17,9 +17,6 @@ import (
 	"github.com/contain/contain/internal/tree"
 )
 
-// closed is how [syscall.ProcAttr] spells a descriptor that the child lacks.
-const closed = ^uintptr(0)
-
 // process is the supervisor's own standing with the system.
 type process struct {
 	host        int
@@ -75,7 +72,7 @@ func (p *process) launch(start *lease.Start) (tree.Tree, error) {
 func (p *process) descriptors(start *lease.Start) []uintptr {
 	fds, highest := make([]uintptr, len(start.Files)), len(start.Files)
 	for i, file := range start.Files {
-		fds[i] = file.Fd() // which is closed for nil
+		fds[i] = file.Fd() // which is descriptor.Closed for nil
 		highest = max(highest, int(fds[i]))
 	}
 	if start.Inheritance.NoDescriptors {
@@ -86,7 +83,7 @@ func (p *process) descriptors(start *lease.Start) []uintptr {
 		switch {
 		case fd < len(start.Files) || slices.Contains(start.Inheritance.Withheld, fd):
 		case fd <= highest+len(start.Files)+helpers:
-			fds = append(append(fds, slices.Repeat([]uintptr{closed}, fd-len(fds))...), uintptr(fd))
+			fds = append(append(fds, slices.Repeat([]uintptr{descriptor.Closed}, fd-len(fds))...), uintptr(fd))
 			highest = max(highest, fd)
 		default:
 			_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFD, 0) // cannot fail on an open descriptor

@@ -25,7 +25,7 @@ func init() {
 	if !reexec.Called(role) {
 		return
 	}
-	setTitle()
+	reexec.SetTitle("contain-super")
 	// Initialisation is locked to the main thread, which makes each wake-up dearer.
 	go func() {
 		if err := run(); err != nil {

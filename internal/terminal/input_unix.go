@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/descriptor"
 	"github.com/contain/contain/internal/relay"
 )
 
@@ -79,7 +80,7 @@ func (k *keys) endOfFile() (key byte, due bool) {
 		return 0, false
 	}
 	raw := modes.Lflag&unix.ICANON == 0
-	_ = control(k.pty.Slave, func(fd int) error {
+	_ = descriptor.Control(k.pty.Slave, func(fd int) error {
 		unread, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
 		due = err == nil && unread == 0 && (!raw || !k.toldRaw)
 		return nil
@@ -126,8 +127,8 @@ func newInterruptible(file *os.File) (_ *interruptible, err error) {
 
 func (r *interruptible) Read(buffer []byte) (int, error) {
 	fds := []unix.PollFd{{Events: unix.POLLIN}, {Events: unix.POLLIN}}
-	err := control(r.file, func(file int) error {
-		return control(r.wake, func(wake int) error {
+	err := descriptor.Control(r.file, func(file int) error {
+		return descriptor.Control(r.wake, func(wake int) error {
 			fds[0].Fd, fds[1].Fd = int32(file), int32(wake)
 			for {
 				if _, err := unix.Poll(fds, -1); !errors.Is(err, unix.EINTR) {

@@ -12,6 +12,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/descriptor"
 	"github.com/contain/contain/internal/relay"
 )
 
@@ -79,7 +80,7 @@ func (p *PTY) copyModes() error {
 }
 
 func (p *PTY) inForeground() (ok bool) {
-	_ = control(p.keyboard, func(fd int) error { ok = foreground(fd); return nil })
+	_ = descriptor.Control(p.keyboard, func(fd int) error { ok = foreground(fd); return nil })
 	return ok
 }
 
@@ -99,14 +100,14 @@ func (p *PTY) follow() {
 // resize ignores failure, which leaves the size as it was.
 func (p *PTY) resize() {
 	size := &unix.Winsize{Row: 24, Col: 80}
-	_ = control(cmp.Or(p.screen, p.keyboard), func(fd int) error {
+	_ = descriptor.Control(cmp.Or(p.screen, p.keyboard), func(fd int) error {
 		outer, err := unix.IoctlGetWinsize(fd, unix.TIOCGWINSZ)
 		if err == nil && outer.Col > 0 {
 			size = outer
 		}
 		return err
 	})
-	_ = control(p.Slave, func(fd int) error { return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, size) })
+	_ = descriptor.Control(p.Slave, func(fd int) error { return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, size) })
 }
 
 // attach makes the keyboard raw, so that the workload's terminal interprets every key.

@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/descriptor"
 )
 
 // reset leaves the alternate screen without moving the cursor if it is not in
@@ -72,20 +74,8 @@ func Is(file *os.File) bool {
 	return err == nil
 }
 
-// control calls f with file's descriptor. Unlike Fd, it leaves the file's mode alone.
-func control(file *os.File, f func(fd int) error) error {
-	raw, err := file.SyscallConn()
-	if err != nil {
-		return err
-	}
-	if closed := raw.Control(func(fd uintptr) { err = f(int(fd)) }); closed != nil {
-		return closed
-	}
-	return err
-}
-
 func modesOf(file *os.File) (modes *unix.Termios, err error) {
-	err = control(file, func(fd int) error {
+	err = descriptor.Control(file, func(fd int) error {
 		modes, err = unix.IoctlGetTermios(fd, getModes)
 		return err
 	})
@@ -93,5 +83,5 @@ func modesOf(file *os.File) (modes *unix.Termios, err error) {
 }
 
 func apply(file *os.File, modes *unix.Termios) error {
-	return control(file, func(fd int) error { return unix.IoctlSetTermios(fd, setModes, modes) })
+	return descriptor.Control(file, func(fd int) error { return unix.IoctlSetTermios(fd, setModes, modes) })
 }

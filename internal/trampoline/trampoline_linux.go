@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -28,6 +29,11 @@ func init() {
 // A Step acts on the process before it becomes the program, and may change the
 // environment that it will have.
 type Step func(pid int, env []string) ([]string, error)
+
+// AddListenPID is the step for a socket-activated server, which must find its own PID in its environment.
+func AddListenPID(pid int, env []string) ([]string, error) {
+	return append(slices.Clip(env), "LISTEN_PID="+strconv.Itoa(pid)), nil
+}
 
 // Start is [syscall.ForkExec] with a step between the fork and the exec. If the
 // step or the exec fails, Start reaps the process and returns that error.

@@ -11,9 +11,11 @@ import (
 	"github.com/contain/contain/internal/lease"
 )
 
-// execute starts the program through spawn, which has the meaning of
-// [syscall.ForkExec]. A bare errno from spawn is blamed on the program.
-func execute(start *lease.Start, attr *syscall.ProcAttr, spawn func(string, []string, *syscall.ProcAttr) (int, error)) (int, error) {
+// A spawnFunc has the meaning of [syscall.ForkExec].
+type spawnFunc = func(path string, argv []string, attr *syscall.ProcAttr) (pid int, err error)
+
+// execute starts the program. A bare errno from spawn is blamed on the program.
+func execute(start *lease.Start, attr *syscall.ProcAttr, spawn spawnFunc) (int, error) {
 	path, pinned := start.Path, start.Program.File != nil
 	if pinned {
 		defer start.Program.File.Close()

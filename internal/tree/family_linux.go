@@ -103,7 +103,7 @@ func (f *family) Members(limit int) (listed []report.Process, count int) {
 	for s := range f.members() {
 		if count++; count <= limit {
 			listed = append(listed, report.Process{
-				PID: s.PID, Name: s.Name, Parent: s.Parent, State: stateOf(s.State),
+				PID: s.PID, Name: s.Name, Parent: s.Parent, State: report.State(proc.StateOf(s)),
 				CPU:         &report.Duration{Duration: s.CPU},
 				WaitChannel: procfs.WaitChannel(s.PID),
 				Ports:       listeners.Ports(s.PID),
@@ -123,21 +123,6 @@ func (f *family) escaped(s procfs.Stat, leader *procfs.Stat) bool {
 		return s.Group != f.leader.Group
 	}
 	return s.PID != leader.PID && (s.Group != leader.Group || s.Parent == leader.Parent)
-}
-
-func stateOf(state byte) report.State {
-	switch state {
-	case 'R':
-		return report.Running
-	case 'D':
-		return report.Uninterruptible
-	case 'T', 't':
-		return report.Stopped
-	case 'Z', 'X':
-		return report.Zombie
-	default:
-		return report.Sleeping
-	}
 }
 
 // signal sends each of sigs to the process that s describes, and never to a successor.

@@ -19,8 +19,8 @@ func rescueProcessGroup(site lease.Site, leader lease.Started) Remains {
 
 // EndLostProcessGroup ends what can be found of a workload whose host and
 // supervisor both died, however long ago.
-func EndLostProcessGroup(mark string, leader lease.Started) Remains {
-	return endProcessGroup(mark, leader, census.NoSession)
+func EndLostProcessGroup(mark string, leader lease.Started) {
+	endProcessGroup(mark, leader, census.NoSession)
 }
 
 // endProcessGroup signals no group, since nothing holds its number any more.

@@ -3,17 +3,12 @@ package tree
 import (
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
 	"syscall"
 
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/lease"
 	"github.com/contain/contain/internal/trampoline"
 )
-
-// A spawnFunc has the meaning of [syscall.ForkExec].
-type spawnFunc = func(path string, argv []string, attr *syscall.ProcAttr) (pid int, err error)
 
 // spawner returns the way to start a process at the workload's site.
 func spawner(start *lease.Start) spawnFunc {
@@ -32,7 +27,7 @@ func spawner(start *lease.Start) spawnFunc {
 	}
 }
 
-// listener starts a socket-activated server, which must find its own PID in its environment.
+// listener starts a socket-activated server.
 func listener(leaf cgroup.Group) spawnFunc {
 	step := func(pid int, env []string) ([]string, error) {
 		if leaf != "" {
@@ -40,7 +35,7 @@ func listener(leaf cgroup.Group) spawnFunc {
 				return nil, fmt.Errorf("%w: %w", cgroup.ErrCannotEnter, err)
 			}
 		}
-		return append(slices.Clip(env), "LISTEN_PID="+strconv.Itoa(pid)), nil
+		return trampoline.AddListenPID(pid, env)
 	}
 	return func(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
 		return trampoline.Start(path, argv, attr, step)

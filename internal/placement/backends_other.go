@@ -1,0 +1,21 @@
+//go:build !linux
+
+package placement
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/contain/contain/report"
+)
+
+// Backends lists the back ends to try, in order. These systems have one each.
+func Backends(request Request) ([]report.Backend, error) {
+	switch {
+	case request.Backend != "" && request.Backend != onlyBackend:
+		return nil, fmt.Errorf("this system has no %s back end, only %s: %w", request.Backend, onlyBackend, errors.ErrUnsupported)
+	case request.Parent != "":
+		return nil, fmt.Errorf("a cgroup parent needs Linux: %w", errors.ErrUnsupported)
+	}
+	return []report.Backend{onlyBackend}, nil
+}
