@@ -1,8 +1,11 @@
 package bench_test
 
 import (
+	"errors"
+	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -35,6 +38,29 @@ func BenchmarkPool(b *testing.B) {
 				contender{"exec", func() time.Duration { return timed(b, func() error { return exec.Command("/bin/true").Run() }) }})
 		})
 	}
+}
+
+// BenchmarkPoolFloor times what the kernel alone asks for a workload's cgroup, with no supervisor.
+func BenchmarkPoolFloor(b *testing.B) {
+	group := testbed.Cgroup(b).Child("workload")
+	leaf := group.Child("leaf")
+	inCgroup := func() error {
+		if err := errors.Join(os.Mkdir(string(group), 0o755), os.Mkdir(string(leaf), 0o755)); err != nil {
+			return err
+		}
+		dir, err := syscall.Open(string(leaf), syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		cmd := exec.Command("/bin/true")
+		cmd.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: dir}
+		err = errors.Join(cmd.Run(), syscall.Close(dir))
+		_, unread := group.Counters("cpu.stat")
+		return errors.Join(err, unread, leaf.Remove(), group.Remove())
+	}
+	compare(b, 2000,
+		contender{"cgroup", func() time.Duration { return timed(b, inCgroup) }},
+		contender{"exec", func() time.Duration { return timed(b, func() error { return exec.Command("/bin/true").Run() }) }})
 }
 
 // BenchmarkBesideACrowd times a run that has a leftover to find, beside 5,000
