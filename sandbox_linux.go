@@ -46,7 +46,6 @@ func (r *run) planIsolation() error {
 	r.amendments = append(r.amendments, func(result *Result) { result.Sandbox = protections })
 	r.setenv("TMPDIR", prepared.TempDir)
 	r.start.Inheritance.NoDescriptors = true
-	r.streams.privateTerminal = true
 	r.leaveHostGroup()
 	return nil
 }

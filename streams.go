@@ -17,9 +17,8 @@ import (
 // streams connects a workload's standard streams to the Cmd's. A file is handed
 // over as it is, unless something needs to see what passes.
 type streams struct {
-	// Set before planStreams by the features that need them.
-	tap             func() io.Writer // returns a writer that is to see one stream of output
-	privateTerminal bool             // the workload must not be given the host's terminal
+	// tap, if set before planStreams, returns a writer that is to see one stream of output.
+	tap func() io.Writer
 
 	activity idle.Meter
 	pty      *terminal.PTY

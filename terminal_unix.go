@@ -16,7 +16,7 @@ import (
 // and puts that into those of the three standard files that it serves.
 func (r *run) planTerminal(files []*os.File) (err error) {
 	c, s := r.cmd, &r.streams
-	if !c.PTY && !s.privateTerminal {
+	if !c.PTY && c.Sandbox == nil { // a sandbox must not be given the host's
 		return nil
 	}
 	in, _ := c.Stdin.(*os.File)

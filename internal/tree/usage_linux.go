@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -67,7 +68,7 @@ func refusedForks(g cgroup.Group) *uint64 {
 // lacks writes that are still cached, and the reaped lack children that nobody waited for.
 func (m *meter) storage() (read, written *uint64) {
 	var table []byte
-	measured := exists("/proc/self/io") // or the kernel keeps no count for a process
+	measured := countsProcessIO()
 	if m.family.group != "" {
 		var err error
 		table, err = procfs.ReadFile(m.family.group.File("io.stat"))
@@ -78,6 +79,9 @@ func (m *meter) storage() (read, written *uint64) {
 	}
 	return new(max(uint64(m.read.Load()), busiest(table, "rbytes="))), new(max(uint64(m.written.Load()), busiest(table, "wbytes=")))
 }
+
+// countsProcessIO reports whether the kernel has CONFIG_TASK_IO_ACCOUNTING.
+var countsProcessIO = sync.OnceValue(func() bool { return exists("/proc/self/io") })
 
 // busiest returns the largest count of any device in io.stat. A sum would count
 // twice what passes through a volume and then its disk.
