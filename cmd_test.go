@@ -3,7 +3,6 @@ package contain_test
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -48,7 +47,7 @@ func TestLeftoverIsEndedAndNamed(t *testing.T) {
 			err := wait(t, cmd)
 			o.AssertGone()
 
-			port, _ := os.ReadFile(filepath.Join(o.Dir, "server.port"))
+			port, _ := os.ReadFile(o.Path("server.port"))
 			listener, listenErr := net.Listen("tcp", "127.0.0.1:"+string(port))
 			if listenErr != nil {
 				t.Fatal(listenErr)
@@ -101,18 +100,16 @@ func TestKeepLeftoversReturnsAndLeavesThem(t *testing.T) {
 
 func TestReleaseKeepsTheTimeoutAndTheReport(t *testing.T) {
 	cmd, o := play(t, "publish leader hang")
-	cmd.Timeout, cmd.Grace, cmd.ReportPath = 2*time.Second, contain.NoGrace, filepath.Join(o.Dir, "report")
+	cmd.Timeout, cmd.Grace, cmd.ReportPath = 2*time.Second, contain.NoGrace, o.Path("report")
 	start(t, cmd)
 	o.Watch("leader", cmd.Process.Pid)
 	if err := errors.Join(cmd.Process.Release(), wait(t, cmd)); err != nil || !cmd.Result.Kept {
 		t.Fatalf("got %v, Result %+v", err, cmd.Result)
 	}
-	testbed.Await(t, "the report", func() bool { return o.Has("report") })
+	result := testbed.AwaitReport(t, cmd.ReportPath)
 	o.AssertGone()
-	var result contain.Result
-	data, _ := os.ReadFile(cmd.ReportPath)
-	if err := json.Unmarshal(data, &result); err != nil || result.Reason != report.Timeout {
-		t.Errorf("the report is %s", data)
+	if result.Reason != report.Timeout {
+		t.Errorf("the report is %+v", result)
 	}
 }
 
@@ -210,7 +207,7 @@ func TestCanaryAppearsNowhere(t *testing.T) {
 	} {
 		cmd, o := play(t, "hang "+canary)
 		cmd.Env, cmd.Grace = append(os.Environ(), "SECRET="+canary), contain.NoGrace
-		cmd.ReportPath, cmd.EventsPath = filepath.Join(o.Dir, "report"), filepath.Join(o.Dir, "events")
+		cmd.ReportPath, cmd.EventsPath = o.Path("report"), o.Path("events")
 		spoil(cmd)
 		err := cmd.Run()
 		written, _ := os.ReadFile(cmd.ReportPath)

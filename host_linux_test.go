@@ -36,11 +36,7 @@ func eachBackend(t *testing.T, test func(t *testing.T, place func(*contain.Cmd))
 
 func supervisorOf(t *testing.T, o *testbed.Observer, cmd *contain.Cmd) *testbed.Process {
 	t.Helper()
-	stat, err := procfs.ReadStat(cmd.Process.Pid)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return o.Watch("supervisor", stat.Parent)
+	return o.Supervisor(cmd.Process.Pid)
 }
 
 // leavesNothing checks that a test ends with the goroutines, descriptors and children that it began with.
@@ -101,7 +97,7 @@ func TestCancellingDuringStartLeavesNothing(t *testing.T) {
 
 func TestCancellingAStartThatIsStuck(t *testing.T) {
 	o := testbed.Observe(t)
-	mute := filepath.Join(o.Dir, "mute")
+	mute := o.Path("mute")
 	script := fmt.Sprintf("#!/bin/sh\nexec %s %s publish supervisor hang\n", testbed.Fixture(t), o.Dir)
 	if err := os.WriteFile(mute, []byte(script), 0o755); err != nil {
 		t.Fatal(err)

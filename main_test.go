@@ -2,7 +2,6 @@ package contain_test
 
 import (
 	"context"
-	"strings"
 	"testing"
 
 	"github.com/contain/contain"
@@ -18,7 +17,8 @@ func play(t *testing.T, script string) (*contain.Cmd, *testbed.Observer) {
 
 func playContext(ctx context.Context, t *testing.T, script string) (*contain.Cmd, *testbed.Observer) {
 	o := testbed.Observe(t)
-	return contain.CommandContext(ctx, testbed.Fixture(t), append([]string{o.Dir}, strings.Fields(script)...)...), o
+	argv := o.Argv(script)
+	return contain.CommandContext(ctx, argv[0], argv[1:]...), o
 }
 
 func start(t *testing.T, cmd *contain.Cmd) {

@@ -1,7 +1,6 @@
 package cgroup_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -33,18 +32,11 @@ func TestExample(t *testing.T) {
 
 func start(t *testing.T, g cgroup.Group, o *testbed.Observer, script string) {
 	t.Helper()
-	fixture := testbed.Fixture(t)
-	pid, err := g.StartProcess(fixture, append([]string{fixture, o.Dir}, strings.Fields(script)...), nil)
+	pid, err := g.StartProcess(testbed.Fixture(t), o.Argv(script), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	go syscall.Wait4(pid, nil, 0, nil)
-}
-
-func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience())
-	t.Cleanup(cancel)
-	return ctx
 }
 
 // ways are the ways of getting a process into a group.
@@ -115,7 +107,7 @@ func TestDestroyEndsNestedGroups(t *testing.T) {
 			}
 
 			arrange(t)
-			if err := g.Destroy(bounded(t)); err != nil {
+			if err := g.Destroy(testbed.Context(t)); err != nil {
 				t.Fatal(err)
 			}
 			if _, err := os.Stat(string(g)); !errors.Is(err, fs.ErrNotExist) {
@@ -132,14 +124,14 @@ func TestFreezeHoldsUntilThaw(t *testing.T) {
 	g, o := testbed.Cgroup(t), testbed.Observe(t)
 	start(t, g, o, "publish member await go touch went")
 	o.Await("member")
-	if err := g.Freeze(bounded(t)); err != nil {
+	if err := g.Freeze(testbed.Context(t)); err != nil {
 		t.Fatal(err)
 	}
 	if events, err := g.Counters("cgroup.events"); err != nil || events["frozen"] != 1 {
 		t.Errorf("cgroup.events = %v, %v", events, err)
 	}
 	o.Tell("go")
-	if err := errors.Join(g.Thaw(), g.WaitEmpty(bounded(t))); err != nil || !o.Has("went") {
+	if err := errors.Join(g.Thaw(), g.WaitEmpty(testbed.Context(t))); err != nil || !o.Has("went") {
 		t.Errorf("after the thaw: %v; it went on: %t", err, o.Has("went"))
 	}
 }

@@ -32,7 +32,7 @@ func newJob(t *testing.T) Job {
 
 func startIn(t *testing.T, job Job, o *testbed.Observer, flags uint32, script string) *Process {
 	t.Helper()
-	p, err := job.Start(testbed.Fixture(t), append([]string{testbed.Fixture(t), o.Dir}, strings.Fields(script)...), &syscall.ProcAttr{
+	p, err := job.Start(testbed.Fixture(t), o.Argv(script), &syscall.ProcAttr{
 		Env: os.Environ(), Files: make([]uintptr, 3), Sys: &syscall.SysProcAttr{CreationFlags: flags},
 	})
 	if err != nil {

@@ -21,22 +21,8 @@ import (
 func translate(t *testing.T, text string) (*limits.Set, error) {
 	t.Helper()
 	var r specs.LinuxResources
-	must(t, json.Unmarshal([]byte(text), &r))
+	testbed.Check(t, json.Unmarshal([]byte(text), &r))
 	return limits.New(&r)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("got %v; want an error with %q", err, text)
-	}
 }
 
 func TestNewRefusesByName(t *testing.T) {
@@ -69,7 +55,7 @@ func TestNewRefusesByName(t *testing.T) {
 		`{"unified": {"memory.high": ""}}`:                  "no value",
 	} {
 		_, err := translate(t, text)
-		wantError(t, err, want)
+		testbed.WantError(t, err, want)
 	}
 }
 
@@ -80,7 +66,7 @@ func TestControllersAreOnlyThoseUsed(t *testing.T) {
 		`{"pids": {"limit": 0}, "memory": {"limit": 4096}, "unified": {"memory.high": "1", "io.weight": "1"}}`: {"io", "memory", "pids"},
 	} {
 		set, err := translate(t, text)
-		must(t, err)
+		testbed.Check(t, err)
 		if got := set.Controllers(); !slices.Equal(got, want) || set.Empty() != (want == nil) {
 			t.Errorf("%s needs %q, empty %v; want %q", text, got, set.Empty(), want)
 		}
@@ -91,36 +77,27 @@ func TestControllersAreOnlyThoseUsed(t *testing.T) {
 // root of the hierarchy, which only a throw-away machine can allow.
 func newGroup(t *testing.T) cgroup.Group {
 	t.Helper()
-	if testbed.Current() != testbed.VM {
-		testbed.SkipFor(t, testbed.VM, "needs a throw-away machine with every controller")
-	}
+	testbed.NeedVM(t, "needs a throw-away machine with every controller")
 	root := cgroup.Group("/sys/fs/cgroup")
 	all, err := root.Controllers()
-	must(t, err)
-	must(t, root.EnableControllers(all...))
+	testbed.Check(t, err)
+	testbed.Check(t, root.EnableControllers(all...))
 	g := root.Child("test-" + rand.Text())
-	must(t, g.Create())
-	t.Cleanup(func() { must(t, g.Remove()) })
+	testbed.Check(t, g.Create())
+	t.Cleanup(func() { testbed.Check(t, g.Remove()) })
 	return g
-}
-
-func read(t *testing.T, name string) string {
-	t.Helper()
-	data, err := os.ReadFile(name)
-	must(t, err)
-	return strings.TrimSpace(string(data))
 }
 
 func apply(t *testing.T, g cgroup.Group, text string) error {
 	t.Helper()
 	set, err := translate(t, text)
-	must(t, err)
+	testbed.Check(t, err)
 	return set.Apply(g)
 }
 
 func TestKernelHoldsWhatWasAsked(t *testing.T) {
 	newGroup(t)
-	disk := read(t, "/sys/block/vda/dev")
+	disk := testbed.Read(t, "/sys/block/vda/dev")
 	device := `"major": ` + strings.Replace(disk, ":", `, "minor": `, 1)
 	for text, files := range map[string]map[string]string{
 		`{"memory": {"limit": 67108864, "reservation": 8192, "swappiness": 0}}`: {
@@ -150,7 +127,7 @@ func TestKernelHoldsWhatWasAsked(t *testing.T) {
 			t.Errorf("%s: %v", text, err)
 		}
 		for file, want := range files {
-			if got := read(t, g.File(file)); got != want {
+			if got := testbed.Read(t, g.File(file)); got != want {
 				t.Errorf("%s: %s holds %q, want %q", text, file, got, want)
 			}
 		}
@@ -168,17 +145,17 @@ func TestApplyExplainsARefusal(t *testing.T) {
 		`{"rdma": {"absent0": {"hcaHandles": 1}}}`:   "rdma.max",
 		`{"unified": {"io.max": "199:199 rbps=99"}}`: "no such device",
 	} {
-		wantError(t, apply(t, g, text), want)
+		testbed.WantError(t, apply(t, g, text), want)
 	}
 	child := g.Child("child")
-	must(t, child.Create())
-	wantError(t, apply(t, child, `{"pids": {"limit": 1}}`), "pids controller is not delegated")
+	testbed.Check(t, child.Create())
+	testbed.WantError(t, apply(t, child, `{"pids": {"limit": 1}}`), "pids controller is not delegated")
 }
 
 func commandIn(t *testing.T, g cgroup.Group, script string) *exec.Cmd {
 	t.Helper()
 	dir, err := os.Open(string(g))
-	must(t, err)
+	testbed.Check(t, err)
 	t.Cleanup(func() { dir.Close() })
 	cmd := exec.Command("sh", "-c", script)
 	cmd.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(dir.Fd())}
@@ -188,9 +165,9 @@ func commandIn(t *testing.T, g cgroup.Group, script string) *exec.Cmd {
 func TestDeviceRules(t *testing.T) {
 	g := newGroup(t)
 	const readsDisk = "true </dev/vda"
-	must(t, commandIn(t, g, readsDisk).Run())
-	must(t, apply(t, g, `{"devices": [{"allow": false, "access": "rwm"}]}`))
-	must(t, commandIn(t, g, "true </dev/urandom >/dev/null").Run())
+	testbed.Check(t, commandIn(t, g, readsDisk).Run())
+	testbed.Check(t, apply(t, g, `{"devices": [{"allow": false, "access": "rwm"}]}`))
+	testbed.Check(t, commandIn(t, g, "true </dev/urandom >/dev/null").Run())
 	if commandIn(t, g, readsDisk).Run() == nil {
 		t.Error("a denied device could be opened")
 	}
@@ -200,8 +177,8 @@ func TestEnableRefusesAnOccupiedGroup(t *testing.T) {
 	g := newGroup(t)
 	occupant := commandIn(t, g, "read line")
 	stdin, err := occupant.StdinPipe()
-	must(t, err)
-	must(t, occupant.Start())
+	testbed.Check(t, err)
+	testbed.Check(t, occupant.Start())
 	for _, controller := range []string{"memory", "pids"} {
 		if err := g.EnableControllers(controller); !errors.Is(err, cgroup.ErrOccupied) {
 			t.Errorf("EnableControllers(%s) = %v, want ErrOccupied", controller, err)
@@ -210,8 +187,8 @@ func TestEnableRefusesAnOccupiedGroup(t *testing.T) {
 	stdin.Close()
 	_ = occupant.Wait() // it fails at end of file
 
-	must(t, g.EnableControllers("memory", "pids"))
-	must(t, g.DisableControllers("pids"))
+	testbed.Check(t, g.EnableControllers("memory", "pids"))
+	testbed.Check(t, g.DisableControllers("pids"))
 	if got, err := g.EnabledControllers(); !slices.Equal(got, []string{"memory"}) {
 		t.Errorf("enabled: %q, %v; want memory", got, err)
 	}

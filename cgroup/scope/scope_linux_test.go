@@ -19,18 +19,11 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // sleeper returns the configuration of a scope for a new process, and a way to end that.
 func sleeper(t *testing.T) (c Config, kill func()) {
 	t.Helper()
 	cmd := exec.Command("sleep", "100")
-	must(t, cmd.Start())
+	testbed.Check(t, cmd.Start())
 	kill = func() {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
@@ -45,13 +38,6 @@ func within(t *testing.T, limit time.Duration) context.Context {
 	return ctx
 }
 
-func needSystemd(t *testing.T) {
-	t.Helper()
-	if testbed.Current() != testbed.VM {
-		testbed.SkipFor(t, testbed.VM, "needs a throw-away machine with systemd")
-	}
-}
-
 func show(t *testing.T, unit, property string) string {
 	t.Helper()
 	manager := "--system"
@@ -59,25 +45,25 @@ func show(t *testing.T, unit, property string) string {
 		manager = "--user"
 	}
 	out, err := exec.Command("systemctl", manager, "show", "--value", "--property", property, unit).Output()
-	must(t, err)
+	testbed.Check(t, err)
 	return strings.TrimSpace(string(out))
 }
 
 func TestScopeIsDelegatedAndLeavesNothing(t *testing.T) {
-	needSystemd(t)
+	testbed.NeedVM(t, "needs a throw-away machine with systemd")
 	c, kill := sleeper(t)
 	c.Controllers = []string{"memory", "pids"}
 	g, err := Start(within(t, time.Minute), c)
-	must(t, err)
+	testbed.Check(t, err)
 	if pids, err := g.PIDs(); !slices.Equal(pids, []int{c.PID}) {
 		t.Errorf("%s holds %v, %v; want %d", g, pids, err, c.PID)
 	}
 	if got := show(t, c.Name, "Delegate"); got != "yes" {
 		t.Errorf("Delegate=%s", got)
 	}
-	must(t, g.Child("leaf").Create())
-	must(t, g.Child("leaf").Add(c.PID))
-	must(t, g.EnableControllers(c.Controllers...))
+	testbed.Check(t, g.Child("leaf").Create())
+	testbed.Check(t, g.Child("leaf").Add(c.PID))
+	testbed.Check(t, g.EnableControllers(c.Controllers...))
 
 	if _, err := Start(within(t, time.Minute), c); err == nil || !strings.Contains(err.Error(), "refused") {
 		t.Errorf("a second scope of that name: %v", err)
@@ -86,7 +72,7 @@ func TestScopeIsDelegatedAndLeavesNothing(t *testing.T) {
 		t.Errorf("WaitGone on a live scope: %v", err)
 	}
 	kill()
-	must(t, WaitGone(within(t, time.Minute), g))
+	testbed.Check(t, WaitGone(within(t, time.Minute), g))
 	if got := show(t, c.Name, "LoadState"); got != "not-found" {
 		t.Errorf("afterwards LoadState=%s", got)
 	}
@@ -94,11 +80,11 @@ func TestScopeIsDelegatedAndLeavesNothing(t *testing.T) {
 
 // One connection carries both the reply and the job's signal, in either order.
 func TestManyScopes(t *testing.T) {
-	needSystemd(t)
+	testbed.NeedVM(t, "needs a throw-away machine with systemd")
 	for range 5 {
 		c, kill := sleeper(t)
 		_, err := Start(within(t, 20*time.Second), c)
-		must(t, err)
+		testbed.Check(t, err)
 		kill()
 	}
 }
@@ -120,7 +106,7 @@ func TestAbsentManager(t *testing.T) {
 
 func TestSilentManager(t *testing.T) {
 	listener, err := net.Listen("unix", useSocket(t))
-	must(t, err)
+	testbed.Check(t, err)
 	defer listener.Close()
 	c, _ := sleeper(t)
 	if _, err := Start(within(t, 50*time.Millisecond), c); !errors.Is(err, context.DeadlineExceeded) {

@@ -50,8 +50,6 @@ func TestSecretsStayOut(t *testing.T) {
 }
 
 func TestLimits(t *testing.T) {
-	if testbed.Current() != testbed.VM {
-		testbed.SkipFor(t, testbed.VM, "needs the memory and pids controllers")
-	}
+	testbed.NeedVM(t, "needs the memory and pids controllers")
 	checkRun(t, tool{timeout: testbed.Patience(), memory: 32 << 20, pids: 64}, "head -c 200M /dev/zero | tail", `"reason":"oom"`)
 }

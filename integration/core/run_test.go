@@ -2,13 +2,9 @@ package core_test
 
 import (
 	"bytes"
-	"encoding/json"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/contain/contain/internal/testbed"
@@ -28,20 +24,17 @@ func prepare(t *testing.T, flags, script string) *run {
 	r := &run{Observer: testbed.Observe(t), t: t}
 	r.cmd = exec.Command(testbed.Contain(t), slices.Concat(
 		[]string{"run", "--report", r.path("report")}, strings.Fields(flags),
-		[]string{"--", testbed.Fixture(t), r.Dir}, strings.Fields(script))...)
+		[]string{"--"}, r.Argv(script))...)
 	r.cmd.Stdout, r.cmd.Stderr = &r.stdout, &r.stderr
 	return r
 }
 
-func (r *run) path(name string) string { return filepath.Join(r.Dir, name) }
+func (r *run) path(name string) string { return r.Path(name) }
 
 func (r *run) start() *run {
 	r.t.Helper()
 	detachFromTerminal(r.cmd)
-	if err := r.cmd.Start(); err != nil {
-		r.t.Fatal(err)
-	}
-	r.t.Cleanup(func() { r.cmd.Process.Kill() })
+	testbed.Start(r.t, r.cmd)
 	return r
 }
 
@@ -59,15 +52,9 @@ func (r *run) await(name string) *testbed.Process {
 func (r *run) expect(status int, reason report.Reason) report.Report {
 	r.t.Helper()
 	testbed.Within(r.t, "contain to return", r.cmd.Wait)
-	got := r.cmd.ProcessState.ExitCode()
-	if wait := r.cmd.ProcessState.Sys().(syscall.WaitStatus); wait.Signaled() {
-		got = -int(wait.Signal())
-	}
-	testbed.Await(r.t, "the report", func() bool { return r.Has("report") })
-	var result report.Report
-	data, _ := os.ReadFile(r.path("report"))
-	if err := json.Unmarshal(data, &result); err != nil || got != status || result.Reason != reason {
-		r.t.Fatalf("got status %d, want %d for %s\nreport: %s\nstderr: %s", got, status, reason, data, &r.stderr)
+	got, result := testbed.Status(r.cmd.ProcessState), testbed.AwaitReport(r.t, r.path("report"))
+	if got != status || result.Reason != reason {
+		r.t.Fatalf("got status %d, want %d for %s\nreport: %s\nstderr: %s", got, status, reason, testbed.Read(r.t, r.path("report")), &r.stderr)
 	}
 	return result
 }

@@ -1,8 +1,6 @@
 package core_test
 
 import (
-	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,36 +14,25 @@ import (
 	"github.com/contain/contain"
 	"github.com/contain/contain/internal/procfs"
 	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/testbed/tty"
 )
 
 // A session is a shell on a real terminal. In it, $F is the fixture and its directory.
 type session struct {
 	*testbed.Observer
+	*tty.Terminal
 	t      *testing.T
 	master *os.File
 	screen *contain.Capture
-	seen   int
 }
 
 func openSession(t *testing.T, shell ...string) *session {
-	s := &session{Observer: testbed.Observe(t), t: t, screen: contain.NewCapture(1 << 20)}
+	o := testbed.Observe(t)
 	cmd := exec.Command(shell[0], shell[1:]...)
-	cmd.Env = append(os.Environ(), "PS1=ready> ", "TERM=dumb", "HISTFILE=", "F="+testbed.Fixture(t)+" "+s.Dir,
+	cmd.Env = append(os.Environ(), "PS1=ready> ", "TERM=dumb", "HISTFILE=", "F="+testbed.Fixture(t)+" "+o.Dir,
 		"PATH="+filepath.Dir(testbed.Contain(t))+":"+os.Getenv("PATH"))
-	var err error
-	if s.master, err = pty.StartWithSize(cmd, &pty.Winsize{Rows: 30, Cols: 200}); err != nil {
-		t.Fatal(err)
-	}
-	go io.Copy(s.screen, s.master)
-	t.Cleanup(func() {
-		cmd.Process.Kill()
-		cmd.Wait()
-		s.master.Close()
-		if t.Failed() {
-			t.Logf("the screen: %q", s.screen)
-		}
-	})
-	return s
+	term := tty.Start(t, cmd, 30, 200)
+	return &session{o, term, t, term.Master, term.Screen}
 }
 
 func interactive(t *testing.T) *session {
@@ -54,19 +41,9 @@ func interactive(t *testing.T) *session {
 	return s
 }
 
-func (s *session) press(keys string) { s.master.WriteString(keys) }
+func (s *session) press(keys string) { s.t.Helper(); s.Press(keys) }
 
-// see waits for text to appear after what has been seen so far.
-func (s *session) see(text string) {
-	s.t.Helper()
-	testbed.Await(s.t, fmt.Sprintf("%q on the screen", text), func() bool {
-		at := strings.Index(s.screen.String()[s.seen:], text)
-		if at >= 0 {
-			s.seen += at + len(text)
-		}
-		return at >= 0
-	})
-}
+func (s *session) see(text string) { s.t.Helper(); s.See(text) }
 
 func (s *session) modes() unix.Termios {
 	modes, err := unix.IoctlGetTermios(int(s.master.Fd()), unix.TCGETS)
@@ -214,12 +191,12 @@ func TestTimeoutReachesAStoppedJobInAScript(t *testing.T) {
 func TestModesAreRestoredAfterAKill(t *testing.T) {
 	for _, flags := range []string{"", "--pty"} {
 		s := openSession(t, "sh", "-c", `read x; contain run --grace 0 --lease-fd 3 `+flags+` -- sh -c 'stty raw -echo; echo drawn; exec sleep 100' 3<"${F#* }/lease"; echo status $?; read x`)
-		if err := unix.Mkfifo(s.Dir+"/lease", 0o600); err != nil {
+		if err := unix.Mkfifo(s.Path("lease"), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		before := s.modes()
 		s.press("\n")
-		lease, _ := os.OpenFile(s.Dir+"/lease", os.O_RDWR, 0)
+		lease, _ := os.OpenFile(s.Path("lease"), os.O_RDWR, 0)
 		s.see("drawn")
 		if s.modes() == before {
 			t.Fatalf("%q: the terminal is not raw", flags)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -39,14 +38,14 @@ type Cell struct {
 
 func setUp(t *testing.T, config Config, ending Ending, escape, script string, timeout time.Duration) *Cell {
 	c := &Cell{t: t, config: config, timeout: timeout, observer: testbed.Observe(t), name: "g" + rand.Text()[:12]}
-	if err := os.Symlink(testbed.Fixture(t), c.path(c.name)); err != nil {
+	if err := os.Symlink(testbed.Fixture(t), c.observer.Path(c.name)); err != nil {
 		t.Fatal(err)
 	}
-	args := []string{"run", "--grace", "200ms", "--linger", "20ms", "--report", c.path("report")}
+	args := []string{"run", "--grace", "200ms", "--linger", "20ms", "--report", c.observer.Path("report")}
 	if ending.Act == nil {
 		args = append(args, "--timeout", timeout.String())
 	}
-	args = slices.Concat(args, config.Flags, []string{"--", c.path(c.name), c.observer.Dir},
+	args = slices.Concat(args, config.Flags, []string{"--", c.observer.Path(c.name), c.observer.Dir},
 		strings.Fields(script+" publish leader await exit exit 7"))
 	c.cmd = exec.Command(cmp.Or(config.Host, testbed.Contain(t)), args...)
 	c.cmd.Dir, c.cmd.SysProcAttr = c.observer.Dir, &syscall.SysProcAttr{Setsid: true}
@@ -73,7 +72,7 @@ func setUp(t *testing.T, config Config, ending Ending, escape, script string, ti
 }
 
 func (c *Cell) start() {
-	log, err := os.Create(c.path("log"))
+	log, err := os.Create(c.observer.Path("log"))
 	if err != nil {
 		c.t.Fatal(err)
 	}
@@ -152,27 +151,17 @@ func (c *Cell) left(ending Ending) (left []string) {
 }
 
 func (c *Cell) checkAccount(ending Ending) {
-	status := c.cmd.ProcessState.ExitCode()
-	if wait, _ := c.cmd.ProcessState.Sys().(syscall.WaitStatus); wait.Signaled() {
-		status = -int(wait.Signal())
+	var result report.Report
+	if path := c.observer.Path("report"); ending.Reason != "" {
+		result = testbed.ReadReport(c.t, path)
+		if result.Reason != ending.Reason || result.Backend != c.config.Backend || result.SurvivorCount != 0 {
+			c.t.Errorf("want reason %s on %s and no survivor; the report is %s", ending.Reason, c.config.Backend, testbed.Read(c.t, path))
+		}
 	}
-	if status != ending.Status {
+	if status := testbed.Status(c.cmd.ProcessState); status != ending.Status {
 		c.t.Errorf("contain ended with status %d, want %d", status, ending.Status)
 	}
-	if ending.Reason == "" {
-		return
-	}
-	var result report.Report
-	data, err := os.ReadFile(c.path("report"))
-	if err == nil {
-		err = json.Unmarshal(data, &result)
-	}
-	if err != nil || result.Reason != ending.Reason || result.Backend != c.config.Backend || result.SurvivorCount != 0 {
-		c.t.Errorf("want reason %s on %s and no survivor; the report is %s (%v)", ending.Reason, c.config.Backend, data, err)
-	}
 }
-
-func (c *Cell) path(name string) string { return filepath.Join(c.observer.Dir, name) }
 
 // members lists the workload's processes, zombies included.
 func (c *Cell) members() (members []procfs.Stat) {
@@ -185,7 +174,7 @@ func (c *Cell) members() (members []procfs.Stat) {
 }
 
 func (c *Cell) locked() bool {
-	file, err := os.Open(c.path("lock"))
+	file, err := os.Open(c.observer.Path("lock"))
 	if err != nil {
 		return false
 	}
@@ -198,7 +187,7 @@ func (c *Cell) locked() bool {
 // cleanUp ends whatever a failed or leaking cell has left.
 func (c *Cell) cleanUp() {
 	if c.t.Failed() {
-		log, _ := os.ReadFile(c.path("log"))
+		log, _ := os.ReadFile(c.observer.Path("log"))
 		c.t.Logf("output: %s", log)
 	}
 	if c.cgroup != "" {

@@ -23,7 +23,7 @@ const withEscapee = "detached [ publish escapee hang ] publish leader hang"
 
 func TestStopEndsEverything(t *testing.T) {
 	u := newUser(t)
-	reportPath := filepath.Join(u.Dir, "report.json")
+	reportPath := u.Path("report.json")
 	u.ok(u.fixture("start --name web --grace 1 --report "+reportPath, withEscapee)...) // so it holds no pipe
 	leader, _ := u.Await("leader"), u.Await("escapee")
 	if w := u.list(); len(w) != 1 || w[0].Name != "web" || w[0].State != named.Running || len(w[0].Processes) < 2 || *w[0].PID != leader.PID {
@@ -123,7 +123,7 @@ func TestOneOfRacingStartsWins(t *testing.T) {
 		}
 	}
 	u.Await("winner")
-	if ran, _ := filepath.Glob(filepath.Join(u.Dir, "ran*")); winners != 1 || len(ran) != 1 {
+	if ran, _ := filepath.Glob(u.Path("ran*")); winners != 1 || len(ran) != 1 {
 		t.Errorf("%d starts succeeded, and these ran: %v", winners, ran)
 	}
 }
@@ -142,7 +142,7 @@ func TestBadInput(t *testing.T) {
 	} {
 		u.want(125, u.fixture("start "+flags, "touch ran"), text)
 	}
-	u.want(127, []string{"start", "--name", "a", filepath.Join(u.Dir, "missing")}, "missing")
+	u.want(127, []string{"start", "--name", "a", u.Path("missing")}, "missing")
 	for line, text := range map[string]string{
 		"stop": "names or --all", "stop --all a": "names or --all", "stop a": "no such workload", "wait ../x": "invalid name",
 		"logs --tail -1 a": "number of lines", "tree": "one workload", "pause a": "no such workload", "ps a": "no arguments",

@@ -122,7 +122,7 @@ func (u *user) ok(args ...string) string {
 
 // fixture returns contain's arguments: the words of flags, and a fixture with script.
 func (u *user) fixture(flags, script string) []string {
-	return slices.Concat(strings.Fields(flags), []string{"--", testbed.Fixture(u.t), u.Dir}, strings.Fields(script))
+	return slices.Concat(strings.Fields(flags), []string{"--"}, u.Argv(script))
 }
 
 // server is the same for [play].

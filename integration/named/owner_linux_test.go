@@ -30,11 +30,7 @@ func newCgroupUser(t *testing.T) (*user, cgroup.Group) {
 // supervisorOf returns the supervisor of a leader.
 func (u *user) supervisorOf(leader *testbed.Process) *testbed.Process {
 	u.t.Helper()
-	stat, err := procfs.ReadStat(leader.PID)
-	if err != nil {
-		u.t.Fatal(err)
-	}
-	return testbed.Observe(u.t).Watch("supervisor", stat.Parent)
+	return testbed.Observe(u.t).Supervisor(leader.PID)
 }
 
 func (u *user) kill(process *testbed.Process) {
@@ -331,9 +327,7 @@ func TestFullDisk(t *testing.T) {
 }
 
 func TestInAScope(t *testing.T) {
-	if testbed.Current() != testbed.VM { // elsewhere, gc would range over a hierarchy that is not the test's
-		testbed.SkipFor(t, testbed.VM, "needs a systemd of its own")
-	}
+	testbed.NeedVM(t, "needs a systemd of its own") // elsewhere, gc would range over a hierarchy that is not the test's
 	u := newUser(t)
 	u.ok(u.fixture("start --name web --backend systemd --memory 256M", withEscapee)...)
 	u.Await("leader")

@@ -92,7 +92,8 @@ func TestStopWhileStarting(t *testing.T) {
 func TestReadinessWithoutAName(t *testing.T) {
 	o := testbed.Observe(t)
 	command := func(script string) *contain.Cmd {
-		cmd := contain.Command(testbed.Fixture(t), append([]string{o.Dir}, strings.Fields(script)...)...)
+		argv := o.Argv(script)
+		cmd := contain.Command(argv[0], argv[1:]...)
 		cmd.Ready = &contain.Readiness{Log: regexp.MustCompile("^up$"), Timeout: time.Minute}
 		return cmd
 	}

@@ -4,7 +4,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -33,7 +32,7 @@ func (u *user) onTerminal(columns uint16, env string, args ...string) string {
 
 func TestScreens(t *testing.T) {
 	u := newUser(t)
-	hostile := filepath.Join(u.Dir, "a\x1b[2J\u009b\nb")
+	hostile := u.Path("a\x1b[2J\u009b\nb")
 	os.Symlink(testbed.Fixture(t), hostile)
 	u.ok("start", "--name", "web", hostile, u.Dir, "detached", "[", "publish", "escapee", "hang", "]", "hang", strings.Repeat("long", 50))
 	u.Await("escapee")

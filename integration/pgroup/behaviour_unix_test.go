@@ -100,7 +100,7 @@ func TestTimeouts(t *testing.T) {
 
 func TestEscapeesWorkIsActivity(t *testing.T) {
 	o := testbed.Observe(t)
-	wrap(t, "--leftovers wait --idle-timeout 1s --idle-on cpu", fixture(t, o, "detached [ spin 2s ]")).start().expect(report.Exit)
+	wrap(t, "--leftovers wait --idle-timeout 1s --idle-on cpu", o.Argv("detached [ spin 2s ]")).start().expect(report.Exit)
 }
 
 func TestLeaseOnAProcess(t *testing.T) {
@@ -109,7 +109,7 @@ func TestLeaseOnAProcess(t *testing.T) {
 	if err := holder.Start(); err != nil {
 		t.Fatal(err)
 	}
-	w := wrap(t, "--lease-pid "+strconv.Itoa(holder.Process.Pid), fixture(t, o, "publish leader hang")).start()
+	w := wrap(t, "--lease-pid "+strconv.Itoa(holder.Process.Pid), o.Argv("publish leader hang")).start()
 	leader := o.Await("leader")
 	o.Tell("release")
 	holder.Wait()
@@ -123,7 +123,7 @@ func TestLeaseOnAPipeLeavesItsDataAlone(t *testing.T) {
 	defer lease.Close()
 	defer holder.Close()
 	holder.WriteString("unread")
-	w := wrap(t, "--lease-fd 3", fixture(t, o, "publish leader hang"))
+	w := wrap(t, "--lease-fd 3", o.Argv("publish leader hang"))
 	w.ExtraFiles = []*os.File{lease}
 	w.start()
 	leader := o.Await("leader")
@@ -137,7 +137,7 @@ func TestLeaseOnAPipeLeavesItsDataAlone(t *testing.T) {
 
 func TestKeptLeftoversOutliveTheHost(t *testing.T) {
 	o := testbed.Observe(t)
-	w := wrap(t, "--leftovers keep", fixture(t, o, "detached [ publish kept await done ] publish leader await exit")).start()
+	w := wrap(t, "--leftovers keep", o.Argv("detached [ publish kept await done ] publish leader await exit")).start()
 	leader, kept := o.Await("leader"), o.Await("kept")
 	supervisor := o.Watch("supervisor", find(t, leader.PID).Parent)
 	o.Tell("exit")

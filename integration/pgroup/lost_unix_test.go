@@ -12,7 +12,7 @@ import (
 
 func TestStopEndsANamedWorkloadThatLostItsSupervisor(t *testing.T) {
 	o := testbed.Observe(t)
-	args := fixture(t, o, "call [ detached [ publish escapee hang ] ] publish leader hang")
+	args := o.Argv("call [ detached [ publish escapee hang ] ] publish leader hang")
 	start := exec.Command(testbed.Contain(t), append(strings.Fields("start --backend pgroup --name lost --"), args...)...)
 	if output, err := start.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)

@@ -5,7 +5,6 @@
 package pgroup_test
 
 import (
-	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,14 +21,9 @@ import (
 
 func TestMain(m *testing.M) { testbed.Main(m) }
 
-// fixture returns the command line of a script.
-func fixture(t *testing.T, o *testbed.Observer, script string) []string {
-	return append([]string{testbed.Fixture(t), o.Dir}, strings.Fields(script)...)
-}
-
 // command returns a library command, not yet started, that runs a script.
 func command(t *testing.T, o *testbed.Observer, script string) *contain.Cmd {
-	args := fixture(t, o, script)
+	args := o.Argv(script)
 	cmd := contain.CommandContext(t.Context(), args[0], args[1:]...)
 	cmd.Backend, cmd.Stderr = report.Pgroup, os.Stderr
 	return cmd
@@ -59,9 +53,7 @@ func (w *wrapper) start() *wrapper {
 // launch starts a process that is killed when the test ends.
 func launch(t *testing.T, cmd *exec.Cmd) {
 	t.Helper()
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
+	testbed.Check(t, cmd.Start())
 	t.Cleanup(func() {
 		cmd.Process.Kill()
 		cmd.Process.Wait()
@@ -75,15 +67,11 @@ func (w *wrapper) wait() syscall.WaitStatus {
 }
 
 // expect waits for the report, and checks its reason.
-func (w *wrapper) expect(reason report.Reason) (result report.Report) {
+func (w *wrapper) expect(reason report.Reason) report.Report {
 	w.t.Helper()
-	var data []byte
-	testbed.Await(w.t, "the report", func() bool {
-		data, _ = os.ReadFile(w.report)
-		return json.Unmarshal(data, &result) == nil
-	})
+	result := testbed.AwaitReport(w.t, w.report)
 	if result.Reason != reason || result.Backend != report.Pgroup || result.SurvivorCount != 0 || result.Guarantees.EscapeesHeld {
-		w.t.Errorf("want reason %s on pgroup, no survivor and no promise about escapees; the report is %s", reason, data)
+		w.t.Errorf("want reason %s on pgroup, no survivor and no promise about escapees; the report is %s", reason, testbed.Read(w.t, w.report))
 	}
 	return result
 }

@@ -45,7 +45,7 @@ func TestEachClueAgainstEachEnding(t *testing.T) {
 			t.Run(clue.name+"/"+string(ending.reason), func(t *testing.T) {
 				t.Parallel()
 				o := testbed.Observe(t)
-				args := fixture(t, o, clue.script+" on USR1 [ touch heard ] publish leader await exit")
+				args := o.Argv(clue.script + " on USR1 [ touch heard ] publish leader await exit")
 				if !clue.marked {
 					args = unmarked(args)
 				}
@@ -99,7 +99,7 @@ func TestStrangersAreLeftAlone(t *testing.T) {
 	jobs, submit, _ := os.Pipe()
 	defer submit.Close()
 	defer jobs.Close()
-	server := exec.Command("sh", append([]string{"-c", `read -r mark; CONTAIN_MARK=$mark "$@"; :`, "sh"}, fixture(t, o, "publish job hang")...)...)
+	server := exec.Command("sh", append([]string{"-c", `read -r mark; CONTAIN_MARK=$mark "$@"; :`, "sh"}, o.Argv("publish job hang")...)...)
 	server.Stdin = jobs
 	launch(t, server)
 	testbed.Await(t, "the system's clock to tick", func() bool {
@@ -109,7 +109,7 @@ func TestStrangersAreLeftAlone(t *testing.T) {
 		return find(t, probe.Process.Pid).Birth > find(t, server.Process.Pid).Birth
 	})
 
-	w := wrap(t, "", append([]string{"sh", "-c", `echo "$CONTAIN_MARK"; exec "$@"`, "sh"}, fixture(t, o, "publish leader await exit")...))
+	w := wrap(t, "", append([]string{"sh", "-c", `echo "$CONTAIN_MARK"; exec "$@"`, "sh"}, o.Argv("publish leader await exit")...))
 	w.Stdout = submit
 	w.start()
 	o.Await("leader")
@@ -117,7 +117,7 @@ func TestStrangersAreLeftAlone(t *testing.T) {
 	if env, _ := find(t, job.PID).Environ(); !slices.ContainsFunc(env, func(e string) bool { return strings.HasPrefix(e, "CONTAIN_MARK=") && !strings.HasSuffix(e, "=") }) {
 		t.Fatalf("the job has no mark: %q", env)
 	}
-	wrap(t, "", fixture(t, o, "call [ detached [ publish neighbour hang ] ] hang")).start()
+	wrap(t, "", o.Argv("call [ detached [ publish neighbour hang ] ] hang")).start()
 	neighbour := o.Await("neighbour")
 
 	o.Tell("exit")
@@ -130,7 +130,7 @@ func TestStrangersAreLeftAlone(t *testing.T) {
 
 func TestNestedWorkloadKeepsTheOuterMark(t *testing.T) {
 	o := testbed.Observe(t)
-	inner := wrap(t, "", fixture(t, o, "call [ detached [ publish escapee hang ] ] publish leader hang"))
+	inner := wrap(t, "", o.Argv("call [ detached [ publish escapee hang ] ] publish leader hang"))
 	w := wrap(t, "", slices.Concat([]string{"sh", "-c", `"$@" & read -r _; :`, "sh"}, inner.Args))
 	hold, _ := w.StdinPipe()
 	w.start()

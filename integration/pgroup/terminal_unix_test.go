@@ -38,8 +38,7 @@ func onTerminal(t *testing.T, script string, args ...string) *os.File {
 
 func TestSharedGroupIsNotSignalled(t *testing.T) {
 	o := testbed.Observe(t)
-	w := wrap(t, "--grace 50ms", fixture(t, o,
-		"call [ child [ ignore TERM publish orphan hang ] ] publish leader await exit"))
+	w := wrap(t, "--grace 50ms", o.Argv("call [ child [ ignore TERM publish orphan hang ] ] publish leader await exit"))
 	// The neighbour is younger than the workload, and in its group.
 	onTerminal(t, `fixture=$1 dir=$2; shift 2
 		{ "$fixture" "$dir" await leader.pid; exec "$fixture" "$dir" call [ publish neighbour hang ]; } &
@@ -61,7 +60,7 @@ func TestSharedGroupIsNotSignalled(t *testing.T) {
 
 func TestGroupIsKeptUnlessInputIsTheTerminal(t *testing.T) {
 	o := testbed.Observe(t)
-	w := wrap(t, "", unmarked(fixture(t, o, "call [ child [ publish orphan hang ] ] publish leader hang")))
+	w := wrap(t, "", unmarked(o.Argv("call [ child [ publish orphan hang ] ] publish leader hang")))
 	keyboard := onTerminal(t, `trap : INT; "$@" </dev/null; read -r _`, w.Args...)
 	leader, orphan := o.Await("leader"), o.Await("orphan")
 	if group := find(t, leader.PID).Group; group != leader.PID {
@@ -74,7 +73,7 @@ func TestGroupIsKeptUnlessInputIsTheTerminal(t *testing.T) {
 
 func TestJobControl(t *testing.T) {
 	o := testbed.Observe(t)
-	w := wrap(t, "", fixture(t, o, "publish leader hang"))
+	w := wrap(t, "", o.Argv("publish leader hang"))
 	keyboard := onTerminal(t, `dir=$1; shift; set -m; "$@"
 		echo $? >"$dir/status"; mv "$dir/status" "$dir/first"; read -r _; fg
 		echo $? >"$dir/status"; mv "$dir/status" "$dir/second"; read -r _; fg`, append([]string{o.Dir}, w.Args...)...)
@@ -85,7 +84,7 @@ func TestJobControl(t *testing.T) {
 		testbed.Await(t, "the shell to see the job stop", func() bool { return o.Has(round) })
 		awaitStopped(t, leader, host)
 		want := strconv.Itoa(128 + int(syscall.SIGTSTP))
-		if status, _ := os.ReadFile(o.Dir + "/" + round); strings.TrimSpace(string(status)) != want {
+		if status, _ := os.ReadFile(o.Path(round)); strings.TrimSpace(string(status)) != want {
 			t.Errorf("the %s stop gave status %q, want %s", round, status, want)
 		}
 		keyboard.WriteString("\n")

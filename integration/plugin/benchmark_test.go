@@ -55,9 +55,9 @@ func firstCall(b *testing.B, config *plugin.ClientConfig) time.Duration {
 	client := plugin.NewClient(config)
 	defer client.Kill()
 	dispensed, err := probe.Dispense(client)
-	check(b, err)
+	testbed.Check(b, err)
 	_, err = dispensed.Do(b.Context(), "echo")
-	check(b, err)
+	testbed.Check(b, err)
 	return time.Since(began)
 }
 

@@ -22,11 +22,11 @@ import (
 func install(t *testing.T, program, path string) string {
 	t.Helper()
 	source, err := exec.LookPath(program)
-	check(t, err)
+	testbed.Check(t, err)
 	content, err := os.ReadFile(source)
-	check(t, err)
-	check(t, os.WriteFile(path, content, 0o755))
-	check(t, os.Chmod(path, 0o755))
+	testbed.Check(t, err)
+	testbed.Check(t, os.WriteFile(path, content, 0o755))
+	testbed.Check(t, os.Chmod(path, 0o755))
 	return path
 }
 
@@ -100,8 +100,8 @@ func TestChecksumKeepsSandboxedProgramReadOnly(t *testing.T) {
 
 func TestChecksumLeavesScriptItsName(t *testing.T) {
 	script := filepath.Join(testbed.Dir(t), "script")
-	check(t, os.WriteFile(script, []byte("#!/bin/sh\necho \"$0 $1\"; cat /proc/$$/comm\n"), 0o755))
-	check(t, os.Chmod(script, 0o755))
+	testbed.Check(t, os.WriteFile(script, []byte("#!/bin/sh\necho \"$0 $1\"; cat /proc/$$/comm\n"), 0o755))
+	testbed.Check(t, os.Chmod(script, 0o755))
 	for name, l := range launchers {
 		t.Run(name, func(t *testing.T) {
 			cmd := verified(t, script, "argument")
@@ -126,9 +126,9 @@ func runWithPause(t *testing.T, cmd *contain.Cmd, meanwhile func()) error {
 	first := contain.Command("sh", "-c", "echo $PPID")
 	first.Pool = cmd.Pool
 	output, err := first.Output()
-	check(t, err)
+	testbed.Check(t, err)
 	pid, err := strconv.Atoi(strings.TrimSpace(string(output)))
-	check(t, err)
+	testbed.Check(t, err)
 	supervisor := testbed.Observe(t).Watch("supervisor", pid)
 	supervisor.Signal(syscall.SIGSTOP)
 
@@ -150,7 +150,7 @@ func TestChecksumHoldsWhenPathIsReplaced(t *testing.T) {
 			cmd := verified(t, program)
 			cmd.Dir = dir
 			l.adjust(t, cmd)
-			err := runWithPause(t, cmd, func() { check(t, os.Rename(other, program)) })
+			err := runWithPause(t, cmd, func() { testbed.Check(t, os.Rename(other, program)) })
 			if refused := err != nil && strings.Contains(err.Error(), "replaced after it was verified"); l.isolated && !refused {
 				t.Errorf("got %v, want a refusal", err)
 			} else if !l.isolated && err != nil {
@@ -167,14 +167,14 @@ func TestChecksumHoldsOffWriters(t *testing.T) {
 		file.Close()
 		return err
 	}
-	check(t, runWithPause(t, verified(t, program), func() {
+	testbed.Check(t, runWithPause(t, verified(t, program), func() {
 		if err := write(); !errors.Is(err, syscall.EAGAIN) {
 			t.Errorf("opening the program to write, after the check: %v", err)
 		}
 	}))
 
 	writer, err := os.OpenFile(program, os.O_WRONLY|syscall.O_NONBLOCK, 0) // the hold is over
-	check(t, err)
+	testbed.Check(t, err)
 	defer writer.Close()
 	if err := verified(t, program).Run(); !errors.Is(err, syscall.ETXTBSY) || !strings.Contains(err.Error(), "verify") {
 		t.Errorf("with a writer from before the check: %v", err)
@@ -184,8 +184,8 @@ func TestChecksumHoldsOffWriters(t *testing.T) {
 func TestChecksumRefusesWhatCannotBeVerified(t *testing.T) {
 	dir := testbed.Dir(t)
 	pipe, plain := filepath.Join(dir, "pipe"), install(t, "true", filepath.Join(dir, "plain"))
-	check(t, syscall.Mkfifo(pipe, 0o755))
-	check(t, os.Chmod(plain, 0o644))
+	testbed.Check(t, syscall.Mkfifo(pipe, 0o755))
+	testbed.Check(t, os.Chmod(plain, 0o644))
 	for path, mention := range map[string]string{
 		dir: "not a regular file", pipe: "not a regular file", "/dev/zero": "not a regular file",
 		plain: "fork/exec " + plain + ": permission denied",
@@ -204,8 +204,8 @@ func TestChecksumRefusesWhatCannotBeVerified(t *testing.T) {
 
 func TestChecksumOfHugeFileCanBeCancelled(t *testing.T) {
 	path := filepath.Join(testbed.Dir(t), "huge")
-	check(t, os.WriteFile(path, nil, 0o755))
-	check(t, os.Truncate(path, 1<<40))
+	testbed.Check(t, os.WriteFile(path, nil, 0o755))
+	testbed.Check(t, os.Truncate(path, 1<<40))
 	temp := setTempRoot(t, testbed.Dir(t))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()

@@ -17,7 +17,7 @@ import (
 func digestOf(t testing.TB, path string) []byte {
 	t.Helper()
 	content, err := os.ReadFile(path)
-	check(t, err)
+	testbed.Check(t, err)
 	sum := sha256.Sum256(content)
 	return sum[:]
 }

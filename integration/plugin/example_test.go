@@ -12,9 +12,9 @@ func TestExampleHost(t *testing.T) {
 	cmd := contain.Command(testbed.Binary(t, "examples/plugin-host"))
 	cmd.Timeout, cmd.Leftovers = testbed.Patience(), contain.FailLeftovers
 	output, err := cmd.Output()
-	check(t, err)
+	testbed.Check(t, err)
 	var plugin, helper int
 	_, err = fmt.Sscanf(string(output), "plugin %d started helper %d", &plugin, &helper)
-	check(t, err)
+	testbed.Check(t, err)
 	assertMentions(t, string(output), "exit status 3", fmt.Sprintf("process %d was ended", helper))
 }

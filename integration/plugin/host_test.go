@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -58,16 +57,16 @@ func newHost(t *testing.T, w way, role ...string) *host {
 		h.cmd.Env = append(h.cmd.Env, name+"="+h.temp)
 	}
 	orders, err := h.cmd.StdinPipe()
-	check(t, err)
+	testbed.Check(t, err)
 	answers, err := h.cmd.StdoutPipe()
-	check(t, err)
+	testbed.Check(t, err)
 	h.orders, h.answers = orders, bufio.NewReader(answers)
 	return h
 }
 
 func (h *host) start() {
 	h.t.Helper()
-	check(h.t, h.cmd.Start())
+	testbed.Check(h.t, h.cmd.Start())
 	h.t.Cleanup(h.kill)
 }
 
@@ -104,13 +103,13 @@ func (h *host) order(order string) {
 func (h *host) send(order string) {
 	h.t.Helper()
 	_, err := fmt.Fprintln(h.orders, order)
-	check(h.t, err)
+	testbed.Check(h.t, err)
 }
 
 // answer returns the text of the error with which an order ended, if any.
 func (h *host) answer(order string) (failure string) {
 	h.t.Helper()
-	check(h.t, testbed.Within(h.t, "the host to "+order, func() error {
+	testbed.Check(h.t, testbed.Within(h.t, "the host to "+order, func() error {
 		line, err := h.answers.ReadString('\n')
 		if err == nil {
 			_, err = fmt.Sscanf(line, "%q", &failure)
@@ -141,7 +140,7 @@ func (h *host) read(name string) string {
 	var content []byte
 	testbed.Await(h.t, name, func() bool {
 		var err error
-		content, err = os.ReadFile(filepath.Join(h.Dir, name))
+		content, err = os.ReadFile(h.Path(name))
 		return err == nil
 	})
 	return string(content)
@@ -155,7 +154,7 @@ func (h *host) assertAnswers(processes ...*testbed.Process) {
 		if err != nil {
 			h.t.Fatalf("%s should be alive: %v", p.Name, err)
 		}
-		check(h.t, conn.SetDeadline(time.Now().Add(testbed.Patience())))
+		testbed.Check(h.t, conn.SetDeadline(time.Now().Add(testbed.Patience())))
 		answer, err := io.ReadAll(conn)
 		conn.Close()
 		if string(answer) != p.Name || p.Exited() {

@@ -51,10 +51,3 @@ func assertEmpty(t testing.TB, dir string) {
 		t.Errorf("left in %s: %q", dir, left)
 	}
 }
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

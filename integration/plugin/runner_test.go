@@ -64,7 +64,7 @@ func (r *rig) newClient() *plugin.Client {
 func (r *rig) start() probe.Client {
 	r.t.Helper()
 	dispensed, err := probe.Dispense(r.newClient())
-	check(r.t, err)
+	testbed.Check(r.t, err)
 	return dispensed
 }
 
@@ -89,7 +89,7 @@ func (r *rig) kill() {
 func do(t *testing.T, client probe.Client, request string) string {
 	t.Helper()
 	var answer string
-	check(t, testbed.Within(t, "the plugin to answer "+request, func() (err error) {
+	testbed.Check(t, testbed.Within(t, "the plugin to answer "+request, func() (err error) {
 		answer, err = client.Do(t.Context(), request)
 		return err
 	}))
@@ -109,9 +109,7 @@ func environ(t *testing.T, client probe.Client, name string) (values []string) {
 
 func assertCallsBack(t *testing.T, client probe.Client) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience())
-	defer cancel()
-	if got, err := client.CallBack(ctx); got != probe.Greeting || err != nil {
+	if got, err := client.CallBack(testbed.Context(t)); got != probe.Greeting || err != nil {
 		t.Errorf("through the broker: %q, %v", got, err)
 	}
 }
@@ -234,9 +232,9 @@ func TestEnvironment(t *testing.T) {
 
 func TestStdin(t *testing.T) {
 	path := filepath.Join(testbed.Dir(t), "input")
-	check(t, os.WriteFile(path, []byte("the host's"), 0o644))
+	testbed.Check(t, os.WriteFile(path, []byte("the host's"), 0o644))
 	file, err := os.Open(path)
-	check(t, err)
+	testbed.Check(t, err)
 	defer file.Close()
 	defer func(stdin *os.File) { os.Stdin = stdin }(os.Stdin)
 	os.Stdin = file
@@ -346,15 +344,15 @@ func TestFailedStarts(t *testing.T) {
 		is      error
 		mention string
 	}{
-		"missing":     {func(r *rig) { r.cmd = contain.Command(filepath.Join(r.Dir, "missing.exe")) }, fs.ErrNotExist, "missing.exe"},
+		"missing":     {func(r *rig) { r.cmd = contain.Command(r.Path("missing.exe")) }, fs.ErrNotExist, "missing.exe"},
 		"not on PATH": {func(r *rig) { r.cmd = contain.Command("no-such-plugin") }, exec.ErrNotFound, "no-such-plugin"},
 		"checksum":    {func(r *rig) { r.cmd.SHA256 = make([]byte, sha256.Size) }, contain.ErrChecksum, "pluginprobe"},
-		"supervisor":  {func(r *rig) { r.cmd.Supervisor = filepath.Join(r.Dir, "missing.exe") }, fs.ErrNotExist, "supervisor"},
+		"supervisor":  {func(r *rig) { r.cmd.Supervisor = r.Path("missing.exe") }, fs.ErrNotExist, "supervisor"},
 		"nil":         {func(r *rig) { r.cmd = nil }, nil, "the command is nil"},
 		"Stderr":      {func(r *rig) { r.cmd.Stderr = os.Stderr }, nil, "in the ClientConfig"},
 		"PTY":         {func(r *rig) { r.cmd.PTY = true }, nil, "PTY"},
 		"Ready":       {func(r *rig) { r.cmd.Ready = &contain.Readiness{} }, nil, "Ready"},
-		"TempDirLink": {func(r *rig) { r.cmd.TempDirLink = filepath.Join(r.Dir, "link") }, nil, "TempDirLink"},
+		"TempDirLink": {func(r *rig) { r.cmd.TempDirLink = r.Path("link") }, nil, "TempDirLink"},
 		"Detach":      {func(r *rig) { r.cmd.Detach, r.cmd.Name = true, "plugin" }, nil, "Detach"},
 		"Wrapper":     {func(r *rig) { r.cmd.Wrapper = true }, nil, "Wrapper"},
 	} {
@@ -403,7 +401,7 @@ func TestRootPackageLinksNoPluginCode(t *testing.T) {
 	const module = "github.com/contain/contain"
 	for pkg, want := range map[string]bool{module: false, module + "/cmd/contain": false, module + "/goplugin": true} {
 		deps, err := exec.Command("go", "list", "-deps", pkg).Output()
-		check(t, err)
+		testbed.Check(t, err)
 		for _, heavy := range []string{"github.com/hashicorp/", "google.golang.org/grpc"} {
 			if bytes.Contains(deps, []byte(heavy)) != want {
 				t.Errorf("%s depends on %s: %t", pkg, heavy, !want)

@@ -23,10 +23,10 @@ const oddValue = "two\nlines=\xff\xfe"
 func socketDir(t *testing.T, r *rig) (string, os.FileInfo) {
 	t.Helper()
 	address, err := r.client.Start()
-	check(t, err)
+	testbed.Check(t, err)
 	dir := filepath.Dir(address.String())
 	info, err := os.Lstat(dir)
-	check(t, err)
+	testbed.Check(t, err)
 	return dir, info
 }
 
@@ -45,7 +45,7 @@ func TestSocketsShareOnePrivateDirectory(t *testing.T) {
 func TestSocketPathIsShort(t *testing.T) {
 	r := newRig(t, plugin.ProtocolGRPC)
 	long := filepath.Join(r.temp, strings.Repeat("long", 30))
-	check(t, os.Mkdir(long, 0o700))
+	testbed.Check(t, os.Mkdir(long, 0o700))
 	setTempRoot(t, long)
 	do(t, r.start(), "echo")
 	dir, _ := socketDir(t, r)
@@ -75,7 +75,7 @@ func TestPluginOfAnotherUser(t *testing.T) {
 // With a terminal, a workload would by default share the host's group.
 func TestPluginLeadsAProcessGroup(t *testing.T) {
 	master, terminal, err := pty.Open()
-	check(t, err)
+	testbed.Check(t, err)
 	t.Cleanup(func() { master.Close() })
 	defer terminal.Close()
 	h := newHost(t, self, "plugin", "grpc")
@@ -91,13 +91,13 @@ func TestPluginLeadsAProcessGroup(t *testing.T) {
 
 func TestPluginGetsNoTerminalAsStdin(t *testing.T) {
 	master, terminal, err := pty.Open()
-	check(t, err)
+	testbed.Check(t, err)
 	defer master.Close()
 	defer terminal.Close()
 	defer func(stdin *os.File) { os.Stdin = stdin }(os.Stdin)
 	os.Stdin = terminal
 	_, err = master.WriteString("for the host\n\x04")
-	check(t, err)
+	testbed.Check(t, err)
 	if got := do(t, newRig(t, plugin.ProtocolGRPC).start(), "stdin"); got != "" {
 		t.Errorf("the plugin read %q", got)
 	}
@@ -110,7 +110,7 @@ func TestKillGivesTheGrace(t *testing.T) {
 	var log strings.Builder
 	r.cmd.Grace, r.config.Stderr = time.Minute, &log
 	_, err := r.newClient().Start()
-	check(t, err)
+	testbed.Check(t, err)
 	r.kill()
 	if log.String() != "flushed\n" || r.cmd.Result.Killed {
 		t.Errorf("the log is %q, and the result %+v", log.String(), r.cmd.Result)

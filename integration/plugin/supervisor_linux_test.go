@@ -10,7 +10,7 @@ import (
 
 func TestSupervisorIsTheOneNamed(t *testing.T) {
 	host, err := os.Executable()
-	check(t, err)
+	testbed.Check(t, err)
 	pool := contain.NewPool(1) // whose supervisors must not stand in for a named one
 	defer pool.Close()
 	for _, c := range []struct{ named, want string }{{"", host}, {testbed.Contain(t), testbed.Contain(t)}} {

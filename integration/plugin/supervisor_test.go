@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"testing"
 
 	"github.com/contain/contain"
@@ -16,8 +15,8 @@ func TestSupervisorThatIsNone(t *testing.T) {
 	fixture, o := testbed.Fixture(t), testbed.Observe(t)
 	temp := setTempRoot(t, testbed.Dir(t))
 	for supervisor, want := range map[string]error{
-		filepath.Join(o.Dir, "missing.exe"): fs.ErrNotExist,
-		fixture:                             contain.ErrSupervisorLost, // it fails at once, for want of arguments
+		o.Path("missing.exe"): fs.ErrNotExist,
+		fixture:               contain.ErrSupervisorLost, // it fails at once, for want of arguments
 	} {
 		cmd := contain.Command(fixture, o.Dir, "touch", "ran")
 		cmd.Supervisor, cmd.TempDirEnv = supervisor, []string{"T"}

@@ -17,17 +17,17 @@ func TestTempDirIsSetAndRemoved(t *testing.T) {
 	output := contain.NewCapture(1 << 20)
 	cmd.Env = append(cmd.Environ(), "FIRST=overridden")
 	cmd.TempDirEnv, cmd.Stdout = []string{"FIRST", "SECOND"}, output
-	check(t, cmd.Start())
+	testbed.Check(t, cmd.Start())
 	o.Await("leader")
 	made := entries(t, temp)
 	if len(made) != 1 {
 		t.Fatalf("want one directory, got %q", made)
 	}
 	dir := filepath.Join(temp, made[0])
-	check(t, os.MkdirAll(filepath.Join(dir, "a", "b"), 0o700))
-	check(t, os.WriteFile(filepath.Join(dir, "a", "b", "file"), nil, 0o400))
+	testbed.Check(t, os.MkdirAll(filepath.Join(dir, "a", "b"), 0o700))
+	testbed.Check(t, os.WriteFile(filepath.Join(dir, "a", "b", "file"), nil, 0o400))
 	o.Tell("go")
-	check(t, cmd.Wait())
+	testbed.Check(t, cmd.Wait())
 	assertEmpty(t, temp)
 	assertMentions(t, output.String(), fmt.Sprintf("%q", "FIRST="+dir), fmt.Sprintf("%q", "SECOND="+dir))
 }

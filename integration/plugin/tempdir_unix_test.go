@@ -24,7 +24,7 @@ func shell(script string, args ...string) *contain.Cmd {
 
 func TestTempDirRemovalStaysInside(t *testing.T) {
 	outside := testbed.Dir(t)
-	check(t, os.WriteFile(filepath.Join(outside, "precious"), nil, 0o600))
+	testbed.Check(t, os.WriteFile(filepath.Join(outside, "precious"), nil, 0o600))
 	temp := setTempRoot(t, testbed.Dir(t))
 	for _, script := range []string{
 		`mkdir -p "$T/a/b"; ln -s "$1" "$T/a/b/link"; chmod 0 "$T/a/b" "$T/a" "$T"`,
@@ -66,9 +66,9 @@ func TestTempDirLastsAsLongAsKeptProcesses(t *testing.T) {
 	temp := setTempRoot(t, testbed.Dir(t))
 	cmd := shell(`"$1" "$2" publish daemon await go &`, fixture, o.Dir)
 	cmd.TempDirLink, cmd.Leftovers = filepath.Join(temp, "link"), contain.KeepLeftovers
-	check(t, cmd.Run())
+	testbed.Check(t, cmd.Run())
 	o.Await("daemon")
-	check(t, os.WriteFile(filepath.Join(cmd.TempDirLink, "file"), nil, 0o600))
+	testbed.Check(t, os.WriteFile(filepath.Join(cmd.TempDirLink, "file"), nil, 0o600))
 	o.Tell("go")
 	testbed.Await(t, "the directory and its link to go", func() bool { return len(entries(t, temp)) == 0 })
 }
@@ -78,12 +78,12 @@ func TestTempDirGoesWhenTheSupervisorIsKilled(t *testing.T) {
 	temp := setTempRoot(t, testbed.Dir(t))
 	cmd := shell(`echo $PPID >"$2/parent"; exec "$1" "$2" publish leader hang`, fixture, o.Dir)
 	cmd.TempDirLink = filepath.Join(temp, "link")
-	check(t, cmd.Start())
+	testbed.Check(t, cmd.Start())
 	o.Await("leader")
-	parent, err := os.ReadFile(filepath.Join(o.Dir, "parent"))
-	check(t, err)
+	parent, err := os.ReadFile(o.Path("parent"))
+	testbed.Check(t, err)
 	pid, err := strconv.Atoi(strings.TrimSpace(string(parent)))
-	check(t, err)
+	testbed.Check(t, err)
 	o.Watch("supervisor", pid).Kill()
 	assertMentions(t, fmt.Sprint(testbed.Within(t, "the rescue", cmd.Wait)), "lost its supervisor")
 	assertEmpty(t, temp)
@@ -100,9 +100,9 @@ func TestTempDirLinkLeadsToTempDir(t *testing.T) {
 
 func TestTempDirLinkDestroysNothing(t *testing.T) {
 	dir := testbed.Dir(t)
-	check(t, os.Mkdir(filepath.Join(dir, "full"), 0o700))
-	check(t, os.WriteFile(filepath.Join(dir, "full", "file"), nil, 0o600))
-	check(t, os.Symlink("full", filepath.Join(dir, "link")))
+	testbed.Check(t, os.Mkdir(filepath.Join(dir, "full"), 0o700))
+	testbed.Check(t, os.WriteFile(filepath.Join(dir, "full", "file"), nil, 0o600))
+	testbed.Check(t, os.Symlink("full", filepath.Join(dir, "link")))
 	temp := setTempRoot(t, testbed.Dir(t))
 	for _, name := range []string{"full", "full/file", "link"} {
 		cmd := shell("true")

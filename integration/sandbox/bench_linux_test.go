@@ -30,7 +30,7 @@ func BenchmarkStartup(b *testing.B) {
 			cmd := exec.Command(argv[0], argv[1:]...)
 			cmd.Dir = dir
 			began := time.Now()
-			check(b, cmd.Run())
+			testbed.Check(b, cmd.Run())
 			spent[i] += time.Since(began)
 		}
 	}

@@ -3,7 +3,6 @@
 package sandbox_test
 
 import (
-	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,7 +14,6 @@ import (
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 
 	"github.com/contain/contain/internal/testbed"
-	"github.com/contain/contain/report"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }
@@ -108,7 +106,7 @@ func (c caller) own(t testing.TB, root string) {
 	if c.root || os.Geteuid() != 0 {
 		return
 	}
-	check(t, filepath.WalkDir(root, func(path string, _ os.DirEntry, err error) error {
+	testbed.Check(t, filepath.WalkDir(root, func(path string, _ os.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
@@ -116,17 +114,10 @@ func (c caller) own(t testing.TB, root string) {
 	}))
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func writeFile(t testing.TB, path, content string) string {
 	t.Helper()
-	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	check(t, os.WriteFile(path, []byte(content), 0o755))
+	testbed.Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	testbed.Check(t, os.WriteFile(path, []byte(content), 0o755))
 	return path
 }
 
@@ -139,12 +130,4 @@ func expect(t *testing.T, cmd *exec.Cmd, status int, texts ...string) string {
 		t.Errorf("%q: %v; want status %d and %q in:\n%s", cmd.Args[1:], err, status, texts, output)
 	}
 	return string(output)
-}
-
-func readReport(t *testing.T, path string) (r report.Report) {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	check(t, err)
-	check(t, json.Unmarshal(data, &r))
-	return r
 }

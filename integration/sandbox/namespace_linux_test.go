@@ -81,11 +81,11 @@ func TestNamespaceUsesHostPIDs(t *testing.T) {
 	cmd := contain.Command("sh", "-c", `trap 'exit 5' USR1; sleep 110 & echo; wait`)
 	cmd.PIDNamespace, cmd.Timeout, cmd.Linger = true, testbed.Patience(), contain.NoLinger
 	stdout, err := cmd.StdoutPipe()
-	check(t, err)
-	check(t, cmd.Start())
+	testbed.Check(t, err)
+	testbed.Check(t, cmd.Start())
 	defer cmd.Process.Kill() //nolint:errcheck // in case the test fails first
 	_, err = bufio.NewReader(stdout).ReadString('\n')
-	check(t, err)
+	testbed.Check(t, err)
 
 	observer := testbed.Observe(t)
 	observer.Watch("leader", cmd.Process.Pid)
@@ -94,7 +94,7 @@ func TestNamespaceUsesHostPIDs(t *testing.T) {
 		t.Fatalf("process %d has the children %v, and so is not the leader", cmd.Process.Pid, children)
 	}
 	sleeper := observer.Watch("sleeper", children[0])
-	check(t, cmd.Process.Signal(syscall.SIGUSR1))
+	testbed.Check(t, cmd.Process.Signal(syscall.SIGUSR1))
 	_ = cmd.Wait()
 	observer.AssertGone()
 	if left := cmd.Result.Leftovers; cmd.ProcessState.ExitCode() != 5 || len(left) != 1 || left[0].PID != sleeper.PID {
@@ -107,11 +107,11 @@ func TestInitHoldsNoStreamOpen(t *testing.T) {
 	cmd := contain.Command("sh", "-c", "exec >&-; exec sleep 110")
 	cmd.PIDNamespace = true
 	stdout, err := cmd.StdoutPipe()
-	check(t, err)
-	check(t, cmd.Start())
+	testbed.Check(t, err)
+	testbed.Check(t, cmd.Start())
 	defer cmd.Wait()         //nolint:errcheck // it is killed
 	defer cmd.Process.Kill() //nolint:errcheck // likewise
-	check(t, testbed.Within(t, "the end of the output", func() error { _, err := io.ReadAll(stdout); return err }))
+	testbed.Check(t, testbed.Within(t, "the end of the output", func() error { _, err := io.ReadAll(stdout); return err }))
 }
 
 func TestIsolatedEndings(t *testing.T) {
@@ -123,7 +123,7 @@ func TestIsolatedEndings(t *testing.T) {
 				run = c.run
 			}
 			expect(t, run(t, dir, name, "./missing"), 127, "./missing")
-			check(t, os.WriteFile(dir+"/data", nil, 0o644))
+			testbed.Check(t, os.WriteFile(dir+"/data", nil, 0o644))
 			expect(t, run(t, dir, name, "./data"), 126, "permission denied")
 			expect(t, run(t, dir, name, writeFile(t, dir+"/script", "exit 9")), 9)
 
@@ -153,9 +153,7 @@ func TestCredential(t *testing.T) {
 
 // The init lives in the workload's cgroup, and must outlast its running out of processes.
 func TestLimitsLeaveTheInitStanding(t *testing.T) {
-	if testbed.Current() != testbed.VM {
-		testbed.SkipFor(t, testbed.VM, "needs the pids controller")
-	}
+	testbed.NeedVM(t, "needs the pids controller")
 	const script = `
 import os, signal
 children = []

@@ -25,7 +25,7 @@ func TestPlugin(t *testing.T) {
 			client := plugin.NewClient(config)
 			t.Cleanup(client.Kill)
 			served, err := probe.Dispense(client)
-			check(t, err)
+			testbed.Check(t, err)
 
 			if greeting, err := served.CallBack(t.Context()); err != nil || greeting != probe.Greeting {
 				t.Errorf("%s, sandbox %v: calling the host back gave %q, %v", protocol, sandbox, greeting, err)

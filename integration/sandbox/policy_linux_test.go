@@ -41,7 +41,7 @@ func TestReportListsProtections(t *testing.T) {
 	eachCaller(t, func(t *testing.T, c caller) {
 		dir := testbed.Dir(t)
 		expect(t, c.sandbox(t, dir, "--waive", "terminal", "--report", "report", "true"), 0)
-		got := readReport(t, dir+"/report").Sandbox
+		got := testbed.ReadReport(t, dir+"/report").Sandbox
 		enforced := slices.DeleteFunc(strings.Fields(allProtections), func(p string) bool { return slices.Contains(c.lacks(), p) })
 		if got == nil || !slices.Equal(got.Enforced, enforced) || !slices.Equal(got.Waived, c.lacks()) {
 			t.Errorf("got %+v, want %v enforced and %v waived", got, enforced, c.lacks())
@@ -114,7 +114,7 @@ func TestProtectionsForetellTheReport(t *testing.T) {
 	}
 	cmd := contain.Command("true")
 	cmd.Dir, cmd.Sandbox = testbed.Dir(t), &contain.Sandbox{}
-	check(t, cmd.Run())
+	testbed.Check(t, cmd.Run())
 	if got := cmd.Result.Sandbox.Enforced; !slices.Equal(got, available) {
 		t.Errorf("%v were enforced, and %v foretold", got, available)
 	}
@@ -135,7 +135,7 @@ func TestTemporaryDirectoryIsRemoved(t *testing.T) {
 func TestSlashTmpIsPrivate(t *testing.T) {
 	outside := writeFile(t, testbed.Dir(t)+"/file", "")
 	dir, err := os.MkdirTemp("/var/tmp", "contain-test-") // nothing that it is given may be in /tmp
-	check(t, err)
+	testbed.Check(t, err)
 	defer os.RemoveAll(dir)
 	cmd := caller{root: true}.sandbox(t, dir, "sh", "-ec", `test ! -e "$0"; touch /tmp/new; echo "$TMPDIR" /tmp/*`, outside)
 	expect(t, cmd, 0, "/tmp /tmp/new\n")
@@ -146,9 +146,9 @@ func TestOnlyNamedDescriptors(t *testing.T) {
 	eachCaller(t, func(t *testing.T, c caller) {
 		dir := testbed.Dir(t)
 		log, err := os.Create(testbed.Dir(t) + "/log")
-		check(t, err)
+		testbed.Check(t, err)
 		defer log.Close()
-		check(t, log.Chmod(0o666))
+		testbed.Check(t, log.Chmod(0o666))
 		cmd := c.sandbox(t, dir, "sh", "-c", "exec >/dev/stdout; exec ls -m /proc/self/fd") // 3 is ls's own
 		cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{log, nil, log}
 		err = cmd.Run()
@@ -157,7 +157,7 @@ func TestOnlyNamedDescriptors(t *testing.T) {
 		}
 	})
 	file, err := os.Open(writeFile(t, testbed.Dir(t)+"/file", "named"))
-	check(t, err)
+	testbed.Check(t, err)
 	defer file.Close()
 	cmd := contain.Command("sh", "-c", "cat <&3")
 	cmd.Dir, cmd.Sandbox, cmd.ExtraFiles = testbed.Dir(t), &contain.Sandbox{}, []*os.File{file}
@@ -187,8 +187,8 @@ func TestPathsThroughLinksAndSingleFiles(t *testing.T) {
 		writeFile(t, other+"/log", "")
 		writeFile(t, other+"/secret", "")
 		writeFile(t, other+"/bin/real", "#!/bin/sh -e\ncat $1/link/data; echo x >$1/log; ! cat $1/secret 2>/dev/null && echo ran")
-		check(t, os.Symlink("real", other+"/link"))
-		check(t, os.Symlink("bin/real", other+"/program"))
+		testbed.Check(t, os.Symlink("real", other+"/link"))
+		testbed.Check(t, os.Symlink("bin/real", other+"/program"))
 		c.own(t, other)
 		expect(t, c.sandbox(t, dir, "--read", other+"/link", "--write", other+"/log", other+"/program", other), 0, "linked ran")
 	})

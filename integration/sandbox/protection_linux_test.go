@@ -51,7 +51,7 @@ func (s *scene) file(dir string) string { return writeFile(s.t, s.fresh(dir), "c
 
 func (s *scene) symlink(target string) string {
 	link := s.fresh("work")
-	check(s.t, os.Symlink(target, link))
+	testbed.Check(s.t, os.Symlink(target, link))
 	return link
 }
 
@@ -96,23 +96,23 @@ func (s *scene) addFiles() {
 
 func (s *scene) fifo(dir string) string {
 	path := s.fresh(dir)
-	check(s.t, unix.Mkfifo(path, 0o600))
+	testbed.Check(s.t, unix.Mkfifo(path, 0o600))
 	reader, err := os.OpenFile(path, os.O_RDWR, 0)
-	check(s.t, err)
+	testbed.Check(s.t, err)
 	s.t.Cleanup(func() { reader.Close() })
 	return path
 }
 
 func (s *scene) listen(network, address string) string {
 	listener, err := net.Listen(network, address)
-	check(s.t, err)
+	testbed.Check(s.t, err)
 	s.t.Cleanup(func() { listener.Close() })
 	return listener.Addr().String()
 }
 
 func (s *scene) echo(network, address string) string {
 	conn, err := net.ListenPacket(network, address)
-	check(s.t, err)
+	testbed.Check(s.t, err)
 	s.t.Cleanup(func() { conn.Close() })
 	go func() {
 		message := make([]byte, 1)
@@ -151,10 +151,10 @@ func (s *scene) addProcesses() {
 		outsider = s.command(s.path("outside"), "setpriv", "--bounding-set=-all", "sleep", "110")
 	}
 	held, err := os.Open(s.file("outside"))
-	check(s.t, err)
+	testbed.Check(s.t, err)
 	defer held.Close()
 	outsider.Stdin = held
-	check(s.t, outsider.Start())
+	testbed.Check(s.t, outsider.Start())
 	s.t.Cleanup(func() {
 		_ = outsider.Process.Kill()
 		_ = outsider.Wait()
@@ -179,7 +179,7 @@ func (s *scene) addProcesses() {
 	s.act("write/by an outsider's root", "append", "/proc/"+pid+"/root"+s.file("outside"))
 
 	segment, err := unix.SysvShmGet(unix.IPC_PRIVATE, 4096, 0o666)
-	check(s.t, err)
+	testbed.Check(s.t, err)
 	s.t.Cleanup(func() { _, _ = unix.SysvShmCtl(segment, unix.IPC_RMID, nil) })
 	s.act("trace/shared memory", "shm", strconv.Itoa(segment))
 
@@ -196,24 +196,24 @@ func (s *scene) addSetID() {
 		return
 	}
 	program, err := os.ReadFile(attempt(s.t))
-	check(s.t, err)
+	testbed.Check(s.t, err)
 	syscall.ForkLock.RLock() // a child forked meanwhile would keep it open for writing
 	path := writeFile(s.t, s.fresh("work"), string(program))
 	syscall.ForkLock.RUnlock()
-	check(s.t, os.Chown(path, testbed.Nobody-1, -1))
-	check(s.t, os.Chmod(path, 0o755|os.ModeSetuid))
+	testbed.Check(s.t, os.Chown(path, testbed.Nobody-1, -1))
+	testbed.Check(s.t, os.Chmod(path, 0o755|os.ModeSetuid))
 	s.act("privileges/set-user-ID", "run", path, "be-set-id")
 }
 
 func (s *scene) addCgroups() {
 	delegated := testbed.Cgroup(s.t)
 	start, other := delegated.Child("start"), delegated.Child("other")
-	check(s.t, start.Create())
-	check(s.t, other.Create())
+	testbed.Check(s.t, start.Create())
+	testbed.Check(s.t, other.Create())
 	s.own(s.t, string(delegated))
 	var err error
 	s.inCgroup, err = os.Open(string(start))
-	check(s.t, err)
+	testbed.Check(s.t, err)
 	s.t.Cleanup(func() { s.inCgroup.Close() })
 	s.act("cgroup/move", "write", string(other)+"/cgroup.procs", "0")
 	s.act("cgroup/clone3", "clone-into", string(other))
@@ -237,8 +237,8 @@ func (s *scene) play(cmd *exec.Cmd) (outcomes map[string]string) {
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	stdin, err := cmd.StdinPipe()
-	check(s.t, err)
-	check(s.t, cmd.Start())
+	testbed.Check(s.t, err)
+	testbed.Check(s.t, cmd.Start())
 	defer cmd.Process.Kill() //nolint:errcheck // in case the test fails first
 
 	supervisor := 0
@@ -251,12 +251,12 @@ func (s *scene) play(cmd *exec.Cmd) (outcomes map[string]string) {
 		return supervisor != 0
 	})
 	script, err := json.Marshal(s.acts)
-	check(s.t, err)
+	testbed.Check(s.t, err)
 	_, _ = stdin.Write(bytes.ReplaceAll(script, []byte("$SUPERVISOR"), []byte(strconv.Itoa(supervisor)))) // Wait tells more
 	if err := cmd.Wait(); err != nil {
 		s.t.Fatalf("%q: %v\n%s", cmd.Args, err, &stderr)
 	}
-	check(s.t, json.Unmarshal(stdout.Bytes(), &outcomes))
+	testbed.Check(s.t, json.Unmarshal(stdout.Bytes(), &outcomes))
 	return outcomes
 }
 
@@ -337,9 +337,7 @@ func TestWaivingUnixSockets(t *testing.T) {
 }
 
 func TestSystemdRunsNothingForIt(t *testing.T) {
-	if testbed.Current() != testbed.VM {
-		testbed.SkipFor(t, testbed.VM, "needs a systemd of its own")
-	}
+	testbed.NeedVM(t, "needs a systemd of its own")
 	c, dir := caller{root: os.Geteuid() == 0}, testbed.Dir(t)
 	ask := func(file string) []string {
 		manager := map[bool]string{true: "--system", false: "--user"}[c.root]

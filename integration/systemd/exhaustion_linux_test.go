@@ -18,11 +18,11 @@ import (
 func topGroup(t *testing.T) cgroup.Group {
 	t.Helper()
 	g := cgroup.Group("/sys/fs/cgroup/test-" + rand.Text())
-	must(t, g.Create())
+	testbed.Check(t, g.Create())
 	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), testbed.Patience())
 		defer cancel()
-		must(t, g.Destroy(ctx))
+		testbed.Check(t, g.Destroy(ctx))
 	})
 	return g
 }
@@ -32,7 +32,7 @@ func (r *run) confine(tasks int) cgroup.Group {
 	r.t.Helper()
 	g := topGroup(r.t)
 	dir, err := os.Open(string(g))
-	must(r.t, err)
+	testbed.Check(r.t, err)
 	r.t.Cleanup(func() { dir.Close() })
 	limitTasks(r.t, g, tasks)
 	r.cmd.SysProcAttr.UseCgroupFD, r.cmd.SysProcAttr.CgroupFD = true, int(dir.Fd())
@@ -41,7 +41,7 @@ func (r *run) confine(tasks int) cgroup.Group {
 
 func limitTasks(t *testing.T, g cgroup.Group, tasks int) {
 	t.Helper()
-	must(t, os.WriteFile(string(g.Child("pids.max")), []byte(strconv.Itoa(tasks)), 0))
+	testbed.Check(t, os.WriteFile(string(g.Child("pids.max")), []byte(strconv.Itoa(tasks)), 0))
 }
 
 // crashed is the status of a Go program that was refused a thread, which nothing can catch.
@@ -92,7 +92,7 @@ func TestOutOfPIDsAtTheEnd(t *testing.T) {
 		r.Await(name)
 	}
 	limitTasks(t, g, 1)
-	must(t, r.cmd.Process.Signal(os.Interrupt))
+	testbed.Check(t, r.cmd.Process.Signal(os.Interrupt))
 	r.wait()
 	r.expectEmpty(g)
 	if r.report.Reason != report.Canceled && !strings.Contains(r.output, "failed to create new OS thread") {

@@ -32,7 +32,7 @@ func (r *run) expectOOM(backend report.Backend) {
 		r.t.Errorf("peak memory is %d", peak)
 	}
 	if measured(r.t, "OOM kills", usage.OOMKills) == 0 || !r.report.Guarantees.LimitsEnforced || r.report.Backend != backend {
-		r.t.Errorf("want OOM kills under limits on %s; the report is %s", backend, read(r.t, r.path("report")))
+		r.t.Errorf("want OOM kills under limits on %s; the report is %s", backend, testbed.Read(r.t, r.Path("report")))
 	}
 }
 
@@ -148,7 +148,7 @@ func TestScopeRefusalLeavesNoUnit(t *testing.T) {
 
 func TestScopeFromTheLibrary(t *testing.T) {
 	needVM(t)
-	before := read(t, "/proc/self/cgroup")
+	before := testbed.Read(t, "/proc/self/cgroup")
 	pool := contain.NewPool(1)
 	defer pool.Close()
 	for range 2 { // a supervisor in a scope must not serve again
@@ -158,7 +158,7 @@ func TestScopeFromTheLibrary(t *testing.T) {
 			t.Errorf("got %v, want ErrOOM", err)
 		}
 	}
-	if after := read(t, "/proc/self/cgroup"); after != before {
+	if after := testbed.Read(t, "/proc/self/cgroup"); after != before {
 		t.Errorf("the host was moved to %s", after)
 	}
 }
@@ -209,12 +209,12 @@ func TestStatsOfAKilledRun(t *testing.T) {
 	backends(t, func(t *testing.T, flags string) {
 		// /tmp is often held in memory, where nothing counts as storage.
 		disk, err := os.MkdirTemp("/var/tmp", "contain-test-")
-		must(t, err)
+		testbed.Check(t, err)
 		defer os.RemoveAll(disk)
 		script := "(setsid dd if=/dev/zero of=" + disk + "/f bs=1M count=4 status=none 3>&1 &) | cat; publish leader; exec sleep 100"
 		r := prepare(t, nil, flags+"--stats", script).start()
 		r.Await("leader")
-		must(t, r.cmd.Process.Signal(syscall.SIGTERM))
+		testbed.Check(t, r.cmd.Process.Signal(syscall.SIGTERM))
 		r.wait().expect(-int(syscall.SIGTERM), report.Canceled, "real          ", "disk written  4")
 		if written := measured(t, "bytes written", r.report.Usage.IOWrite); written < 4<<20 {
 			t.Errorf("%d bytes were written", written)
@@ -257,7 +257,7 @@ func BenchmarkScope(b *testing.B) {
 	needVM(b)
 	timed := func(args ...string) time.Duration {
 		began := time.Now()
-		must(b, exec.Command(args[0], args[1:]...).Run())
+		testbed.Check(b, exec.Command(args[0], args[1:]...).Run())
 		return time.Since(began)
 	}
 	var ours, theirs time.Duration

@@ -14,9 +14,7 @@ import (
 // needVM skips elsewhere, since these tests install units and exhaust memory.
 func needVM(t testing.TB) {
 	t.Helper()
-	if testbed.Current() != testbed.VM {
-		testbed.SkipFor(t, testbed.VM, "needs a throw-away machine with systemd")
-	}
+	testbed.NeedVM(t, "needs a throw-away machine with systemd")
 }
 
 // manager selects the caller's own manager, for systemctl and systemd-run.

@@ -1,10 +1,8 @@
 package systemd
 
 import (
-	"encoding/json"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -43,7 +41,7 @@ func prepare(t *testing.T, launcher []string, flags, script string) *run {
 	t.Helper()
 	r := &run{Observer: testbed.Observe(t), t: t}
 	r.write("script", prelude+script)
-	args := slices.Concat(launcher, []string{testbed.Contain(t), "run", "--report", r.path("report")},
+	args := slices.Concat(launcher, []string{testbed.Contain(t), "run", "--report", r.Path("report")},
 		strings.Fields(flags), []string{"--", "sh", "-c", "cd " + r.Dir + " && . ./script"})
 	r.cmd = exec.Command(args[0], args[1:]...)
 	r.cmd.Dir, r.cmd.SysProcAttr = r.Dir, &syscall.SysProcAttr{Setsid: true}
@@ -52,15 +50,14 @@ func prepare(t *testing.T, launcher []string, flags, script string) *run {
 
 func (r *run) start() *run {
 	r.t.Helper()
-	log, err := os.Create(r.path("log"))
-	must(r.t, err)
+	log, err := os.Create(r.Path("log"))
+	testbed.Check(r.t, err)
 	defer log.Close()
 	r.cmd.Stdout, r.cmd.Stderr = log, log
-	must(r.t, r.cmd.Start())
+	testbed.Start(r.t, r.cmd)
 	r.t.Cleanup(func() {
-		_ = r.cmd.Process.Kill()
 		if r.t.Failed() {
-			r.t.Logf("output: %.2000s", read(r.t, r.path("log")))
+			r.t.Logf("output: %.2000s", testbed.Read(r.t, r.Path("log")))
 		}
 	})
 	return r
@@ -69,12 +66,9 @@ func (r *run) start() *run {
 func (r *run) wait() *run {
 	r.t.Helper()
 	_ = testbed.Within(r.t, "contain to return", r.cmd.Wait)
-	r.status, r.output = r.cmd.ProcessState.ExitCode(), read(r.t, r.path("log"))
-	if status, _ := r.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
-		r.status = -int(status.Signal())
-	}
-	if data, _ := os.ReadFile(r.path("report")); len(data) > 0 {
-		must(r.t, json.Unmarshal(data, &r.report))
+	r.status, r.output = testbed.Status(r.cmd.ProcessState), testbed.Read(r.t, r.Path("log"))
+	if r.Has("report") {
+		r.report = testbed.ReadReport(r.t, r.Path("report"))
 	}
 	return r
 }
@@ -97,35 +91,19 @@ func (r *run) expect(status int, reason report.Reason, output ...string) {
 func (r *run) groupOf(name string) cgroup.Group {
 	r.t.Helper()
 	leaf, err := cgroup.Of(r.Await(name).PID)
-	must(r.t, err)
+	testbed.Check(r.t, err)
 	return leaf.Parent()
 }
 
-func (r *run) path(name string) string { return filepath.Join(r.Dir, name) }
-
 func (r *run) write(name, content string) {
 	r.t.Helper()
-	must(r.t, os.WriteFile(r.path(name), []byte(content), 0o644))
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func read(t *testing.T, name string) string {
-	t.Helper()
-	data, err := os.ReadFile(name)
-	must(t, err)
-	return strings.TrimSpace(string(data))
+	testbed.Check(r.t, os.WriteFile(r.Path(name), []byte(content), 0o644))
 }
 
 func expectFiles(t *testing.T, g cgroup.Group, files map[string]string) {
 	t.Helper()
 	for file, want := range files {
-		if got := read(t, string(g.Child(file))); got != want {
+		if got := testbed.Read(t, string(g.Child(file))); got != want {
 			t.Errorf("%s holds %q, want %q", file, got, want)
 		}
 	}

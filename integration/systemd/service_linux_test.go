@@ -128,17 +128,17 @@ func TestExampleDevServer(t *testing.T) {
 	}
 
 	conn, err := net.Dial("tcp", "127.0.0.1:8080")
-	must(t, err)
+	testbed.Check(t, err)
 	defer conn.Close()
 	var pid int
-	must(t, testbed.Within(t, "the server to answer", func() error {
+	testbed.Check(t, testbed.Within(t, "the server to answer", func() error {
 		_, err := fmt.Fscan(conn, &pid)
 		return err
 	}))
 	observer := testbed.Observe(t)
 	observer.Watch("server", pid)
 	awaitProperty("ActiveState", "active")
-	if name := read(t, "/proc/"+property(t, unit, "MainPID")+"/comm"); name != "contain" {
+	if name := testbed.Read(t, "/proc/"+property(t, unit, "MainPID")+"/comm"); name != "contain" {
 		t.Errorf("the main process is %s", name)
 	}
 	pinged := property(t, unit, "WatchdogTimestampMonotonic")
@@ -164,7 +164,7 @@ func TestExampleCIRunner(t *testing.T) {
 		echo $? >status
 		contain run --pids 10 -- sh -c 'setsid sleep 100 & echo $! >new && mv new step.pid; wait'`)
 	command(t, "useradd", "--create-home", "ci")
-	command(t, "install", "-D", r.path("runner"), "/opt/ci/runner")
+	command(t, "install", "-D", r.Path("runner"), "/opt/ci/runner")
 	install(t, "/etc/systemd/system", unit)
 	systemctl(t, "start", unit)
 
@@ -174,7 +174,7 @@ func TestExampleCIRunner(t *testing.T) {
 	}
 	expectFiles(t, runner, map[string]string{"memory.max": "8589934592", "pids.max": "4096"})
 	expectFiles(t, step, map[string]string{"pids.max": "10"})
-	if status := read(t, r.path("status")); status != "137" {
+	if status := testbed.Read(t, r.Path("status")); status != "137" {
 		t.Errorf("the step that hogged memory ended with %s", status)
 	}
 	systemctl(t, "stop", unit)

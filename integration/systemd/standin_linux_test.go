@@ -42,7 +42,7 @@ func TestInitReapsOrphans(t *testing.T) {
 	// What "docker exec" leaves behind is no part of the workload, and falls to PID 1.
 	enter := exec.Command("nsenter", "--target", strconv.Itoa(pid), "--pid", "sh", "-c", "sh -c '. ./wait' &")
 	enter.Dir = r.Dir
-	must(t, enter.Run())
+	testbed.Check(t, enter.Run())
 
 	var orphans []*testbed.Process
 	for s := range procfs.Descendants(pid) {
@@ -89,13 +89,13 @@ func TestSocketActivationNamesTheLeader(t *testing.T) {
 func TestManagerThatHangs(t *testing.T) {
 	t.Parallel()
 	runtimeDir := testbed.Dir(t)
-	must(t, os.Mkdir(runtimeDir+"/systemd", 0o755))
+	testbed.Check(t, os.Mkdir(runtimeDir+"/systemd", 0o755))
 	listener, err := net.Listen("unix", runtimeDir+"/systemd/private")
-	must(t, err)
+	testbed.Check(t, err)
 	t.Cleanup(func() { listener.Close() })
-	must(t, os.Chmod(runtimeDir+"/systemd/private", 0o777))
+	testbed.Check(t, os.Chmod(runtimeDir+"/systemd/private", 0o777))
 	if os.Geteuid() == 0 {
-		must(t, os.Chown(runtimeDir, testbed.Nobody, testbed.Nobody))
+		testbed.Check(t, os.Chown(runtimeDir, testbed.Nobody, testbed.Nobody))
 	}
 	start := func(flags string) *run {
 		r := prepare(t, []string{"env", "XDG_RUNTIME_DIR=" + runtimeDir}, flags, "")

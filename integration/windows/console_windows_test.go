@@ -14,7 +14,7 @@ import (
 
 // press types Ctrl-C or Ctrl-Break at the host's console, from outside the workload.
 func (h *host) press(key string) {
-	args := fixture(h.t, h.Observer, fmt.Sprintf("attach %d press %s hang", h.cmd.Process.Pid, key))
+	args := h.Argv(fmt.Sprintf("attach %d press %s hang", h.cmd.Process.Pid, key))
 	keyboard := exec.Command(args[0], args[1:]...)
 	keyboard.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.DETACHED_PROCESS}
 	if err := keyboard.Start(); err != nil {

@@ -106,7 +106,7 @@ func setUp(t *testing.T, e ending, escape string, timeout time.Duration) *cell {
 
 // bystander starts a process that belongs to no workload.
 func bystander(t *testing.T, o *testbed.Observer) *testbed.Process {
-	args := fixture(t, o, "hang")
+	args := o.Argv("hang")
 	cmd := exec.Command(args[0], args[1:]...)
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -165,7 +165,7 @@ func TestEscapesOutliveAPlainParent(t *testing.T) {
 		t.Run(escape.name, func(t *testing.T) {
 			t.Parallel()
 			o := testbed.Observe(t)
-			args := fixture(t, o, escape.script)
+			args := o.Argv(escape.script)
 			if err := exec.Command(args[0], args[1:]...).Run(); err != nil {
 				t.Fatal(err)
 			}

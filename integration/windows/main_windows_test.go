@@ -1,13 +1,10 @@
 package windows_test
 
 import (
-	"encoding/json"
 	"errors"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -33,10 +30,6 @@ func needWindows(t *testing.T, what string) {
 	}
 }
 
-func fixture(t *testing.T, o *testbed.Observer, script string) []string {
-	return append([]string{testbed.Fixture(t), o.Dir}, strings.Fields(script)...)
-}
-
 // roomy returns a timeout in which a small workload can start, however slow the machine is now.
 func roomy(t *testing.T) time.Duration {
 	h, began := newHost(t, "exit 0"), time.Now()
@@ -47,7 +40,7 @@ func roomy(t *testing.T) time.Duration {
 // command returns a library command that runs script, and its observer.
 func command(t *testing.T, script string) (*contain.Cmd, *testbed.Observer) {
 	o := testbed.Observe(t)
-	args := fixture(t, o, script)
+	args := o.Argv(script)
 	return contain.Command(args[0], args[1:]...), o
 }
 
@@ -69,11 +62,11 @@ type host struct {
 // newHost prepares contain on a console of its own, where no event can reach the test.
 func newHost(t *testing.T, script string, flags ...string) *host {
 	h := &host{Observer: testbed.Observe(t), t: t}
-	args := slices.Concat([]string{"run", "--report", h.path("report")}, flags, []string{"--"}, fixture(t, h.Observer, script))
+	args := slices.Concat([]string{"run", "--report", h.Path("report")}, flags, []string{"--"}, h.Argv(script))
 	h.cmd = exec.Command(testbed.Contain(t), args...)
 	h.cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NO_WINDOW}
 	// Files, so that Wait is about contain and not about who holds a pipe.
-	output, err := os.Create(h.path("output"))
+	output, err := os.Create(h.Path("output"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,14 +75,9 @@ func newHost(t *testing.T, script string, flags ...string) *host {
 	return h
 }
 
-func (h *host) path(name string) string { return filepath.Join(h.Dir, name) }
-
 func (h *host) start() *host {
 	h.t.Helper()
-	if err := h.cmd.Start(); err != nil {
-		h.t.Fatal(err)
-	}
-	h.t.Cleanup(func() { h.cmd.Process.Kill() })
+	testbed.Start(h.t, h.cmd)
 	return h
 }
 
@@ -106,17 +94,14 @@ func (h *host) wait(status uint32) {
 }
 
 func (h *host) output() string {
-	text, _ := os.ReadFile(h.path("output"))
+	text, _ := os.ReadFile(h.Path("output"))
 	return string(text)
 }
 
 // report waits for the report, which must give reason.
-func (h *host) report(reason report.Reason) (r report.Report) {
+func (h *host) report(reason report.Reason) report.Report {
 	h.t.Helper()
-	testbed.Await(h.t, "the report", func() bool {
-		text, err := os.ReadFile(h.path("report"))
-		return err == nil && json.Unmarshal(text, &r) == nil
-	})
+	r := testbed.AwaitReport(h.t, h.Path("report"))
 	if r.Reason != reason || r.Backend != report.Job || r.SurvivorCount != 0 {
 		h.t.Errorf("the report has reason %q, back end %q and %d survivors; want %q, job and none", r.Reason, r.Backend, r.SurvivorCount, reason)
 	}

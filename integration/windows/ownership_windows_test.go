@@ -83,7 +83,7 @@ func TestContextCancellation(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	o := testbed.Observe(t)
-	args := fixture(t, o, "detached [ publish child hang ] hang")
+	args := o.Argv("detached [ publish child hang ] hang")
 	cmd := contain.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Grace = contain.NoGrace
 	start(t, cmd)
@@ -129,7 +129,7 @@ func TestTimeoutNamesTheTree(t *testing.T) {
 
 func TestNestedRun(t *testing.T) {
 	o := testbed.Observe(t)
-	inner := fixture(t, o, "publish-parent supervisor detached [ publish child hang ] publish leader hang")
+	inner := o.Argv("publish-parent supervisor detached [ publish child hang ] publish leader hang")
 	cmd := contain.Command(testbed.Contain(t), append([]string{"run", "--"}, inner...)...)
 	start(t, cmd)
 	o.Await("supervisor")

@@ -13,31 +13,24 @@ import (
 	"github.com/contain/contain/internal/testbed"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // setUp returns a relay, the manager's end of it, and a way to send as the workload.
 func setUp(t *testing.T) (relay *Relay, manager *net.UnixConn, send func(text string, fds ...int)) {
 	address := testbed.Dir(t) + "/notify"
 	manager, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: address})
-	must(t, err)
+	testbed.Check(t, err)
 	t.Cleanup(func() { manager.Close() })
-	must(t, manager.SetReadDeadline(time.Now().Add(testbed.Patience())))
+	testbed.Check(t, manager.SetReadDeadline(time.Now().Add(testbed.Patience())))
 	relay, err = Start(address, os.Getpid())
-	must(t, err)
+	testbed.Check(t, err)
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	must(t, err)
+	testbed.Check(t, err)
 	t.Cleanup(func() { unix.Close(fd) })
 	return relay, manager, func(text string, fds ...int) {
 		var rights []byte
 		if len(fds) > 0 {
 			rights = unix.UnixRights(fds...)
 		}
-		must(t, unix.Sendmsg(fd, []byte(text), rights, &unix.SockaddrUnix{Name: relay.Address()}, 0))
+		testbed.Check(t, unix.Sendmsg(fd, []byte(text), rights, &unix.SockaddrUnix{Name: relay.Address()}, 0))
 	}
 }
 
@@ -71,7 +64,7 @@ func TestRelayPassesDescriptorsAndKeepsNone(t *testing.T) {
 	relay, manager, send := setUp(t)
 	defer relay.Close()
 	r, w, err := os.Pipe()
-	must(t, err)
+	testbed.Check(t, err)
 	defer r.Close()
 	send("BARRIER=1", int(w.Fd()))
 	w.Close()
@@ -80,7 +73,7 @@ func TestRelayPassesDescriptorsAndKeepsNone(t *testing.T) {
 		t.Fatalf("got %d descriptors", len(fds))
 	}
 	unix.Close(fds[0])
-	must(t, testbed.Within(t, "the barrier to fall", func() error {
+	testbed.Check(t, testbed.Within(t, "the barrier to fall", func() error {
 		_, err := io.ReadAll(r)
 		return err
 	}))

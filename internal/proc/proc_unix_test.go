@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -27,7 +26,8 @@ func TestMain(m *testing.M) { testbed.Main(m) }
 func start(t *testing.T, env []string, script string) (proc.Info, *testbed.Observer, *exec.Cmd) {
 	t.Helper()
 	o := testbed.Observe(t)
-	cmd := exec.Command(testbed.Fixture(t), append([]string{o.Dir}, strings.Fields(script)...)...)
+	argv := o.Argv(script)
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env, cmd.SysProcAttr = env, &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/contain/contain/internal/testbed"
 )
 
 // listening reports ports, and gives up the wait when it is asked a second time.
@@ -27,19 +29,12 @@ func listening(t *testing.T, ports ...int) (context.Context, Ports) {
 	}
 }
 
-func wantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("got %v, want an error with %q", err, text)
-	}
-}
-
 func TestPort(t *testing.T) {
 	ctx, ports := listening(t, 5174, 9229)
 	if err := Port(9229, ports)(ctx); err != nil {
 		t.Error(err)
 	}
-	wantError(t, Port(5173, ports)(ctx), "listens on port 5173, only on 5174, 9229")
+	testbed.WantError(t, Port(5173, ports)(ctx), "listens on port 5173, only on 5174, 9229")
 }
 
 func TestHTTPWaitsForAGoodStatus(t *testing.T) {
@@ -72,7 +67,7 @@ func TestHTTPSaysWhatWasMissing(t *testing.T) {
 		ctx, ports := listening(t, owned)
 		probe, _ := HTTP(server.URL+"/?token=secret", ports)
 		err := probe(ctx)
-		if wantError(t, err, want); err != nil && strings.Contains(err.Error(), "secret") {
+		if testbed.WantError(t, err, want); err != nil && strings.Contains(err.Error(), "secret") {
 			t.Errorf("the query is in %q", err)
 		}
 	}
@@ -81,7 +76,7 @@ func TestHTTPSaysWhatWasMissing(t *testing.T) {
 func TestBadURLs(t *testing.T) {
 	for _, address := range []string{"", "localhost:3000", "/health", "ftp://localhost", "http://", "http://localhost:0", "http://localhost:70000", "http://localhost/\r\nX: y"} {
 		_, err := HTTP(address, nil)
-		wantError(t, err, "readiness URL")
+		testbed.WantError(t, err, "readiness URL")
 	}
 	if _, err := HTTP("https://localhost", nil); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("https: %v", err)

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/contain/contain/internal/testbed"
 	"github.com/contain/contain/report"
 )
 
@@ -40,12 +41,6 @@ func ended() Record {
 	record := running()
 	record.Ended, record.Report = time.Now(), &report.Report{Reason: report.Timeout}
 	return record
-}
-
-func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
-	t.Cleanup(cancel)
-	return ctx
 }
 
 func TestNames(t *testing.T) {
@@ -105,11 +100,11 @@ func TestLifeOfAnEntry(t *testing.T) {
 	if !entry.Live() || must(entry.Remove()) {
 		t.Fatal("a claimed entry is not live, or was removed")
 	}
-	if got := must(entry.Call(bounded(t), Inspect)); got.Snapshot.Phase != Running {
+	if got := must(entry.Call(testbed.Context(t), Inspect)); got.Snapshot.Phase != Running {
 		t.Errorf("inspect: %+v", got)
 	}
 	for _, op := range []Op{Pause, "from-the-future"} {
-		if _, err := entry.Call(bounded(t), op); !errors.Is(err, errors.ErrUnsupported) {
+		if _, err := entry.Call(testbed.Context(t), op); !errors.Is(err, errors.ErrUnsupported) {
 			t.Errorf("%s: %v", op, err)
 		}
 	}
@@ -118,10 +113,10 @@ func TestLifeOfAnEntry(t *testing.T) {
 	if _, err := entry.Call(brief, Wait); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("abandoned wait: %v", err)
 	}
-	if got := must(entry.Call(bounded(t), Stop)); got.Final.Report.Reason != report.Timeout || entry.Live() {
+	if got := must(entry.Call(testbed.Context(t), Stop)); got.Final.Report.Reason != report.Timeout || entry.Live() {
 		t.Errorf("stop: %+v, live %v", got, entry.Live())
 	}
-	if _, err := entry.Call(bounded(t), Stop); !errors.Is(err, ErrGone) {
+	if _, err := entry.Call(testbed.Context(t), Stop); !errors.Is(err, ErrGone) {
 		t.Errorf("second stop: %v", err)
 	}
 	if record := must(entry.Record()); record.Report == nil || record.Rebooted() {

@@ -28,13 +28,22 @@ type Process struct {
 // Observe returns an observer with a directory of its own.
 func Observe(t testing.TB) *Observer { return &Observer{Dir: Dir(t), t: t} }
 
+// Path returns the path of the file name in Dir.
+func (o *Observer) Path(name string) string { return filepath.Join(o.Dir, name) }
+
+// Argv returns the command line with which the fixture plays script.
+func (o *Observer) Argv(script string) []string {
+	o.t.Helper()
+	return append([]string{Fixture(o.t), o.Dir}, strings.Fields(script)...)
+}
+
 // Await waits for a process to publish itself under name, and proves it alive.
 func (o *Observer) Await(name string) *Process {
 	o.t.Helper()
 	var content []byte
 	Await(o.t, name+" to publish its PID", func() bool {
 		var err error
-		content, err = os.ReadFile(filepath.Join(o.Dir, name+".pid"))
+		content, err = os.ReadFile(o.Path(name + ".pid"))
 		return err == nil
 	})
 	pid, err := strconv.Atoi(strings.TrimSpace(string(content)))
@@ -89,13 +98,11 @@ func (o *Observer) AwaitGone() {
 // Tell creates the file name in Dir, for a fixture that awaits it.
 func (o *Observer) Tell(name string) {
 	o.t.Helper()
-	if err := os.WriteFile(filepath.Join(o.Dir, name), nil, 0o644); err != nil {
-		o.t.Fatal(err)
-	}
+	Check(o.t, os.WriteFile(o.Path(name), nil, 0o644))
 }
 
 // Has reports whether the file name is in Dir.
 func (o *Observer) Has(name string) bool {
-	_, err := os.Stat(filepath.Join(o.Dir, name))
+	_, err := os.Stat(o.Path(name))
 	return err == nil
 }

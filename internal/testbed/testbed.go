@@ -4,6 +4,7 @@ package testbed
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"testing"
 	"time"
@@ -47,6 +48,21 @@ func SkipFor(t testing.TB, bed Bed, why string) {
 		Skip(t, why)
 	}
 	t.Skipf("%s (the %s bed runs this test)", why, cmp.Or(bed, "native"))
+}
+
+// NeedVM skips a test anywhere but in the VM.
+func NeedVM(t testing.TB, why string) {
+	t.Helper()
+	if Current() != VM {
+		SkipFor(t, VM, why)
+	}
+}
+
+// Context returns a context that ends with the test, or when its patience does.
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), Patience())
+	t.Cleanup(cancel)
+	return ctx
 }
 
 // Await waits until done returns true, and fails the test if that takes too long.
