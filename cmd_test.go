@@ -38,7 +38,8 @@ func TestNormalExitIsUnchanged(t *testing.T) {
 func TestLeftoverIsEndedAndNamed(t *testing.T) {
 	for name, policy := range map[string]contain.Leftovers{"kill": contain.KillLeftovers, "fail": contain.FailLeftovers} {
 		t.Run(name, func(t *testing.T) {
-			cmd, o := play(t, "detached [ listen server publish server hang ] await exit say hi")
+			port := testbed.FreePort(t, "127.0.0.1")
+			cmd, o := play(t, "detached [ occupy "+port+" publish server hang ] await exit say hi")
 			var out bytes.Buffer
 			cmd.Stdout, cmd.Leftovers, cmd.Linger, cmd.Grace = &out, policy, contain.NoLinger, time.Second
 			start(t, cmd)
@@ -47,8 +48,7 @@ func TestLeftoverIsEndedAndNamed(t *testing.T) {
 			err := wait(t, cmd)
 			o.AssertGone()
 
-			port, _ := os.ReadFile(o.Path("server.port"))
-			listener, listenErr := net.Listen("tcp", "127.0.0.1:"+string(port))
+			listener, listenErr := net.Listen("tcp", "127.0.0.1:"+port)
 			if listenErr != nil {
 				t.Fatal(listenErr)
 			}

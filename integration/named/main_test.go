@@ -193,7 +193,7 @@ func listen(t testing.TB, host string) (net.Listener, string) {
 }
 
 func freePort(t testing.TB, host string) string {
-	listener, port := listen(t, host)
+	listener, _ := listen(t, host) // or skip
 	listener.Close()
-	return port
+	return testbed.FreePort(t, host)
 }
