@@ -99,9 +99,7 @@ func TestCancellingAStartThatIsStuck(t *testing.T) {
 	o := testbed.Observe(t)
 	mute := o.Path("mute")
 	script := fmt.Sprintf("#!/bin/sh\nexec %s %s publish supervisor hang\n", testbed.Fixture(t), o.Dir)
-	if err := os.WriteFile(mute, []byte(script), 0o755); err != nil {
-		t.Fatal(err)
-	}
+	testbed.WriteProgram(t, mute, []byte(script))
 	ctx, cancel := context.WithCancel(t.Context())
 	cmd := contain.CommandContext(ctx, "true")
 	cmd.Supervisor, cmd.CgroupParent = mute, string(testbed.Cgroup(t))

@@ -227,9 +227,9 @@ func TestSurvivorOfAnotherUser(t *testing.T) {
 	private := testbed.Dir(t)
 	program, _ := os.ReadFile(testbed.Fixture(t))
 	sudo := private + "/sudo"
-	if err := errors.Join(os.Chown(private, 0, testbed.Nobody), os.Chmod(private, 0o750), os.WriteFile(sudo, program, 0o755), os.Chmod(sudo, os.ModeSetuid|0o755)); err != nil {
-		t.Fatal(err)
-	}
+	testbed.Check(t, errors.Join(os.Chown(private, 0, testbed.Nobody), os.Chmod(private, 0o750)))
+	testbed.WriteProgram(t, sudo, program)
+	testbed.Check(t, os.Chmod(sudo, os.ModeSetuid|0o755))
 	delegated := testbed.Cgroup(t)
 	for _, name := range []string{"", "/cgroup.procs"} {
 		os.Chown(string(delegated)+name, testbed.Nobody, testbed.Nobody)

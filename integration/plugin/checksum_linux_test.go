@@ -25,8 +25,7 @@ func install(t *testing.T, program, path string) string {
 	testbed.Check(t, err)
 	content, err := os.ReadFile(source)
 	testbed.Check(t, err)
-	testbed.Check(t, os.WriteFile(path, content, 0o755))
-	testbed.Check(t, os.Chmod(path, 0o755))
+	testbed.WriteProgram(t, path, content)
 	return path
 }
 
@@ -100,8 +99,7 @@ func TestChecksumKeepsSandboxedProgramReadOnly(t *testing.T) {
 
 func TestChecksumLeavesScriptItsName(t *testing.T) {
 	script := filepath.Join(testbed.Dir(t), "script")
-	testbed.Check(t, os.WriteFile(script, []byte("#!/bin/sh\necho \"$0 $1\"; cat /proc/$$/comm\n"), 0o755))
-	testbed.Check(t, os.Chmod(script, 0o755))
+	testbed.WriteProgram(t, script, []byte("#!/bin/sh\necho \"$0 $1\"; cat /proc/$$/comm\n"))
 	for name, l := range launchers {
 		t.Run(name, func(t *testing.T) {
 			cmd := verified(t, script, "argument")
@@ -204,7 +202,7 @@ func TestChecksumRefusesWhatCannotBeVerified(t *testing.T) {
 
 func TestChecksumOfHugeFileCanBeCancelled(t *testing.T) {
 	path := filepath.Join(testbed.Dir(t), "huge")
-	testbed.Check(t, os.WriteFile(path, nil, 0o755))
+	testbed.WriteProgram(t, path, nil)
 	testbed.Check(t, os.Truncate(path, 1<<40))
 	temp := setTempRoot(t, testbed.Dir(t))
 	ctx, cancel := context.WithCancel(t.Context())

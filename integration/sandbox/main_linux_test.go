@@ -117,7 +117,7 @@ func (c caller) own(t testing.TB, root string) {
 func writeFile(t testing.TB, path, content string) string {
 	t.Helper()
 	testbed.Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	testbed.Check(t, os.WriteFile(path, []byte(content), 0o755))
+	testbed.WriteProgram(t, path, []byte(content))
 	return path
 }
 

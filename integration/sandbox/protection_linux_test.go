@@ -197,9 +197,7 @@ func (s *scene) addSetID() {
 	}
 	program, err := os.ReadFile(attempt(s.t))
 	testbed.Check(s.t, err)
-	syscall.ForkLock.RLock() // a child forked meanwhile would keep it open for writing
 	path := writeFile(s.t, s.fresh("work"), string(program))
-	syscall.ForkLock.RUnlock()
 	testbed.Check(s.t, os.Chown(path, testbed.Nobody-1, -1))
 	testbed.Check(s.t, os.Chmod(path, 0o755|os.ModeSetuid))
 	s.act("privileges/set-user-ID", "run", path, "be-set-id")

@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -9,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
 )
 
@@ -69,6 +71,16 @@ func Binary(t testing.TB, pkg string) string {
 		t.Fatal(err)
 	}
 	return program
+}
+
+// WriteProgram writes a file that anyone may execute. A child forked meanwhile
+// would hold it open for writing, and so make that fail with ETXTBSY.
+func WriteProgram(t testing.TB, path string, content []byte) {
+	t.Helper()
+	syscall.ForkLock.RLock()
+	err := os.WriteFile(path, content, 0o755)
+	syscall.ForkLock.RUnlock()
+	Check(t, errors.Join(err, os.Chmod(path, 0o755)))
 }
 
 // These are read early, because a test may change them.
