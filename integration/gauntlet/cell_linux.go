@@ -158,7 +158,11 @@ func (c *Cell) checkAccount(ending Ending) {
 			c.t.Errorf("want reason %s on %s and no survivor; the report is %s", ending.Reason, c.config.Backend, testbed.Read(c.t, path))
 		}
 	}
-	if status := testbed.Status(c.cmd.ProcessState); status != ending.Status {
+	status := testbed.Status(c.cmd.ProcessState)
+	// A starved leader may not get to die of TERM within the grace.
+	late := ending.Status == -int(syscall.SIGTERM) && status == -int(syscall.SIGKILL) &&
+		result.Killed && result.Signal != nil && *result.Signal == "SIGKILL"
+	if status != ending.Status && !late {
 		c.t.Errorf("contain ended with status %d, want %d", status, ending.Status)
 	}
 }

@@ -45,7 +45,8 @@ func TestCommands(t *testing.T) {
 	cmd := exec.Command("sh", "-ec", blocks(t, "sh", 2)[1]+"cat greeting report.json")
 	cmd.Dir = t.TempDir()
 	cmd.Env = append(os.Environ(), "PATH="+filepath.Dir(testbed.Contain(t))+":"+os.Getenv("PATH"))
-	expect(t, cmd, `(?s)ended 1 leftover process: sleep.*status 123\n.*idle.*status 124\n.*\nweb +running.*\nhello\n\{.*"reason":"idle"`)
+	// The leftover is a fork of the shell until it gets to execute sleep.
+	expect(t, cmd, `(?s)ended 1 leftover process: (sleep|sh) .*status 123\n.*idle.*status 124\n.*\nweb +running.*\nhello\n\{.*"reason":"idle"`)
 }
 
 func TestProgram(t *testing.T) {
