@@ -5,15 +5,16 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/headstart"
 	"github.com/contain/contain/internal/testbed"
 	"github.com/contain/contain/report"
 )
@@ -116,26 +117,26 @@ func TestChecksumLeavesScriptItsName(t *testing.T) {
 }
 
 // runWithPause runs cmd, and calls meanwhile between the check and the exec. It
-// holds the launch up by stopping the supervisor, which it knows from a pool.
+// holds the launch up with a supervisor that is late to start, since the host
+// would continue one that was stopped.
 func runWithPause(t *testing.T, cmd *contain.Cmd, meanwhile func()) error {
 	t.Helper()
-	cmd.Pool = contain.NewPool(1)
-	t.Cleanup(func() { cmd.Pool.Close() })
-	first := contain.Command("sh", "-c", "echo $PPID")
-	first.Pool = cmd.Pool
-	output, err := first.Output()
+	bash, err := exec.LookPath("bash")
 	testbed.Check(t, err)
-	pid, err := strconv.Atoi(strings.TrimSpace(string(output)))
+	host, err := os.Executable()
 	testbed.Check(t, err)
-	supervisor := testbed.Observe(t).Watch("supervisor", pid)
-	supervisor.Signal(syscall.SIGSTOP)
+	o := testbed.Observe(t)
+	cmd.Supervisor = o.Path("late")
+	testbed.WriteProgram(t, cmd.Supervisor, fmt.Appendf(nil, "#!%s --norc\n%q %q publish pause await resume && exec -a %s %q\n",
+		bash, testbed.Fixture(t), o.Dir, headstart.Role, host))
 
 	temp := setTempRoot(t, testbed.Dir(t))
 	result := make(chan error, 1)
 	go func() { result <- cmd.Run() }()
+	o.Await("pause")
 	testbed.Await(t, "the directory that is made after the check", func() bool { return len(entries(t, temp)) > 0 })
 	meanwhile()
-	supervisor.Signal(syscall.SIGCONT)
+	o.Tell("resume")
 	defer assertEmpty(t, temp)
 	return testbed.Receive(t, "the workload to end", result)
 }

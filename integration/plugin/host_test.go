@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,15 +23,14 @@ const (
 	dedicated way = "dedicated" // the runner, with the contain command as the supervisor
 )
 
-// eachWay runs a probe against the baseline and both kinds of supervisor.
+// eachWay runs a probe against the baseline and both kinds of supervisor, side by side.
 func eachWay(t *testing.T, probe func(*testing.T, way)) {
 	t.Helper()
+	var probes sync.WaitGroup
 	for _, w := range []way{plain, self, dedicated} {
-		t.Run(string(w), func(t *testing.T) {
-			t.Parallel()
-			probe(t, w)
-		})
+		probes.Go(func() { t.Run(string(w), func(t *testing.T) { probe(t, w) }) })
 	}
+	probes.Wait()
 }
 
 // A host is a process that runs a plugin, and the observer of them all.

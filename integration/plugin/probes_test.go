@@ -120,11 +120,11 @@ func TestProbeClientCloses(t *testing.T) {
 
 func TestProbeNoHandshake(t *testing.T) {
 	eachWay(t, func(t *testing.T, w way) {
-		// The timeout must outlast the start of three processes. It is a tenth of
+		// The timeout must outlast the start of three processes. It is a sixth of
 		// the patience with which the answer is then awaited.
 		h := newHost(t, w, "mute")
 		h.start()
-		h.send("start " + (testbed.Patience() / 10).Round(time.Second).String())
+		h.send("start " + (testbed.Patience() / 6).Round(time.Second).String())
 		plugin := h.await("plugin")
 		family := []*testbed.Process{h.await("child"), h.await("grandchild")}
 

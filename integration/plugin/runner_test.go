@@ -148,8 +148,13 @@ func TestResultNamesLeftovers(t *testing.T) {
 	r := newRig(t, plugin.ProtocolGRPC)
 	do(t, r.start(), "family")
 	child, grandchild := r.Await("child"), r.Await("grandchild")
-	r.kill()
+	// Kill does the same, but gives the plugin only two seconds to exit by itself.
+	connection, err := r.client.Client()
+	testbed.Check(t, err)
+	testbed.Check(t, testbed.Within(t, "the connection to close", connection.Close))
+	testbed.Await(t, "the plugin to exit", r.client.Exited)
 	r.AssertGone()
+	r.kill()
 	result := r.cmd.Result
 	for _, p := range []*testbed.Process{child, grandchild} {
 		if !slices.ContainsFunc(result.Leftovers, func(left report.Process) bool { return left.PID == p.PID }) {

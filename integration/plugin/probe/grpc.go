@@ -2,6 +2,7 @@ package probe
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 
 	"github.com/hashicorp/go-plugin"
@@ -91,12 +92,20 @@ func (c *GRPCClient) Stream(ctx context.Context, request string) (string, error)
 // CallBack listens in the host, on a socket of its own unless the broker is multiplexed.
 func (c *GRPCClient) CallBack(ctx context.Context) (string, error) {
 	id := c.broker.NextId()
+	// A multiplexed broker refuses a knock that comes before its listener.
+	listening := make(chan struct{})
 	go c.broker.AcceptAndServe(id, func(options []grpc.ServerOption) *grpc.Server {
+		close(listening)
 		greet := func(context.Context, string) (string, error) { return Greeting, nil }
 		server := grpc.NewServer(options...)
 		server.RegisterService(&grpc.ServiceDesc{ServiceName: service, Methods: []grpc.MethodDesc{unary("Greet", greet)}}, nil)
 		return server
 	})
+	select {
+	case <-listening:
+	case <-ctx.Done():
+		return "", fmt.Errorf("wait for the broker to listen: %w", ctx.Err())
+	}
 	return invoke(ctx, c.conn, "CallBack", strconv.FormatUint(uint64(id), 10))
 }
 
