@@ -194,19 +194,27 @@ func TestChildrenFromBeforeAreNeverSignalled(t *testing.T) {
 }
 
 // In a PID namespace of its own the test can choose who gets a dead leader's number.
+// Everything else there is stopped meanwhile, or a new thread could take it. The
+// host is stopped first, since it would continue the supervisor.
 func TestSuccessorOfTheLeaderIsNeverSignalled(t *testing.T) {
 	testbed.NeedRoot(t)
 	const script = `
 		"$0" run --leftovers wait --backend subreaper -- "$1" "$2" detached [ publish daemon hang ] publish leader &
 		host=$!
 		until [ -e "$2/daemon.pid" ] && [ -e "$2/leader.pid" ] && [ ! -e "/proc/$(cat "$2/leader.pid")" ]; do :; done
-		leader=$(cat "$2/leader.pid")
+		leader=$(cat "$2/leader.pid") daemon=$(cat "$2/daemon.pid")
+		others="$host $(cut -d' ' -f4 /proc/$daemon/stat) $daemon"
+		for pid in $others; do
+			kill -STOP $pid
+			while grep -qv ') T ' /proc/$pid/task/*/stat; do :; done
+		done
 		echo $((leader - 1)) >/proc/sys/kernel/ns_last_pid
 		sleep 100 &
 		[ $! = $leader ] || { echo "the number was not reused"; exit 1; }
+		kill -CONT $others
 		kill -HUP $host; kill -TERM $host; wait $host
 		kill -USR1 $leader; wait $leader; echo $?`
-	cmd := exec.Command("unshare", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c", script, testbed.Contain(t), testbed.Fixture(t), testbed.Dir(t))
+	cmd := exec.CommandContext(t.Context(), "unshare", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c", script, testbed.Contain(t), testbed.Fixture(t), testbed.Dir(t))
 	var out []byte
 	testbed.Within(t, "the script", func() (err error) { out, err = cmd.Output(); return err })
 	if want := strconv.Itoa(128+int(syscall.SIGUSR1)) + "\n"; string(out) != want {

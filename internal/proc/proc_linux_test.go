@@ -1,32 +1,36 @@
 package proc_test
 
 import (
-	"errors"
 	"os/exec"
 	"slices"
 	"testing"
 
 	"github.com/contain/contain/internal/proc"
+	"github.com/contain/contain/internal/testbed"
 )
 
 // "setsid sleep 9 &" is in the middle of an exec just as its shell exits.
 func TestEnvironIsNeverEmptyDuringAnExec(t *testing.T) {
-	const again = `[ "$1" -gt 0 ] && exec sh -c "$0" "$0" $(($1 - 1))`
-	cmd := exec.Command("sh", "-c", again, again, "300")
+	// The count drops to 300 once the file $2 says that the test is reading.
+	const again = `n=$1; [ $n -gt 300 ] && [ -e "$2" ] && n=300; [ $n -gt 0 ] && exec sh -c "$0" "$0" $((n - 1)) "$2"`
+	o := testbed.Observe(t)
+	cmd := exec.CommandContext(testbed.Context(t), "sh", "-c", again, again, "100000", o.Path("reading"))
 	cmd.Env = append(cmd.Environ(), "KEPT=1")
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
+	testbed.Check(t, cmd.Start())
 	defer cmd.Wait()
 	defer cmd.Process.Kill()
 	p, _ := proc.Find(cmd.Process.Pid)
 	read := 0
 	for p.Alive() {
 		env, err := p.Environ()
-		if err == nil && !slices.Contains(env, "KEPT=1") {
+		if err != nil {
+			continue
+		}
+		if !slices.Contains(env, "KEPT=1") {
 			t.Fatalf("reading %d lacks the variable, and has %d others", read, len(env))
-		} else if !errors.Is(err, proc.ErrUnsettled) {
-			read++
+		}
+		if read++; read == 1 {
+			o.Tell("reading")
 		}
 	}
 	if read == 0 {
