@@ -99,8 +99,9 @@ func TestKeepLeftoversReturnsAndLeavesThem(t *testing.T) {
 }
 
 func TestReleaseKeepsTheTimeoutAndTheReport(t *testing.T) {
+	t.Parallel()
 	cmd, o := play(t, "publish leader hang")
-	cmd.Timeout, cmd.Grace, cmd.ReportPath = 2*time.Second, contain.NoGrace, o.Path("report")
+	cmd.Timeout, cmd.Grace, cmd.ReportPath = testbed.Margin, contain.NoGrace, o.Path("report")
 	start(t, cmd)
 	o.Watch("leader", cmd.Process.Pid)
 	if err := errors.Join(cmd.Process.Release(), wait(t, cmd)); err != nil || !cmd.Result.Kept {
@@ -114,14 +115,15 @@ func TestReleaseKeepsTheTimeoutAndTheReport(t *testing.T) {
 }
 
 func TestTimeoutCarriesTheOutputAndTheTree(t *testing.T) {
+	t.Parallel()
 	cmd, _ := play(t, "detached [ say partial warn \x1b[31mstuck touch said hang ] hang")
-	cmd.Timeout, cmd.Grace = 2*time.Second, contain.NoGrace
+	cmd.Timeout, cmd.Grace = testbed.Margin, contain.NoGrace
 	out, err := cmd.Output()
 	exit, ok := errors.AsType[*contain.ExitError](err)
 	if !ok || !errors.Is(err, contain.ErrTimeout) || errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v", err)
 	}
-	if string(out) != "partial\n" || string(exit.Stdout) != "partial\n" || !strings.HasSuffix(err.Error(), "timed out after 2s; its last output was:\n\tstuck") {
+	if string(out) != "partial\n" || string(exit.Stdout) != "partial\n" || !strings.HasSuffix(err.Error(), "timed out after "+cmd.Timeout.String()+"; its last output was:\n\tstuck") {
 		t.Errorf("got %q, %q", out, err)
 	}
 	if r := cmd.Result; r.Reason != report.Timeout || !r.Killed || r.TreeCount != 2 || r.Tree[0].PID != cmd.Process.Pid || r.LeftoverCount != 1 {

@@ -175,10 +175,12 @@ func TestListsAreCappedAndCountsTrue(t *testing.T) {
 }
 
 func TestFileActivityIsNotIdleness(t *testing.T) {
-	cmd, _ := play(t, "repeat 15 [ publish beat pause 100ms ] touch finished hang")
-	cmd.IdleTimeout, cmd.IdleOn, cmd.Grace = time.Second, contain.OnIO, contain.NoGrace
-	if err := cmd.Run(); !errors.Is(err, contain.ErrIdle) || cmd.Result.Wall.Duration < 2*time.Second {
-		t.Errorf("Run = %v after %v", err, cmd.Result.Wall)
+	t.Parallel()
+	cmd, o := play(t, keepDoing("publish beat")+" touch finished hang")
+	cmd.IdleTimeout, cmd.IdleOn, cmd.Grace = testbed.Margin, contain.OnIO, contain.NoGrace
+	start(t, cmd)
+	if err := wait(t, cmd); !errors.Is(err, contain.ErrIdle) || !o.Has("finished") {
+		t.Errorf("Wait = %v after %v", err, cmd.Result.Wall)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -36,19 +37,21 @@ func (g *gate) Write(p []byte) (int, error) {
 }
 
 func TestSlowReaderGetsEveryByteAndIsNotIdleness(t *testing.T) {
-	const idle = time.Second
+	t.Parallel()
+	const idle = testbed.Margin
 	cmd, _ := play(t, "flood 1000000")
 	reader := newGate()
 	cmd.Stdout, cmd.IdleTimeout = reader, idle
 	start(t, cmd)
 	testbed.Receive(t, "the first write", reader.reached)
-	time.AfterFunc(idle*3/2, func() { close(reader.open) })
+	time.AfterFunc(idle+time.Second, func() { close(reader.open) })
 	if err := wait(t, cmd); err != nil || reader.written != 1000000 {
 		t.Errorf("Wait = %v after %d bytes", err, reader.written)
 	}
 }
 
 func TestSlowReaderIsAwaitedAfterANormalExit(t *testing.T) {
+	t.Parallel()
 	cmd, o := play(t, "publish leader await go flood 2000")
 	reader := newGate()
 	cmd.Stdout = reader
@@ -63,13 +66,14 @@ func TestSlowReaderIsAwaitedAfterANormalExit(t *testing.T) {
 }
 
 func TestStalledReaderIsAbandoned(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		script  string
 		arrange func(*contain.Cmd)
 		want    error
 	}{
-		"timeout":            {"flood 100000000", func(c *contain.Cmd) { c.Timeout = time.Second }, contain.ErrTimeout},
-		"timeout after exit": {"say hi", func(c *contain.Cmd) { c.Timeout = time.Second }, contain.ErrTimeout},
+		"timeout":            {"flood 100000000", func(c *contain.Cmd) { c.Timeout = testbed.Margin }, contain.ErrTimeout},
+		"timeout after exit": {"say hi", func(c *contain.Cmd) { c.Timeout = testbed.Margin }, contain.ErrTimeout},
 		"WaitDelay":          {"say hi", func(c *contain.Cmd) { c.WaitDelay = 50 * time.Millisecond }, contain.ErrWaitDelay},
 		"cancel":             {"flood 100000000", nil, context.Canceled},
 	} {
@@ -120,16 +124,26 @@ func TestStdoutPipeEndsWithoutWait(t *testing.T) {
 	}
 }
 
+// pastMargin is how long a workload stays active, to outlast an idle timeout that misses it.
+const pastMargin = testbed.Margin + time.Second
+
+// keepDoing returns a script that keeps taking steps for pastMargin.
+func keepDoing(steps string) string {
+	const pause = 100 * time.Millisecond
+	return fmt.Sprintf("repeat %d [ %s pause %v ]", pastMargin/pause, steps, pause)
+}
+
 func TestIdleTimeout(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		script string
 		on     contain.Activity
 		idle   bool
 	}{
 		"silent, with an escapee on the pipe": {"detached [ hang ] say hi hang", 0, true},
-		"talking on stderr":                   {"repeat 15 [ warn . pause 100ms ]", 0, false},
+		"talking on stderr":                   {keepDoing("warn ."), 0, false},
 		"busy, when only output counts":       {"spin 100s", contain.OnOutput, true},
-		"busy, when CPU counts":               {"spin 1500ms", contain.OnOutput | contain.OnCPU, false},
+		"busy, when CPU counts":               {"spin " + pastMargin.String(), contain.OnOutput | contain.OnCPU, false},
 		"deadlocked, when CPU counts":         {"hang", contain.OnOutput | contain.OnCPU, true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -138,7 +152,10 @@ func TestIdleTimeout(t *testing.T) {
 				testbed.SkipFor(t, testbed.Native, "Wine does not count a job's CPU time")
 			}
 			cmd, _ := play(t, c.script)
-			cmd.IdleTimeout, cmd.IdleOn, cmd.Grace = time.Second, c.on, contain.NoGrace
+			cmd.IdleTimeout, cmd.IdleOn, cmd.Grace = testbed.Margin, c.on, contain.NoGrace
+			if c.idle { // then it cannot come too soon
+				cmd.IdleTimeout = time.Second
+			}
 			start(t, cmd)
 			if err := wait(t, cmd); errors.Is(err, contain.ErrIdle) != c.idle || (cmd.Result.Reason == report.Idle) != c.idle || (cmd.Result.TreeCount > 0) != c.idle {
 				t.Errorf("Wait = %v, Result %+v", err, cmd.Result)

@@ -42,11 +42,12 @@ func TestLeftoversAreNamedWithTheirPorts(t *testing.T) {
 }
 
 func TestKilledHostsTreeGetsTermThenGraceThenKill(t *testing.T) {
+	t.Parallel()
 	for name, flags := range map[string]string{"direct": "", "relayed": "--idle-timeout 1h", "pty": "--pty"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			log := testbed.Dir(t) + "/events"
-			r := prepare(t, flags+" --grace 2s --events "+log, "detached [ on TERM [ flood 200000 touch asked ] publish stubborn hang ] ignore TERM publish leader hang").start()
+			r := prepare(t, flags+" --grace "+testbed.Margin.String()+" --events "+log, "detached [ on TERM [ flood 200000 touch asked ] publish stubborn hang ] ignore TERM publish leader hang").start()
 			r.await("stubborn")
 			r.await("leader")
 			r.supervisor()
@@ -86,7 +87,8 @@ func TestStopRequestThatLosesOutputIsNoSuccess(t *testing.T) {
 }
 
 func TestTimeoutFiresWhileTheHostIsStopped(t *testing.T) {
-	r := prepare(t, "--timeout 2s", "publish leader hang").start()
+	t.Parallel()
+	r := prepare(t, "--timeout "+testbed.Margin.String(), "publish leader hang").start()
 	leader := r.await("leader")
 	r.host.Signal(syscall.SIGSTOP)
 	testbed.Await(t, "the leader to be ended", leader.Gone)

@@ -3,6 +3,7 @@
 package pgroup_test
 
 import (
+	"fmt"
 	"os"
 	"runtime"
 	"strconv"
@@ -100,7 +101,8 @@ func TestTimeouts(t *testing.T) {
 
 func TestEscapeesWorkIsActivity(t *testing.T) {
 	o := testbed.Observe(t)
-	wrap(t, "--leftovers wait --idle-timeout 1s --idle-on cpu", o.Argv("detached [ spin 2s ]")).start().expect(report.Exit)
+	script := fmt.Sprintf("detached [ spin %v ]", testbed.Margin+time.Second)
+	wrap(t, "--leftovers wait --idle-on cpu --idle-timeout "+testbed.Margin.String(), o.Argv(script)).start().expect(report.Exit)
 }
 
 func TestLeaseOnAProcess(t *testing.T) {

@@ -32,6 +32,10 @@ func Patience() time.Duration {
 	return 30 * time.Second
 }
 
+// Margin is for a limit that a test has to wait out, and that must not run out
+// before a starved workload has started or taken its next step.
+const Margin = 3 * time.Second
+
 // Skip skips a test for which this host lacks something. In CI that is a failure.
 func Skip(t testing.TB, why string) {
 	t.Helper()
