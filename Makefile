@@ -8,7 +8,7 @@ ACTIONLINT ?= bin/actionlint
 # The race detector needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
 
-.PHONY: build install test test-vm test-windows lint vet bench soak fuzz mutate dist check-install clean
+.PHONY: build install test test-vm test-windows lint vet bench soak stress fuzz mutate dist check-install clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/contain
@@ -49,6 +49,9 @@ bench:
 
 soak:
 	go test -count=1 -timeout 30m -v ./integration/soak -whole -seed $(or $(SEED),$$$$)
+
+stress:
+	integration/stress
 
 fuzz:
 	integration/fuzz
