@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"github.com/contain/contain/internal/journal"
 )
@@ -51,6 +53,7 @@ func (r *run) planReport(name string, to *journal.Destinations) (err error) {
 	}
 	name, err = filepath.Abs(name)
 	to.ReportDir, to.ReportName = filepath.Split(name)
+	to.ReportDraft = ".contain-" + strconv.FormatUint(rand.Uint64(), 36)
 	return err
 }
 

@@ -67,7 +67,8 @@ func (f *field) killAt(t *testing.T, victim, backend string, step int) bool {
 		t.Fatal(err)
 	}
 	// The tracer has seen both exit, so whatever they clean up is gone.
-	if left := f.remains(); len(left) > 0 {
+	drafts, _ := filepath.Glob(filepath.Join(f.dir, ".contain-*"))
+	if left := append(f.remains(), drafts...); len(left) > 0 {
 		t.Fatalf("killed at step %d: left %v", step, left)
 	}
 	if _, err := os.Stat(filepath.Join(f.dir, "escapee.pid")); err == nil {

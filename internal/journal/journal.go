@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
-	"strconv"
 	"time"
 
 	"github.com/contain/contain/internal/relay"
@@ -21,6 +19,7 @@ const readerPatience = 250 * time.Millisecond
 // Destinations says where a [Journal] writes. Each may be missing.
 type Destinations struct {
 	ReportDir, ReportName string   // a regular file, which is replaced atomically
+	ReportDraft           string   // beside it; host and supervisor share the name, so that one replaces what the other left
 	Report                *os.File // anything else, which is written in place
 	Events                *os.File
 }
@@ -49,14 +48,14 @@ func Open(to Destinations) (j *Journal, err error) {
 
 // Probe checks that the report will be writable.
 func (j *Journal) Probe() error {
-	if j.dir == nil {
+	if j.dir == nil || takesUnnamedFile(j.dir) {
 		return nil
 	}
-	file, name, err := j.createTemp()
+	file, err := j.createDraft()
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Close(), j.dir.Remove(name))
+	return errors.Join(file.Close(), j.dir.Remove(j.to.ReportDraft))
 }
 
 // Event appends to the event log, without waiting for its reader.
@@ -150,22 +149,21 @@ func (j *Journal) Close() {
 }
 
 func (j *Journal) replace(content []byte) error {
-	file, name, err := j.createTemp()
+	file, err := j.createDraft()
 	if err != nil {
 		return err
 	}
 	_, err = file.Write(content)
 	if err = errors.Join(err, file.Close()); err == nil {
-		err = j.dir.Rename(name, j.to.ReportName)
+		err = j.dir.Rename(j.to.ReportDraft, j.to.ReportName)
 	}
 	if err != nil {
-		_ = j.dir.Remove(name)
+		_ = j.dir.Remove(j.to.ReportDraft)
 	}
 	return err
 }
 
-func (j *Journal) createTemp() (*os.File, string, error) {
-	name := ".contain-" + strconv.FormatUint(rand.Uint64(), 36)
-	file, err := j.dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	return file, name, err
+func (j *Journal) createDraft() (*os.File, error) {
+	_ = j.dir.Remove(j.to.ReportDraft) // there is seldom one
+	return j.dir.OpenFile(j.to.ReportDraft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 }
