@@ -79,7 +79,13 @@ func (c *Claim) occupy(record Record) (err error) {
 	if c.listener, err = listen(entry); err != nil {
 		return err
 	}
-	return c.Update(record)
+	if err := reserve(c.dir, lastDraft, record); err != nil {
+		return err
+	}
+	if err := c.Update(record); err != nil || record.PID != 0 {
+		return err
+	}
+	return reserve(c.dir, nextDraft, record) // for the update that brings the PID
 }
 
 // Dir returns the workload's directory, which stays open until [Claim.Finish].
@@ -88,21 +94,14 @@ func (c *Claim) Dir() *os.Root { return c.dir }
 // Update replaces the record.
 func (c *Claim) Update(record Record) error {
 	record.Boot = bootID()
-	if err := writeRecord(c.dir, record); err != nil {
-		return err
-	}
-	size := 16 << 10
-	for _, arg := range record.Command {
-		size += len(arg)
-	}
-	return reserve(c.dir, size)
+	return writeRecord(c.dir, nextDraft, record)
 }
 
 // Finish stores the last record, frees the name, and only then answers those
 // who wait. They get the record even if it could not be stored.
 func (c *Claim) Finish(record Record) error {
 	record.Version, record.Boot = version, bootID()
-	err := writeRecord(c.dir, record)
+	err := writeRecord(c.dir, lastDraft, record)
 	c.release()
 	c.final = record
 	close(c.finished)

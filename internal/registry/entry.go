@@ -75,7 +75,7 @@ func (e Entry) Settle(record Record) error {
 			return err
 		}
 		defer dir.Close()
-		return writeRecord(dir, record)
+		return writeRecord(dir, lastDraft, record)
 	})
 }
 

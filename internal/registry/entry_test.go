@@ -32,3 +32,19 @@ func TestHalfMadeEntryIsRemoved(t *testing.T) {
 		t.Errorf("its directory: %v", err)
 	}
 }
+
+// From the launch on, the log may take any space that is free for a moment.
+func TestRoomForEveryRecordIsTakenBeforeTheLaunch(t *testing.T) {
+	claim := must(newRegistry(t).Entry("web", NewID()).Claim(running()))
+	defer claim.Abandon()
+	next, last := must(claim.dir.Stat(nextDraft)), must(claim.dir.Stat(lastDraft))
+	if next.Size() == 0 || last.Size() == 0 {
+		t.Errorf("the drafts have %d and %d bytes", next.Size(), last.Size())
+	}
+	if err := claim.Update(running()); err != nil {
+		t.Fatal(err)
+	}
+	if now := must(claim.dir.Stat(lastDraft)); now.Size() != last.Size() {
+		t.Errorf("an update left %d of the last record's %d bytes", now.Size(), last.Size())
+	}
+}

@@ -73,24 +73,30 @@ func parseRecord(data []byte) (Record, error) {
 	return record, nil
 }
 
-// spareFile is where the next record is written before it is renamed.
-const spareFile = recordFile + ".next"
+// A record is written to one of these, which is then renamed.
+const (
+	nextDraft = recordFile + ".next"
+	lastDraft = recordFile + ".last" // for how the workload ended
+)
 
-// reserve sets disk space aside, so that how the workload ended can be recorded
-// even if its log has filled the disk.
-func reserve(dir *os.Root, size int) error {
-	return dir.WriteFile(spareFile, bytes.Repeat([]byte{' '}, size), 0o600)
+// reserve sets disk space aside in a draft, before the workload's log can fill the disk.
+func reserve(dir *os.Root, draft string, record Record) error {
+	size := 16 << 10
+	for _, arg := range record.Command {
+		size += len(arg)
+	}
+	return dir.WriteFile(draft, bytes.Repeat([]byte{' '}, size), 0o600)
 }
 
 // writeRecord does not sync: a crash of the machine ends the workload too, and
 // then costs at worst a damaged record.
-func writeRecord(dir *os.Root, record Record) error {
+func writeRecord(dir *os.Root, draft string, record Record) error {
 	record.Version = version
 	data, err := json.Marshal(record)
 	if err != nil {
 		return err
 	}
-	file, err := dir.OpenFile(spareFile, os.O_WRONLY|os.O_CREATE, 0o600)
+	file, err := dir.OpenFile(draft, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
@@ -98,5 +104,5 @@ func writeRecord(dir *os.Root, record Record) error {
 	if err := errors.Join(err, file.Truncate(int64(n)), file.Close()); err != nil {
 		return err
 	}
-	return dir.Rename(spareFile, recordFile)
+	return dir.Rename(draft, recordFile)
 }
