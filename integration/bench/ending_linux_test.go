@@ -2,6 +2,7 @@ package bench_test
 
 import (
 	"errors"
+	"os"
 	"strconv"
 	"syscall"
 	"testing"
@@ -22,10 +23,17 @@ func sleepers(b *testing.B, count int) (o *testbed.Observer, argv []string) {
 func startSleepers(b *testing.B, backend report.Backend, count int) *contain.Cmd {
 	o, argv := sleepers(b, count)
 	cmd := contain.Command(argv[0], argv[1:]...)
-	cmd.Backend, cmd.Grace = backend, contain.NoGrace
+	cmd.Backend, cmd.Grace, cmd.Stderr = backend, contain.NoGrace, os.Stderr
 	if err := cmd.Start(); err != nil {
 		b.Fatal(err)
 	}
+	defer func() {
+		if b.Failed() {
+			cmd.Process.Kill()
+			err := cmd.Wait()
+			b.Logf("the workload ended with %v, and %d leftovers", err, cmd.Result.LeftoverCount)
+		}
+	}()
 	o.Await("leader")
 	return cmd
 }
