@@ -2,6 +2,7 @@ package tree
 
 import (
 	"context"
+	"math"
 	"os"
 	"slices"
 	"sync"
@@ -37,6 +38,7 @@ type adopted struct {
 	events chan Event
 
 	reaped, reapedBefore atomic.Uint64
+	fewest               int // that the cgroup has held since it was first killed
 }
 
 // Start launches the leader. Its error is a [lease.Failure] where the stage is known.
@@ -152,14 +154,25 @@ func (t *adopted) Kill(round int) (progress bool) {
 	reaped := t.reaped.Load()
 	progress = t.reapedBefore.Swap(reaped) != reaped
 	// A sweep is dear, and while processes are dying it would mostly meet those.
-	sweep := !progress || round%sweepEvery == 0
-	if t.group != "" && t.group.Kill() == nil && round == 0 {
-		sweep = false
+	if t.group != "" && t.group.Kill() == nil && t.draining(round) {
+		return true
 	}
-	if sweep {
+	if !progress || round%sweepEvery == 0 {
 		t.kill()
 	}
 	return progress
+}
+
+// draining reports whether the kill of the cgroup is still taking effect. That
+// shows in its population first: thousands of dying processes starve their reaper.
+func (t *adopted) draining(round int) bool {
+	if round == 0 {
+		t.fewest = math.MaxInt
+		return true
+	}
+	left, before := len(t.inGroup()), t.fewest
+	t.fewest = min(left, before)
+	return left > 0 && left < before
 }
 
 func (t *adopted) Sample() idle.Sample {
