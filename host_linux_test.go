@@ -34,11 +34,6 @@ func eachBackend(t *testing.T, test func(t *testing.T, place func(*contain.Cmd))
 	t.Run("subreaper", func(t *testing.T) { test(t, func(cmd *contain.Cmd) { cmd.Backend = report.Subreaper }) })
 }
 
-func supervisorOf(t *testing.T, o *testbed.Observer, cmd *contain.Cmd) *testbed.Process {
-	t.Helper()
-	return o.Supervisor(cmd.Process.Pid)
-}
-
 // leavesNothing checks that a test ends with the goroutines, descriptors and children that it began with.
 func leavesNothing(t *testing.T) {
 	testbed.Fixture(t)
@@ -157,7 +152,7 @@ func TestOrphansDoNotPileUp(t *testing.T) {
 	cmd, o := play(t, "orphans 400 publish leader hang")
 	start(t, cmd)
 	o.Await("leader")
-	supervisor := supervisorOf(t, o, cmd)
+	supervisor := o.Supervisor(cmd.Process.Pid)
 	testbed.Await(t, "the orphans to be reaped", func() bool { return len(procfs.Children(supervisor.PID)) == 1 })
 	cmd.Process.Kill()
 	wait(t, cmd)
@@ -190,7 +185,7 @@ func TestLostSupervisorIsAnError(t *testing.T) {
 		place(cmd)
 		start(t, cmd)
 		members := []*testbed.Process{o.Await("leader"), o.Await("escapee")}
-		supervisorOf(t, o, cmd).Kill()
+		o.Supervisor(cmd.Process.Pid).Kill()
 		err := wait(t, cmd)
 		r := cmd.Result
 		if !errors.Is(err, contain.ErrSupervisorLost) || r.ExitCode != nil || r.Signal != nil || r.Usage.CPUUser != nil || cmd.ProcessState != nil {
@@ -211,7 +206,7 @@ func TestStoppedSupervisorIsWoken(t *testing.T) {
 	cmd, o := play(t, "publish leader hang")
 	start(t, cmd)
 	o.Await("leader")
-	supervisorOf(t, o, cmd).Signal(syscall.SIGSTOP)
+	o.Supervisor(cmd.Process.Pid).Signal(syscall.SIGSTOP)
 	cmd.Process.Stop()
 	if wait(t, cmd); cmd.Result.Reason != report.Canceled {
 		t.Errorf("Result %+v", cmd.Result)
@@ -224,7 +219,7 @@ func TestSupervisorHoldsNoSecret(t *testing.T) {
 	cmd, o := play(t, "publish leader hang hunter2")
 	start(t, cmd)
 	o.Await("leader")
-	supervisor := supervisorOf(t, o, cmd)
+	supervisor := o.Supervisor(cmd.Process.Pid)
 	for _, file := range []string{"cmdline", "environ"} {
 		if data, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", supervisor.PID, file)); err != nil || strings.Contains(string(data), "hunter2") {
 			t.Errorf("its %s is %q, %v", file, data, err)

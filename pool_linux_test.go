@@ -72,7 +72,7 @@ func TestBusyPoolDoesNotBlockAndCloseLeavesTheBusy(t *testing.T) {
 	busy.Pool = pool
 	start(t, busy)
 	o.Await("leader")
-	supervisorOf(t, o, busy)
+	o.Supervisor(busy.Process.Pid)
 	pooled(t, pool, "")
 
 	pool.Close()

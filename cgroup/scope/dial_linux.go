@@ -11,6 +11,8 @@ import (
 
 	"github.com/godbus/dbus/v5"
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/descriptor"
 )
 
 // managerSocket names the private socket of the manager that serves this user.
@@ -56,14 +58,12 @@ func dial(ctx context.Context, socket string, heard func()) (*dbus.Conn, error) 
 
 // peerPID is 0 if the caller cannot see the process at the other end.
 func peerPID(conn *net.UnixConn) (pid int32) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return 0
-	}
-	_ = raw.Control(func(fd uintptr) {
-		if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+	_ = descriptor.Control(conn, func(fd int) error {
+		peer, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+		if err == nil {
 			pid = peer.Pid
 		}
+		return err
 	})
 	return pid
 }

@@ -22,6 +22,10 @@ func BenchmarkRunTrue(b *testing.B) {
 		command(b, "tini", "tini", "-s", "-g", "true"))
 }
 
+func plainExec(b *testing.B) contender {
+	return contender{"exec", func() time.Duration { return timed(b, func() error { return exec.Command("/bin/true").Run() }) }}
+}
+
 func BenchmarkPool(b *testing.B) {
 	for _, backend := range []report.Backend{report.Cgroup, report.Subreaper} {
 		b.Run(string(backend), func(b *testing.B) {
@@ -35,7 +39,7 @@ func BenchmarkPool(b *testing.B) {
 						return cmd.Run()
 					})
 				}},
-				contender{"exec", func() time.Duration { return timed(b, func() error { return exec.Command("/bin/true").Run() }) }})
+				plainExec(b))
 		})
 	}
 }
@@ -60,7 +64,7 @@ func BenchmarkPoolFloor(b *testing.B) {
 	}
 	compare(b, 2000,
 		contender{"cgroup", func() time.Duration { return timed(b, inCgroup) }},
-		contender{"exec", func() time.Duration { return timed(b, func() error { return exec.Command("/bin/true").Run() }) }})
+		plainExec(b))
 }
 
 // BenchmarkBesideACrowd times a run that has a leftover to find, beside 5,000

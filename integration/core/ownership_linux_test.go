@@ -30,14 +30,14 @@ func (r *run) supervisor() *testbed.Process {
 
 func TestLeftoversAreNamedWithTheirPorts(t *testing.T) {
 	r := prepare(t, "--linger 0", "detached [ listen server publish server hang ] await exit")
-	hostile := r.path("a\x1b[2J\n") // a process is named after the file that it runs
+	hostile := r.Path("a\x1b[2J\n") // a process is named after the file that it runs
 	os.Symlink(testbed.Fixture(t), hostile)
 	r.cmd.Args[slices.Index(r.cmd.Args, "--")+1] = hostile
 	server := r.start().await("server")
 	r.Tell("exit")
 	r.expect(0, report.Exit)
 	r.AssertGone()
-	port, _ := os.ReadFile(r.path("server.port"))
+	port, _ := os.ReadFile(r.Path("server.port"))
 	r.expectStderr(fmt.Sprintf(`contain: ended 1 leftover process: a\x1b[2J\n (pid %d, port %s)`+"\n", server.PID, port))
 }
 

@@ -23,13 +23,11 @@ type run struct {
 func prepare(t *testing.T, flags, script string) *run {
 	r := &run{Observer: testbed.Observe(t), t: t}
 	r.cmd = exec.Command(testbed.Contain(t), slices.Concat(
-		[]string{"run", "--report", r.path("report")}, strings.Fields(flags),
+		[]string{"run", "--report", r.Path("report")}, strings.Fields(flags),
 		[]string{"--"}, r.Argv(script))...)
 	r.cmd.Stdout, r.cmd.Stderr = &r.stdout, &r.stderr
 	return r
 }
-
-func (r *run) path(name string) string { return r.Path(name) }
 
 func (r *run) start() *run {
 	r.t.Helper()
@@ -52,9 +50,9 @@ func (r *run) await(name string) *testbed.Process {
 func (r *run) expect(status int, reason report.Reason) report.Report {
 	r.t.Helper()
 	testbed.Within(r.t, "contain to return", r.cmd.Wait)
-	got, result := testbed.Status(r.cmd.ProcessState), testbed.AwaitReport(r.t, r.path("report"))
+	got, result := testbed.Status(r.cmd.ProcessState), testbed.AwaitReport(r.t, r.Path("report"))
 	if got != status || result.Reason != reason {
-		r.t.Fatalf("got status %d, want %d for %s\nreport: %s\nstderr: %s", got, status, reason, testbed.Read(r.t, r.path("report")), &r.stderr)
+		r.t.Fatalf("got status %d, want %d for %s\nreport: %s\nstderr: %s", got, status, reason, testbed.Read(r.t, r.Path("report")), &r.stderr)
 	}
 	return result
 }

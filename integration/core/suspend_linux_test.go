@@ -11,7 +11,7 @@ import (
 func TestLateCtrlZDoesNotStopAWrapperThatIsDone(t *testing.T) {
 	for _, flags := range []string{"", "--leftovers wait", "--idle-timeout 1m"} {
 		g, s := testbed.Cgroup(t), interactive(t)
-		s.press("contain run " + flags + " -- $F on TSTP [ exit 6 ] publish leader hang; echo status $?\n")
+		s.Press("contain run " + flags + " -- $F on TSTP [ exit 6 ] publish leader hang; echo status $?\n")
 		leader := s.Await("leader")
 		stat, _ := procfs.ReadStat(leader.PID)
 		supervisor, _ := procfs.ReadStat(stat.Parent)
@@ -21,9 +21,9 @@ func TestLateCtrlZDoesNotStopAWrapperThatIsDone(t *testing.T) {
 		if err := testbed.Within(t, "contain to freeze", func() error { return g.Freeze(t.Context()) }); err != nil {
 			t.Fatal(err)
 		}
-		s.press("\x1a")
+		s.Press("\x1a")
 		testbed.Await(t, "the leader to be reaped", leader.Gone)
 		g.Thaw()
-		s.see("status 6")
+		s.See("status 6")
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain"
 	"github.com/contain/contain/internal/procfs"
 	"github.com/contain/contain/internal/testbed"
 	"github.com/contain/contain/internal/testbed/tty"
@@ -21,9 +20,7 @@ import (
 type session struct {
 	*testbed.Observer
 	*tty.Terminal
-	t      *testing.T
-	master *os.File
-	screen *contain.Capture
+	t *testing.T
 }
 
 func openSession(t *testing.T, shell ...string) *session {
@@ -31,22 +28,17 @@ func openSession(t *testing.T, shell ...string) *session {
 	cmd := exec.Command(shell[0], shell[1:]...)
 	cmd.Env = append(os.Environ(), "PS1=ready> ", "TERM=dumb", "HISTFILE=", "F="+testbed.Fixture(t)+" "+o.Dir,
 		"PATH="+filepath.Dir(testbed.Contain(t))+":"+os.Getenv("PATH"))
-	term := tty.Start(t, cmd, 30, 200)
-	return &session{o, term, t, term.Master, term.Screen}
+	return &session{o, tty.Start(t, cmd, 30, 200), t}
 }
 
 func interactive(t *testing.T) *session {
 	s := openSession(t, "bash", "--norc", "--noprofile", "--noediting", "-i")
-	s.see("ready> ")
+	s.See("ready> ")
 	return s
 }
 
-func (s *session) press(keys string) { s.t.Helper(); s.Press(keys) }
-
-func (s *session) see(text string) { s.t.Helper(); s.See(text) }
-
 func (s *session) modes() unix.Termios {
-	modes, err := unix.IoctlGetTermios(int(s.master.Fd()), unix.TCGETS)
+	modes, err := unix.IoctlGetTermios(int(s.Master.Fd()), unix.TCGETS)
 	if err != nil {
 		s.t.Fatal(err)
 	}
@@ -57,21 +49,21 @@ func TestOneCtrlCIsOneInterrupt(t *testing.T) {
 	for _, flags := range []string{"", "--pty"} {
 		s := interactive(t)
 		// The fixture answers USR1 after any interrupt that contain passed on before it.
-		s.press("contain run " + flags + " -- $F on INT [ say got-INT ] on USR1 [ say got-USR1 ] publish leader await exit exit 3; echo status $?\n")
+		s.Press("contain run " + flags + " -- $F on INT [ say got-INT ] on USR1 [ say got-USR1 ] publish leader await exit exit 3; echo status $?\n")
 		leader := s.Await("leader")
-		s.see("status $?")
+		s.See("status $?")
 		stat, _ := procfs.ReadStat(leader.PID)
 		supervisor, _ := procfs.ReadStat(stat.Parent)
 		host := s.Watch("contain", supervisor.Parent)
 		host.Signal(syscall.SIGUSR1) // until contain has heard of the start, the key is a stop request
-		s.see("got-USR1")
-		s.press("\x03")
-		s.see("got-INT")
+		s.See("got-USR1")
+		s.Press("\x03")
+		s.See("got-INT")
 		host.Signal(syscall.SIGUSR1)
-		s.see("got-USR1")
+		s.See("got-USR1")
 		s.Tell("exit")
-		s.see("status 3")
-		if count := strings.Count(s.screen.String(), "got-INT\r\n"); count != 1 {
+		s.See("status 3")
+		if count := strings.Count(s.Screen.String(), "got-INT\r\n"); count != 1 {
 			t.Errorf("%q: the program got %d interrupts", flags, count)
 		}
 	}
@@ -79,27 +71,27 @@ func TestOneCtrlCIsOneInterrupt(t *testing.T) {
 
 func TestCtrlCWithNoLeaderIsStillOneInterrupt(t *testing.T) {
 	s := interactive(t)
-	s.press("contain run --leftovers wait -- $F child [ on INT [ say got-INT ] on TERM [ say got-TERM await exit exit 0 ] publish child hang ] publish leader await leave\n")
+	s.Press("contain run --leftovers wait -- $F child [ on INT [ say got-INT ] on TERM [ say got-TERM await exit exit 0 ] publish child hang ] publish leader await leave\n")
 	s.Await("child")
 	leader := s.Await("leader")
 	s.Tell("leave")
 	testbed.Await(t, "the leader to be reaped", leader.Gone)
-	s.press("\x03")
-	s.see("got-TERM\r\n")
-	testbed.Await(t, "the interrupt", func() bool { return strings.Contains(s.screen.String(), "got-INT\r\n") })
+	s.Press("\x03")
+	s.See("got-TERM\r\n")
+	testbed.Await(t, "the interrupt", func() bool { return strings.Contains(s.Screen.String(), "got-INT\r\n") })
 	s.Tell("exit")
-	s.see("ready> ")
-	if count := strings.Count(s.screen.String(), "got-INT\r\n"); count != 1 {
+	s.See("ready> ")
+	if count := strings.Count(s.Screen.String(), "got-INT\r\n"); count != 1 {
 		t.Errorf("the child got %d interrupts", count)
 	}
 }
 
 func TestCtrlCStopsAShellLoop(t *testing.T) {
 	s := interactive(t)
-	s.press("bash -c 'for i in 1 2; do contain run -- $F publish leader$i hang; done'\n")
+	s.Press("bash -c 'for i in 1 2; do contain run -- $F publish leader$i hang; done'\n")
 	s.Await("leader1")
-	s.press("\x03")
-	s.see("ready> ")
+	s.Press("\x03")
+	s.See("ready> ")
 	s.AssertGone()
 	if s.Has("leader2.pid") {
 		t.Error("the loop went on")
@@ -108,36 +100,36 @@ func TestCtrlCStopsAShellLoop(t *testing.T) {
 
 func TestCtrlCEndsTheWaitForADaemon(t *testing.T) {
 	s := interactive(t)
-	s.press("contain run --leftovers wait -- $F detached [ publish daemon hang ] publish leader await exit\n")
+	s.Press("contain run --leftovers wait -- $F detached [ publish daemon hang ] publish leader await exit\n")
 	s.Await("daemon")
 	leader := s.Await("leader")
 	s.Tell("exit")
 	testbed.Await(t, "the leader to be reaped", leader.Gone)
-	s.press("\x03")
-	s.see("ready> ")
+	s.Press("\x03")
+	s.See("ready> ")
 	s.AssertGone()
 }
 
 func TestCtrlZAfterTheLeaderHasGone(t *testing.T) {
 	s := interactive(t)
-	s.press("contain run --leftovers wait -- $F child [ publish daemon await finish ] publish leader await exit\n")
+	s.Press("contain run --leftovers wait -- $F child [ publish daemon await finish ] publish leader await exit\n")
 	s.Await("daemon")
 	leader := s.Await("leader")
 	s.Tell("exit")
 	testbed.Await(t, "the leader to be reaped", leader.Gone)
-	s.press("\x1a")
-	s.see("Stopped")
+	s.Press("\x1a")
+	s.See("Stopped")
 	s.Tell("finish")
-	s.press("fg; echo status $?\n")
-	s.see("status 0")
+	s.Press("fg; echo status $?\n")
+	s.See("status 0")
 }
 
 func TestPromptAndRawMode(t *testing.T) {
 	s := interactive(t)
-	s.press(`echo piped | contain run -- sh -c 'stty -echo </dev/tty; echo pass""word: >/dev/tty; read p </dev/tty; stty echo </dev/tty; read d; echo "$p-$d"' | cat` + "\n")
-	s.see("password:")
-	s.press("secret\n")
-	s.see("secret-piped")
+	s.Press(`echo piped | contain run -- sh -c 'stty -echo </dev/tty; echo pass""word: >/dev/tty; read p </dev/tty; stty echo </dev/tty; read d; echo "$p-$d"' | cat` + "\n")
+	s.See("password:")
+	s.Press("secret\n")
+	s.See("secret-piped")
 }
 
 func TestSuspendAndResume(t *testing.T) {
@@ -148,27 +140,27 @@ func TestSuspendAndResume(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := interactive(t)
-			s.press("contain run -- $F " + c.script + " await exit exit 4\n")
+			s.Press("contain run -- $F " + c.script + " await exit exit 4\n")
 			leader := s.Await("leader")
-			s.press(c.keys)
-			s.see("Stopped")
-			s.see("ready> ")
+			s.Press(c.keys)
+			s.See("Stopped")
+			s.See("ready> ")
 			if stat, _ := procfs.ReadStat(leader.PID); stat.State != 'T' {
 				t.Errorf("the shell is back, and the leader is in state %c", stat.State)
 			}
 			s.Tell("exit")
-			s.press("fg; echo status $?\n")
-			s.see("status 4")
+			s.Press("fg; echo status $?\n")
+			s.See("status 4")
 		})
 	}
 }
 
 func TestProgramThatHandlesCtrlZIsNotSuspended(t *testing.T) {
 	s := interactive(t)
-	s.press("contain run -- $F on TSTP [ exit 6 ] publish leader hang; echo status $?\n")
+	s.Press("contain run -- $F on TSTP [ exit 6 ] publish leader hang; echo status $?\n")
 	s.Await("leader")
-	s.press("\x1a")
-	s.see("status 6")
+	s.Press("\x1a")
+	s.See("status 6")
 }
 
 // Under "ssh -t" no shell could continue a stopped job, so the kernel ignores Ctrl-Z.
@@ -179,16 +171,16 @@ func TestCtrlZInAnOrphanedGroup(t *testing.T) {
 		supervisor, _ := procfs.ReadStat(leader.Parent)
 		return supervisor.Session != leader.Session
 	})
-	s.press("\x1a")
-	s.see("^Z")
-	s.press("\x03")
-	s.see("carried-on")
+	s.Press("\x1a")
+	s.See("^Z")
+	s.Press("\x03")
+	s.See("carried-on")
 }
 
 func TestTimeoutReachesAStoppedJobInAScript(t *testing.T) {
 	s := interactive(t)
-	s.press("sh -c 'contain run --timeout 1s -- $F raise STOP; echo status $?'\n")
-	s.see("status 124")
+	s.Press("sh -c 'contain run --timeout 1s -- $F raise STOP; echo status $?'\n")
+	s.See("status 124")
 }
 
 func TestModesAreRestoredAfterAKill(t *testing.T) {
@@ -198,15 +190,15 @@ func TestModesAreRestoredAfterAKill(t *testing.T) {
 			t.Fatal(err)
 		}
 		before := s.modes()
-		s.press("\n")
+		s.Press("\n")
 		lease, _ := os.OpenFile(s.Path("lease"), os.O_RDWR, 0)
-		s.see("drawn")
+		s.See("drawn")
 		if s.modes() == before {
 			t.Fatalf("%q: the terminal is not raw", flags)
 		}
 		lease.Close()
-		s.see("\x1b[?25h")
-		s.see("status 125")
+		s.See("\x1b[?25h")
+		s.See("status 125")
 		if after := s.modes(); after != before {
 			t.Errorf("%q: the modes were %+v, and are %+v", flags, before, after)
 		}
@@ -215,11 +207,11 @@ func TestModesAreRestoredAfterAKill(t *testing.T) {
 
 func TestPTYFollowsTheWindow(t *testing.T) {
 	s := interactive(t)
-	s.press(`contain run --pty -- sh -c 'trap "stty size; exit" WINCH; stty size; while :; do sleep 0.01; done'` + "\n")
-	s.see("30 200")
-	pty.Setsize(s.master, &pty.Winsize{Rows: 41, Cols: 99})
-	s.see("41 99")
-	s.see("ready> ")
-	s.press("echo still-$((6*7))\n") // no key is lost to a relay that has ended
-	s.see("still-42")
+	s.Press(`contain run --pty -- sh -c 'trap "stty size; exit" WINCH; stty size; while :; do sleep 0.01; done'` + "\n")
+	s.See("30 200")
+	pty.Setsize(s.Master, &pty.Winsize{Rows: 41, Cols: 99})
+	s.See("41 99")
+	s.See("ready> ")
+	s.Press("echo still-$((6*7))\n") // no key is lost to a relay that has ended
+	s.See("still-42")
 }

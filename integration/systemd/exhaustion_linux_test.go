@@ -41,7 +41,7 @@ func (r *run) confine(tasks int) cgroup.Group {
 
 func limitTasks(t *testing.T, g cgroup.Group, tasks int) {
 	t.Helper()
-	testbed.Check(t, os.WriteFile(string(g.Child("pids.max")), []byte(strconv.Itoa(tasks)), 0))
+	testbed.Check(t, os.WriteFile(g.File("pids.max"), []byte(strconv.Itoa(tasks)), 0))
 }
 
 // crashed is the status of a Go program that was refused a thread, which nothing can catch.

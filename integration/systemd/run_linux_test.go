@@ -103,7 +103,7 @@ func (r *run) write(name, content string) {
 func expectFiles(t *testing.T, g cgroup.Group, files map[string]string) {
 	t.Helper()
 	for file, want := range files {
-		if got := testbed.Read(t, string(g.Child(file))); got != want {
+		if got := testbed.Read(t, g.File(file)); got != want {
 			t.Errorf("%s holds %q, want %q", file, got, want)
 		}
 	}

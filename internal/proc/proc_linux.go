@@ -38,8 +38,11 @@ func Find(pid int) (Info, error) {
 	if err != nil {
 		return Info{}, done(err)
 	}
-	return Info{ID: ID{PID: pid, Birth: s.Start}, Parent: s.Parent, Group: s.Group, Session: s.Session, Name: s.Name, State: StateOf(s)}, nil
+	return Info{ID: IDOf(s), Parent: s.Parent, Group: s.Group, Session: s.Session, Name: s.Name, State: StateOf(s)}, nil
 }
+
+// IDOf names the process that s was read from.
+func IDOf(s procfs.Stat) ID { return ID{PID: s.PID, Birth: s.Start} }
 
 // StateOf translates the state letter of a process.
 func StateOf(s procfs.Stat) State {

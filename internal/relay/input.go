@@ -20,8 +20,8 @@ type Input struct {
 func Feed(to io.WriteCloser, from io.Reader) *Input {
 	in := &Input{destination: to, result: make(chan error, 1)}
 	go func() {
+		defer to.Close() // last, since it lets the workload finish
 		_, err := io.Copy(to, from)
-		defer to.Close()                                     // last, since it lets the workload finish
 		if BrokenPipe(err) || errors.Is(err, os.ErrClosed) { // a program need not read its input
 			err = nil
 		}

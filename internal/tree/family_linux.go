@@ -127,5 +127,5 @@ func (f *family) escaped(s procfs.Stat, leader *procfs.Stat) bool {
 
 // signal sends each of sigs to the process that s describes, and never to a successor.
 func signal(s procfs.Stat, sigs ...syscall.Signal) error {
-	return proc.ID{PID: s.PID, Birth: s.Start}.Signal(sigs...)
+	return proc.IDOf(s).Signal(sigs...)
 }

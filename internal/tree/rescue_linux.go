@@ -40,7 +40,7 @@ func Rescue(site lease.Site, leader lease.Started, adopter *Adopter) Remains {
 		if left := f.killRound(adopter); left > 0 {
 			return left
 		}
-		dying = slices.DeleteFunc(dying, func(s procfs.Stat) bool { return !proc.ID{PID: s.PID, Birth: s.Start}.Alive() })
+		dying = slices.DeleteFunc(dying, func(s procfs.Stat) bool { return !proc.IDOf(s).Alive() })
 		return len(dying)
 	}
 	if !persist(left) {
@@ -94,7 +94,7 @@ func rescueByAncestry(f *family) (r Remains) {
 	}
 	living := func() (listed []report.Process, count int) {
 		for _, s := range found {
-			if now, err := procfs.ReadStat(s.PID); err == nil && now.Start == s.Start && now.Alive() {
+			if proc.IDOf(s).Alive() {
 				listed = append(listed, report.Process{PID: s.PID, Name: s.Name, Parent: s.Parent})
 			}
 		}
