@@ -1,14 +1,18 @@
 PREFIX ?= /usr/local
 VET_TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 freebsd/amd64
 
+# The last release, which test-release holds the code to.
+RELEASE ?= 11c80f7
+
 # Built on first use, unless they are named.
 GOLANGCI_LINT ?= bin/golangci-lint
 ACTIONLINT ?= bin/actionlint
+APIDIFF ?= bin/apidiff
 
 # The race detector needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
 
-.PHONY: build install test test-vm test-windows lint vet bench soak stress fuzz mutate dist check-install clean
+.PHONY: build install test test-release test-vm test-windows lint vet bench soak stress fuzz mutate dist check-install clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/contain
@@ -20,6 +24,10 @@ install: build
 test:
 	go test $(RACE) -count=1 $(TESTFLAGS) ./...
 
+# Most of these tests wait rather than work, so many can run at once.
+test-release: $(APIDIFF)
+	go test -count=1 -parallel 8 $(TESTFLAGS) ./integration/release -release $(RELEASE) -apidiff $(abspath $(APIDIFF))
+
 test-vm:
 	integration/vm/suite
 
@@ -28,6 +36,9 @@ test-windows:
 
 bin/golangci-lint:
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+bin/apidiff:
+	GOBIN=$(CURDIR)/bin go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 
 bin/actionlint:
 	GOBIN=$(CURDIR)/bin go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
