@@ -92,9 +92,13 @@ func (w *workload) start(args []string) (status, error) {
 	if err == nil {
 		return 0, nil
 	}
-	if c.Result.Reason == report.StartFailed {
+	switch result := c.Result; {
+	case result.Reason == report.StartFailed:
 		complain(explainStart(c, err))
-	} else {
+	case result.Reason == report.Canceled && !isFailure(result, err):
+		// The error would tell how the leader took it, which is not the cause.
+		complain(c.Name + " was stopped before it was ready, by a signal or by contain stop")
+	default:
 		say(err.Error() + "\n") // it may quote several lines of the log, made safe
 	}
 	// A shell must see a Ctrl-C end this process, or its loop would go on.
