@@ -118,6 +118,21 @@ func TestCopyPresentIsNotOutrun(t *testing.T) {
 	}
 }
 
+func TestTailIsOfOneMoment(t *testing.T) {
+	w, dir := create(t, 80)
+	const tail = "a line across files\nand another\n"
+	io.WriteString(w, "old\n"+tail)
+	r := open(t, dir)
+	if err := r.SeekTail(2); err != nil {
+		t.Fatal(err)
+	}
+	io.WriteString(w, strings.Repeat("later\n", 100))
+	var got strings.Builder
+	if err := r.CopyPresent(t.Context(), &got); err != nil || got.String() != tail {
+		t.Errorf("got %q, %v", &got, err)
+	}
+}
+
 func TestOvertakenReaderIsTold(t *testing.T) {
 	w, dir := create(t, 80)
 	r := open(t, dir)

@@ -24,6 +24,22 @@ type Reader struct {
 	file   *os.File
 	first  int64 // the offset in the stream of the first byte of file
 	offset int64 // and of the next byte to read
+
+	// SeekTail sets these, so that the writer can neither add to a tail nor drop part of it.
+	held    []segment // that follow file
+	tailEnd *int64
+}
+
+// A segment is an open file of the log, as it was at one moment.
+type segment struct {
+	file        *os.File
+	start, size int64
+}
+
+func closeSegments(held []segment) {
+	for _, s := range held {
+		s.file.Close()
+	}
 }
 
 // Open returns a Reader at the oldest byte of the log in dir. The error matches
@@ -39,7 +55,10 @@ func Open(dir *os.Root) (*Reader, error) {
 }
 
 // Close releases the Reader, but not its directory.
-func (r *Reader) Close() error { return r.file.Close() }
+func (r *Reader) Close() error {
+	closeSegments(r.held)
+	return r.file.Close()
+}
 
 // Read returns [io.EOF] when it has caught up. A later call may find more.
 func (r *Reader) Read(p []byte) (int, error) {
@@ -47,7 +66,7 @@ func (r *Reader) Read(p []byte) (int, error) {
 		if n, err := r.readFile(p); !errors.Is(err, io.EOF) {
 			return n, err
 		}
-		if starts := segments(r.dir); len(starts) == 0 || starts[len(starts)-1] <= r.first {
+		if starts := segments(r.dir); len(r.held) == 0 && (len(starts) == 0 || starts[len(starts)-1] <= r.first) {
 			return 0, io.EOF
 		}
 		// The file is complete now, but may have grown since that read.
@@ -60,9 +79,12 @@ func (r *Reader) Read(p []byte) (int, error) {
 	}
 }
 
-// CopyPresent copies the rest of the log as it stands. Unlike [io.Copy] it ends
-// even if the log grows faster than w takes it.
+// CopyPresent copies the rest of the log as it stands, or as it stood at
+// [Reader.SeekTail]. Unlike [io.Copy] it ends even if the log grows faster than w takes it.
 func (r *Reader) CopyPresent(ctx context.Context, w io.Writer) error {
+	if r.tailEnd != nil {
+		return r.copyUpTo(ctx, w, *r.tailEnd)
+	}
 	var end int64 = math.MaxInt64
 	if starts := segments(r.dir); len(starts) > 0 {
 		end = starts[len(starts)-1]
@@ -109,25 +131,54 @@ func (r *Reader) copyUpTo(ctx context.Context, w io.Writer, end int64) error {
 // SeekTail moves to the first of the last lines lines, or to the oldest byte if
 // the log holds fewer.
 func (r *Reader) SeekTail(lines int) error {
-	search := tailSearch{lines: lines}
-	for _, start := range slices.Backward(segments(r.dir)) {
-		file, err := r.dir.Open(segmentName(start))
-		if errors.Is(err, fs.ErrNotExist) {
+	const tries = 100
+	for try := 1; ; try++ {
+		tail, at, overtaken, err := findTail(r.dir, lines)
+		if err != nil || (overtaken && try < tries) {
+			if closeSegments(tail); err != nil {
+				return err
+			}
+			continue
+		}
+		if len(tail) == 0 { // the log has been removed, or never holds still
+			r.tailEnd = new(r.offset)
+			return nil
+		}
+		closeSegments(r.held)
+		r.use(tail[0].file, tail[0].start)
+		last := tail[len(tail)-1]
+		r.offset, r.held, r.tailEnd = r.offset+at, tail[1:], new(last.start+last.size)
+		_, err = r.file.Seek(at, io.SeekStart)
+		return err
+	}
+}
+
+// findTail returns the files that hold the last lines, oldest first, and where in
+// the first of them those begin. It is overtaken if the writer dropped one that it needed.
+func findTail(dir *os.Root, lines int) (tail []segment, at int64, overtaken bool, err error) {
+	// All are opened before any is read, which would give the writer time.
+	for _, start := range slices.Backward(segments(dir)) {
+		file, err := dir.Open(segmentName(start))
+		if overtaken = errors.Is(err, fs.ErrNotExist); overtaken {
 			break
 		} else if err != nil {
-			return err
+			return tail, 0, false, err
 		}
-		r.use(file, start)
-		at, found, err := search.scan(file)
+		tail = slices.Insert(tail, 0, segment{file: file, start: start})
+	}
+	search := tailSearch{lines: lines}
+	for i := range slices.Backward(tail) {
+		info, err := tail[i].file.Stat()
 		if err != nil {
-			return err
+			return tail, 0, false, err
 		}
-		r.offset += at
-		if _, err := file.Seek(at, io.SeekStart); err != nil || found {
-			return err
+		tail[i].size = info.Size()
+		if at, found, err := search.scan(tail[i]); found || err != nil {
+			closeSegments(tail[:i])
+			return tail[i:], at, false, err
 		}
 	}
-	return nil
+	return tail, 0, overtaken, nil
 }
 
 // A tailSearch counts lines backwards through one file after another.
@@ -136,16 +187,16 @@ type tailSearch struct {
 	begun bool
 }
 
-func (s *tailSearch) scan(file *os.File) (at int64, found bool, err error) {
-	end, err := file.Seek(0, io.SeekEnd)
-	if err != nil || s.lines == 0 {
-		return end, true, err
+func (s *tailSearch) scan(in segment) (at int64, found bool, err error) {
+	end := in.size
+	if s.lines == 0 {
+		return end, true, nil
 	}
 	buffer := make([]byte, 32<<10)
 	for end > 0 {
 		block := buffer[:min(end, int64(len(buffer)))]
 		end -= int64(len(block))
-		if _, err := file.ReadAt(block, end); err != nil {
+		if _, err := in.file.ReadAt(block, end); err != nil {
 			return 0, false, err
 		}
 		for i, c := range slices.Backward(block) {
@@ -169,6 +220,11 @@ func (r *Reader) readFile(p []byte) (int, error) {
 
 // advance opens the oldest file after the present one.
 func (r *Reader) advance() error {
+	if len(r.held) > 0 {
+		r.moveTo(r.held[0].file, r.held[0].start)
+		r.held = r.held[1:]
+		return nil
+	}
 	for {
 		starts := segments(r.dir)
 		i := slices.IndexFunc(starts, func(start int64) bool { return r.file == nil || start > r.first })
@@ -181,12 +237,16 @@ func (r *Reader) advance() error {
 		} else if err != nil {
 			return err
 		}
-		if gap := starts[i] - r.offset; gap > 0 && r.Missed != nil {
-			r.Missed(gap)
-		}
-		r.use(file, starts[i])
+		r.moveTo(file, starts[i])
 		return nil
 	}
+}
+
+func (r *Reader) moveTo(file *os.File, start int64) {
+	if gap := start - r.offset; gap > 0 && r.Missed != nil {
+		r.Missed(gap)
+	}
+	r.use(file, start)
 }
 
 func (r *Reader) use(file *os.File, start int64) {
