@@ -309,7 +309,9 @@ func TestFullDisk(t *testing.T) {
 	os.Mkdir(u.state, 0o700)
 	script := `mount -t tmpfs -o size=256k,mode=700 none "$CONTAIN_STATE_DIR" || exit 77
 		"$0" start --name a -- "$@" && "$0" wait a; echo "status $?"; "$0" wait a; echo "again $?"; "$0" ps -a`
-	cmd := exec.Command("sh", "-c", script, testbed.Contain(t), testbed.Fixture(t), u.Dir, "flood", "4000000", "exit", "7")
+	// A log would not fill the disk by itself, and an empty one has nothing to drop.
+	const workload = `head -c 1M /dev/zero >"$CONTAIN_STATE_DIR/filler" 2>&-; exec "$0" "$1" flood 4000000 exit 7`
+	cmd := exec.Command("sh", "-c", script, testbed.Contain(t), "sh", "-c", workload, testbed.Fixture(t), u.Dir)
 	cmd.Env = append(os.Environ(), u.env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS,

@@ -1,8 +1,11 @@
 package promise
 
 import (
+	"os"
 	"strings"
 	"testing"
+
+	"github.com/contain/contain/internal/testbed"
 )
 
 func TestTailOfAFloodedLog(t *testing.T) {
@@ -21,5 +24,34 @@ func TestTailOfAFloodedLog(t *testing.T) {
 			s.ok("stop --kill a", "")
 			s.AssertGone()
 		})
+	}
+}
+
+func TestDiskSmallerThanTheLogLimit(t *testing.T) {
+	t.Parallel()
+	s := newShell(t).inCgroup()
+	s.state = testbed.SmallDisk(t, 1<<20) + "/state"
+	for _, name := range []string{"a", "b", "c"} {
+		s.ok("start --name "+name+" --ready-log newest", "say oldest flood 8000000 say newest publish "+name+" hang")
+		s.Await(name)
+		log := s.ok("logs "+name, "").stdout
+		if !strings.HasSuffix(log, "0123456789abcde\nnewest") || strings.Contains(log, "oldest") || strings.Contains(log, "lost") {
+			t.Errorf("the log of %s has %d bytes, from %.20q to %q", name, len(log), log, log[max(0, len(log)-20):])
+		}
+	}
+	s.ok("stop --all", "")
+	s.AssertGone()
+}
+
+func TestLogOnADiskThatAnotherFills(t *testing.T) {
+	t.Parallel()
+	s, disk := newShell(t).inCgroup(), testbed.SmallDisk(t, 1<<20)
+	s.state = disk + "/state"
+	s.ok("start --name a --ready-log ready", "flood 200000 say ready await filled flood 1000000 say newest")
+	testbed.WantError(t, os.WriteFile(disk+"/filler", make([]byte, 1<<20), 0o600), "no space")
+	s.Tell("filled")
+	s.ok("wait a", "")
+	if log := s.ok("logs a", "").stdout; !strings.HasSuffix(log, "\nnewest") {
+		t.Errorf("the log ends with %q", log[max(0, len(log)-80):])
 	}
 }

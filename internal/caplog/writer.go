@@ -21,28 +21,38 @@ const (
 	// A full log is this many files, and loses one of them at a time.
 	segmentCount  = 8
 	segmentPrefix = "log."
+
+	// On a small disk a log leaves spared bytes alone, for other workloads' records,
+	// and takes half of the rest. But it never shrinks below leastShare.
+	spared     = 256 << 10
+	leastShare = 32 << 10
+	// plenty is more free space than matters, and little enough to add to.
+	plenty = 1 << 60
 )
 
 func segmentName(start int64) string { return segmentPrefix + strconv.FormatInt(start, 10) }
 
 // A Writer appends to a log. Its methods may be called concurrently.
 type Writer struct {
-	dir         *os.Root
-	segmentSize int64
+	dir   *os.Root
+	limit int64
 
-	mu      sync.Mutex
-	file    *os.File
-	starts  []int64 // of the files on disk, oldest first
-	offset  int64
-	lost    int64 // bytes that the disk refused
-	untold  int64 // those of them that the log does not mention yet
-	refusal error
+	mu          sync.Mutex
+	segmentSize int64
+	file        *os.File
+	starts      []int64 // of the files on disk, oldest first
+	offset      int64
+	lost        int64 // bytes that the disk refused
+	untold      int64 // those of them that the log does not mention yet
+	refusal     error
+	gaveWay     bool // a file was dropped for room, and nothing has been stored since
 }
 
 // Create starts a log in dir that never holds more than limit bytes and, once
-// full, holds at least seven eighths of that.
+// full, holds at least seven eighths of that. Where the disk is short of room,
+// its share of that room is the limit.
 func Create(dir *os.Root, limit int64) (*Writer, error) {
-	w := &Writer{dir: dir, segmentSize: max(limit/segmentCount, 1)}
+	w := &Writer{dir: dir, limit: limit}
 	if err := w.rotate(); err != nil {
 		return nil, err
 	}
@@ -96,7 +106,10 @@ func (w *Writer) store(p []byte) (stored int) {
 		}
 		stored += n
 		w.offset += int64(n)
-		if err != nil {
+		if n > 0 {
+			w.gaveWay = false
+		}
+		if err != nil && !w.giveWay(err) {
 			w.refusal = err
 			if pathErr, ok := errors.AsType[*os.PathError](err); ok {
 				w.refusal = pathErr.Err
@@ -107,12 +120,26 @@ func (w *Writer) store(p []byte) (stored int) {
 	return stored
 }
 
+// giveWay drops the oldest file when something else has filled the disk, and
+// reports whether to try again. If that does not help, the others are kept.
+func (w *Writer) giveWay(err error) bool {
+	if !diskFull(err) || w.gaveWay || len(w.starts) < 2 {
+		return false
+	}
+	w.gaveWay = true
+	return w.shrinkTo(w.size()-1) == nil
+}
+
+// rotate begins a file, and drops old ones to make room for all of it.
 func (w *Writer) rotate() error {
-	if len(w.starts) == segmentCount {
-		if err := w.dir.Remove(segmentName(w.starts[0])); err != nil && !os.IsNotExist(err) {
-			return err
-		}
-		w.starts = w.starts[1:]
+	limit := w.limit
+	if free, known := freeSpace(w.dir); known {
+		limit = min(limit, max((free+w.size()-spared)/2, leastShare))
+	}
+	size := max(limit/segmentCount, 1)
+	// The present file stays until there is another, so that a reader always finds one.
+	if err := w.shrinkTo(limit - size); err != nil {
+		return err
 	}
 	file, err := w.dir.OpenFile(segmentName(w.offset), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -121,6 +148,24 @@ func (w *Writer) rotate() error {
 	if w.file != nil {
 		w.file.Close()
 	}
-	w.file, w.starts = file, append(w.starts, w.offset)
+	w.file, w.starts, w.segmentSize = file, append(w.starts, w.offset), size
+	return w.shrinkTo(limit - size)
+}
+
+func (w *Writer) size() int64 {
+	if len(w.starts) == 0 {
+		return 0
+	}
+	return w.offset - w.starts[0]
+}
+
+// shrinkTo drops the oldest files, but never the present one.
+func (w *Writer) shrinkTo(size int64) error {
+	for len(w.starts) > 1 && w.size() > size {
+		if err := w.dir.Remove(segmentName(w.starts[0])); err != nil && !os.IsNotExist(err) {
+			return err
+		}
+		w.starts = w.starts[1:]
+	}
 	return nil
 }
