@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"github.com/contain/contain/internal/ownerless"
@@ -30,6 +31,8 @@ func end(ctx context.Context, name string, op registry.Op) (Workload, error) {
 		if err == nil && w.State == Lost {
 			if err = endLost(ctx, entry); err == nil {
 				w, err = describeEnded(entry)
+			} else if _, gone := entry.Record(); errors.Is(gone, fs.ErrNotExist) && errors.Is(err, fs.ErrNotExist) {
+				err = ErrNoWorkload // a start has ended it, and taken its name
 			}
 		}
 		if err == nil && w.State == Unknown {

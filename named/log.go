@@ -10,6 +10,8 @@ import (
 	"github.com/contain/contain/internal/registry"
 )
 
+var errNoLog = errors.New("it has no log, because it was not started detached")
+
 // LogsOptions says which part of a log [Logs] copies. The zero value is all that it holds.
 type LogsOptions struct {
 	// Tail, if not nil, leaves out all but that many of the last lines.
@@ -35,7 +37,9 @@ func Logs(ctx context.Context, w io.Writer, name string, options LogsOptions) er
 
 func copyLog(ctx context.Context, w io.Writer, entry registry.Entry, options LogsOptions) error {
 	dir, err := entry.OpenDir()
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return ErrNoWorkload
+	} else if err != nil {
 		return err
 	}
 	defer dir.Close()
@@ -45,7 +49,7 @@ func copyLog(ctx context.Context, w io.Writer, entry registry.Entry, options Log
 		log, err = caplog.Open(dir)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return errors.New("it has no log, because it was not started detached")
+		return errNoLog
 	} else if err != nil {
 		return err
 	}

@@ -149,19 +149,34 @@ func withEntry[T any](name string, use func(registry.Entry) (T, error)) (result 
 	if err := registry.CheckName(name); err != nil {
 		return result, err
 	}
-	var entry registry.Entry
 	names, err := openRegistry()
-	if err == nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		err = ErrNoWorkload
+	} else if err == nil {
 		defer names.Close()
-		entry, err = names.Find(name)
+		result, err = withLatest(names, name, use)
 	}
+	if err != nil {
+		err = fmt.Errorf("%s: %w", name, err)
+	}
+	return result, err
+}
+
+// withLatest goes on to the successor of an entry that use finds gone, or half made.
+// A start removes the last of its name before it makes its own, and for that moment there is none.
+func withLatest[T any](names *registry.Registry, name string, use func(registry.Entry) (T, error)) (result T, err error) {
+	entry, err := names.Find(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = ErrNoWorkload
 	} else if err == nil {
 		result, err = use(entry)
 	}
-	if err != nil {
-		err = fmt.Errorf("%s: %w", name, err)
+	for tried := ""; errors.Is(err, ErrNoWorkload) || errors.Is(err, errNoLog); tried = entry.ID {
+		var unsettled error
+		if entry, unsettled = names.FindSettled(name); unsettled != nil || entry.ID == tried {
+			break
+		}
+		result, err = use(entry)
 	}
 	return result, err
 }
