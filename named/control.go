@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync"
 	"time"
 
 	"github.com/contain/contain/internal/ownerless"
@@ -12,22 +13,21 @@ import (
 	"github.com/contain/contain/internal/registry"
 )
 
+var errCutOff = errors.New("its control socket has been deleted, so it can only be killed")
+
 // Stop ends a workload with its own stop signal and grace, and returns when
 // every process is dead and the name is free. It also ends one that is paused or
 // [Lost], and succeeds for one that has ended. A second Stop during the grace,
-// a second or more after the first, skips the rest of it.
+// a second or more after the first, skips the rest of it. A supervisor that has
+// been suspended is continued.
 func Stop(ctx context.Context, name string) (Workload, error) { return end(ctx, name, registry.Stop) }
 
-// Kill is [Stop] with no grace.
+// Kill is [Stop] with no grace. On Unix it needs no answer from the supervisor.
 func Kill(ctx context.Context, name string) (Workload, error) { return end(ctx, name, registry.Kill) }
 
 func end(ctx context.Context, name string, op registry.Op) (Workload, error) {
 	return withEntry(name, func(entry registry.Entry) (Workload, error) {
-		// The ending has bounds of its own, but only if the supervisor is working.
-		if _, err := ask(ctx, entry, registry.Ping); err != nil && !errors.Is(err, registry.ErrGone) {
-			return Workload{}, err
-		}
-		w, err := await(ctx, entry, op)
+		w, err := requestEnd(ctx, entry, op)
 		if err == nil && w.State == Lost {
 			if err = endLost(ctx, entry); err == nil {
 				w, err = describeEnded(entry)
@@ -43,6 +43,29 @@ func end(ctx context.Context, name string, op registry.Op) (Workload, error) {
 		}
 		return w, err
 	})
+}
+
+// requestEnd returns when the supervisor has finished, or is dead.
+func requestEnd(ctx context.Context, entry registry.Entry, op registry.Op) (w Workload, err error) {
+	var waking sync.WaitGroup
+	awake, enough := context.WithCancel(ctx)
+	waking.Go(func() { keepAwake(awake, entry) })
+	defer waking.Wait()
+	defer enough()
+
+	// The ending has bounds of its own, but only if the supervisor is working.
+	if entry.CutOff() && entry.Live() {
+		err = errCutOff
+	} else if _, err = ask(ctx, entry, registry.Ping); err == nil || errors.Is(err, registry.ErrGone) {
+		w, err = await(ctx, entry, op)
+	}
+	if err == nil || op != registry.Kill || ctx.Err() != nil {
+		return w, err
+	}
+	if err := force(ctx, entry, err); err != nil {
+		return Workload{}, err
+	}
+	return describeEnded(entry)
 }
 
 // Wait waits until a workload has ended, if it has not. The result has a Report

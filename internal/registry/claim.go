@@ -93,7 +93,7 @@ func (c *Claim) Dir() *os.Root { return c.dir }
 
 // Update replaces the record.
 func (c *Claim) Update(record Record) error {
-	record.Boot = bootID()
+	record.Boot, record.Supervisor = bootID(), self()
 	return writeRecord(c.dir, nextDraft, record)
 }
 

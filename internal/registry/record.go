@@ -27,12 +27,21 @@ type Record struct {
 	Cgroup  string         `json:"cgroup,omitzero"`
 	Mark    string         `json:"mark,omitzero"` // by which the pgroup back end finds its processes
 
+	// Supervisor is for reaching one that does not answer. The first release did not store it.
+	Supervisor Holder `json:"supervisor,omitzero"`
+
 	FailLeftovers bool `json:"fail_leftovers,omitzero"`
 
 	// These are set when the workload has ended.
 	Ended   time.Time      `json:"ended,omitzero"`
 	Report  *report.Report `json:"report,omitzero"`
 	LogLost int64          `json:"log_lost_bytes,omitzero"`
+}
+
+// A Holder is the process that has claimed a name.
+type Holder struct {
+	PID   int    `json:"pid"`
+	Birth uint64 `json:"birth"`
 }
 
 // ErrNewer is matched by the error for a record that a later release wrote.

@@ -17,7 +17,7 @@ func microseconds(n int) *report.Duration {
 }
 
 // The samples are what version 1 stored, and are never to be changed. Between
-// them they set every field of a Record.
+// them they set every field of a Record that the first release had.
 func TestVersion1OpensWhole(t *testing.T) {
 	const boot = "5b1e7c0a-93d4-4f26-8a57-c2e40d6f19b3"
 	at := func(text string) time.Time { return must(time.Parse(time.RFC3339Nano, text)) }

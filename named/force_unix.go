@@ -1,0 +1,97 @@
+//go:build unix
+
+package named
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"github.com/contain/contain/internal/ownerless"
+	"github.com/contain/contain/internal/proc"
+	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/report"
+)
+
+// supervisorOf finds the supervisor of a live workload without its help.
+func supervisorOf(entry registry.Entry) (supervisor proc.Info, found bool) {
+	record, err := entry.Record()
+	if err != nil {
+		return supervisor, false
+	}
+	if holder := record.Supervisor; holder.PID != 0 {
+		supervisor, found = proc.ID{PID: holder.PID, Birth: holder.Birth}.Refresh()
+	} else {
+		supervisor, found = supervisorAbove(proc.ID{PID: record.PID, Birth: record.Birth})
+	}
+	// While the lock is held, the leader has not passed to another parent.
+	return supervisor, found && supervisor.PID > 1 && entry.Live()
+}
+
+// supervisorAbove serves for a record that does not name its supervisor.
+func supervisorAbove(leader proc.ID) (proc.Info, bool) {
+	info, found := leader.Refresh()
+	for range 2 { // the init of a PID namespace may come between
+		if !found {
+			break
+		}
+		parent, err := proc.Find(info.Parent)
+		if info, found = parent, err == nil; found && info.Name == "contain-super" {
+			return info, true
+		}
+	}
+	return proc.Info{}, false
+}
+
+// keepAwake continues the workload's supervisor whenever it is stopped, until ctx is done.
+func keepAwake(ctx context.Context, entry registry.Entry) {
+	const interval = 250 * time.Millisecond
+	for {
+		if supervisor, found := supervisorOf(entry); found && supervisor.State == proc.Stopped {
+			_ = supervisor.Signal(syscall.SIGCONT) // a failure shows as silence
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(interval):
+		}
+	}
+}
+
+// force kills a workload whose supervisor cannot be asked to, and returns when
+// it is no longer live. The supervisor is spared if it still works, since only it
+// can prove that nothing is left, and write the report.
+func force(ctx context.Context, entry registry.Entry, silence error) error {
+	supervisor, found := supervisorOf(entry)
+	record, err := entry.Record()
+	if !entry.Live() {
+		return nil
+	} else if !found || err != nil {
+		return silence
+	}
+	if record.Backend == report.Pgroup {
+		_ = ownerless.End(ctx, record) // which can never say that it found everything
+	}
+	if ended, err := repeatWhileLive(ctx, entry, func() { killBeneath(supervisor.ID, entry, record) }); ended || err != nil {
+		return err
+	}
+	var refusal error
+	if ended, err := repeatWhileLive(ctx, entry, func() { refusal = supervisor.Signal(syscall.SIGKILL) }); ended || err != nil {
+		return err
+	}
+	return errors.Join(fmt.Errorf("%w, and cannot be killed", errSilent), refusal)
+}
+
+// repeatWhileLive gives up after answerPatience.
+func repeatWhileLive(ctx context.Context, entry registry.Entry, act func()) (ended bool, err error) {
+	const pause = 5 * time.Millisecond
+	for began := time.Now(); entry.Live(); time.Sleep(pause) {
+		if ctx.Err() != nil || time.Since(began) > answerPatience {
+			return false, context.Cause(ctx)
+		}
+		act()
+	}
+	return true, nil
+}

@@ -1,0 +1,13 @@
+package named
+
+import (
+	"context"
+
+	"github.com/contain/contain/internal/registry"
+)
+
+// No signal stops a supervisor here, and its pipe cannot be deleted.
+
+func keepAwake(context.Context, registry.Entry) {}
+
+func force(_ context.Context, _ registry.Entry, silence error) error { return silence }
