@@ -12,7 +12,7 @@ APIDIFF ?= bin/apidiff
 # The race detector needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
 
-.PHONY: build install test test-release test-vm test-windows lint vet bench soak stress fuzz mutate dist check-install clean
+.PHONY: build install test test-release test-vm test-windows lint vet bench soak soak-vm stress fuzz mutate dist check-install clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/contain
@@ -60,6 +60,13 @@ bench:
 
 soak:
 	go test -count=1 -timeout 30m -v ./integration/soak -whole -seed $(or $(SEED),$$$$)
+
+# Runs with --memory, --cpus and --pids, from a service and from a session.
+LIMIT_TESTS = gotest integration/systemd -test.run='^Test(Scope(Memory|PIDs|CPUs)|ServiceDelegated)$$'; \
+	as-tester gotest integration/systemd -test.run='^TestScope(Memory|PIDs|CPUs)$$'
+
+soak-vm:
+	VM_REPEAT=$(or $(ROUNDS),50) VM_TIMEOUT=$(or $(VM_TIMEOUT),150) integration/vm/suite systemd -- "$(subst $$,\$$,$(LIMIT_TESTS))"
 
 stress:
 	integration/stress
