@@ -2,9 +2,12 @@ package contain
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"unicode/utf8"
+
+	"github.com/contain/contain/internal/host/stdio"
 )
 
 // A Capture is a writer that keeps the beginning and the end of what it is given,
@@ -33,6 +36,14 @@ func (c *Capture) Write(p []byte) (int, error) {
 		p, c.oldest = p[copied:], (c.oldest+copied)%len(c.tail)
 	}
 	return n, nil
+}
+
+// markPrompt tells the relays of a writer that cannot block.
+func markPrompt(w io.Writer) io.Writer {
+	if _, ok := w.(*Capture); ok {
+		return stdio.Prompt{Writer: w}
+	}
+	return w
 }
 
 // fill appends as much of p as fits, and returns the rest.

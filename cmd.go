@@ -1,7 +1,10 @@
 package contain
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -11,6 +14,11 @@ import (
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/contain/contain/internal/host"
+	"github.com/contain/contain/internal/host/place"
+	"github.com/contain/contain/internal/host/sandbox"
+	"github.com/contain/contain/internal/host/stdio"
+	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
@@ -174,6 +182,7 @@ type Cmd struct {
 	Result *Result
 
 	ctx              context.Context
+	canceled         chan error // has the error for a workload that ctx ended, once the run is over
 	started, waited  bool
 	childEnds, pipes []io.Closer // of StdinPipe and its like: closed after Start, and after Wait
 	stdout, stderr   captured    // what Output and CombinedOutput collect
@@ -215,34 +224,37 @@ func (c *Cmd) Environ() []string {
 	return (&exec.Cmd{Env: c.Env, Dir: c.Dir, SysProcAttr: c.SysProcAttr}).Environ()
 }
 
-// Run starts the workload and waits for it.
-func (c *Cmd) Run() error {
-	if err := c.Start(); err != nil {
-		return err
+// spec is the Cmd as plain data.
+func (c *Cmd) spec() host.Spec {
+	policy, policyErr := c.endingPolicy()
+	idle, idleErr := c.idlePolicy()
+	spec := host.Spec{
+		Start: wire.Start{
+			Path: c.Path, Args: c.argv(), Env: c.Environ(), Dir: c.Dir, Files: c.ExtraFiles, Sys: c.SysProcAttr,
+			Policy: policy, Timeout: c.Timeout, Idle: idle, LeasePID: c.LeasePID, LeaseFile: c.LeaseFile,
+			Limits: wire.Limits{CPUTime: c.CPUTime},
+			Naming: wire.Naming{Name: c.Name, FailLeftovers: c.Leftovers == FailLeftovers},
+		},
+		Err:     c.checkCommand(),
+		Stdio:   stdio.Spec{Stdin: c.Stdin, Stdout: markPrompt(c.Stdout), Stderr: markPrompt(c.Stderr), PTY: c.PTY, WaitDelay: c.WaitDelay},
+		Place:   place.Spec{Backend: c.Backend, Parent: c.CgroupParent, Resources: c.Resources},
+		Sandbox: (*sandbox.Spec)(c.Sandbox), PIDNamespace: c.PIDNamespace, Ready: c.Ready.spec(),
+		TempDirEnv: c.TempDirEnv, TempDirLink: c.TempDirLink, SHA256: c.SHA256,
+		Detach: c.Detach, LogLimit: c.LogLimit, ReportPath: c.ReportPath, EventsPath: c.EventsPath,
+		Supervisor: c.Supervisor, Wrapper: c.Wrapper,
 	}
-	return c.Wait()
-}
-
-// Wait waits until every process of the workload is dead and its output has been
-// delivered, sets Result, and releases the Cmd's resources.
-//
-// The error is nil if the leader exited with status 0 and nothing else went
-// wrong. It is an [*ExitError] if the leader failed or the workload was ended,
-// and [errors.Is] then tells why. The first cause stands: a cancellation that
-// follows a timeout, or the leader's exit, does not replace it.
-func (c *Cmd) Wait() error {
-	if c.Process == nil {
-		return errNotStarted
+	if c.Pool != nil {
+		spec.Pool = &c.Pool.pool
 	}
-	if c.waited {
-		return errWaited
+	if c.Timeout < 0 || c.IdleTimeout < 0 {
+		policyErr = errors.New("a timeout cannot be negative")
+	} else if c.CPUTime < 0 {
+		policyErr = errors.New("CPUTime is negative")
 	}
-	c.waited = true
-	r := c.Process.run
-	<-r.done
-	closeAll(c.pipes)
-	c.ProcessState, c.Result = r.state, r.result
-	return r.verdict()
+	if err := cmp.Or(policyErr, idleErr, c.checkLeases()); spec.Err == nil && err != nil {
+		spec.Err = fmt.Errorf("contain: %w", err)
+	}
+	return spec
 }
 
 func (c *Cmd) argv() []string {
@@ -250,10 +262,4 @@ func (c *Cmd) argv() []string {
 		return c.Args
 	}
 	return []string{c.Path}
-}
-
-func closeAll(closers []io.Closer) {
-	for _, closer := range closers {
-		closer.Close()
-	}
 }

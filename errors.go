@@ -1,9 +1,20 @@
 package contain
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
+
+	"github.com/contain/contain/internal/host"
+	"github.com/contain/contain/internal/host/program"
+	"github.com/contain/contain/internal/host/resources"
+	"github.com/contain/contain/internal/host/stdio"
+	"github.com/contain/contain/internal/sys/printable"
+	"github.com/contain/contain/report"
 )
 
 // The errors of [os/exec], under the same names.
@@ -24,10 +35,13 @@ var (
 	ErrOOM            = errors.New("ran out of memory")
 	ErrNotReady       = errors.New("did not become ready")
 	ErrLeaseLost      = errors.New("lost its lease")
-	ErrSupervisorLost = errors.New("lost its supervisor")
+	ErrSupervisorLost = host.ErrSupervisorLost
 	ErrLeftovers      = errors.New("left processes behind")
 	ErrSurvivors      = errors.New("has processes that could not be killed")
 )
+
+// ErrChecksum is the error of a Start whose program lacks the digest in [Cmd.SHA256].
+var ErrChecksum = program.ErrChecksum
 
 // Misuse is reported in the words of os/exec, since programs compare them.
 var (
@@ -67,3 +81,112 @@ func (e *ExitError) Error() string {
 
 // Unwrap returns the reasons for the failure, such as [ErrTimeout] or the context's error.
 func (e *ExitError) Unwrap() []error { return e.causes }
+
+// verdict is what Wait returns. canceled is the error of a cancellation that ended the workload.
+func (c *Cmd) verdict(o *host.Outcome, canceled error) error {
+	problems, streamErr := c.problems(o), c.streamError(o)
+	succeeded := c.ProcessState.Success()
+	switch {
+	case len(problems) > 0:
+	case canceled != nil && succeeded:
+		return canceled // as os/exec does: it may have stopped short
+	case succeeded || o.Released:
+		return streamErr
+	}
+
+	e := &ExitError{ProcessState: cmp.Or(c.ProcessState, &ProcessState{pid: c.Process.Pid}), causes: problems}
+	if len(problems) > 0 {
+		var texts []string
+		for _, problem := range problems {
+			texts = append(texts, problem.Error())
+		}
+		e.message = fmt.Sprintf("contain: %s %s", c.program(), strings.Join(texts, ", and "))
+	}
+	if canceled != nil {
+		e.causes = append(e.causes, canceled)
+	}
+	if streamErr != nil && !o.Report.OutputTruncated {
+		e.causes = append(e.causes, streamErr)
+	}
+	if c.stdout != nil {
+		e.Stdout = c.stdout.Bytes()
+	}
+	if c.stderr != nil {
+		e.Stderr = c.stderr.Bytes()
+	}
+	if errors.Is(e, ErrTimeout) || errors.Is(e, ErrIdle) {
+		e.quoteOutput()
+	}
+	return e
+}
+
+// problems lists what went wrong apart from the leader's status, each worded to
+// follow the program's name.
+func (c *Cmd) problems(o *host.Outcome) []error {
+	problems, r := []error{c.cause(o)}, &o.Report
+	if c.Leftovers == FailLeftovers && r.LeftoverCount > 0 && r.Reason == report.Exit {
+		problems = append(problems, fmt.Errorf("%w: %s", ErrLeftovers, printable.List(r.Leftovers, r.LeftoverCount)))
+	}
+	if r.SurvivorCount > 0 {
+		problems = append(problems, fmt.Errorf("%w: %s", ErrSurvivors, printable.List(r.Survivors, r.SurvivorCount)))
+	}
+	if o.Unclean != nil {
+		problems = append(problems, fmt.Errorf("was not cleaned up after: %w", o.Unclean))
+	}
+	if o.Unrecorded != nil {
+		problems = append(problems, fmt.Errorf("was not recorded: %w", o.Unrecorded))
+	}
+	return slices.DeleteFunc(problems, func(err error) bool { return err == nil })
+}
+
+func (c *Cmd) cause(o *host.Outcome) error {
+	switch o.Report.Reason {
+	case report.Timeout:
+		return fmt.Errorf("%w after %v", ErrTimeout, c.Timeout)
+	case report.Idle:
+		return fmt.Errorf("was %w for %v", ErrIdle, c.IdleTimeout)
+	case report.CPUTime:
+		return fmt.Errorf("%w of %v", ErrCPUTime, c.CPUTime)
+	case report.OOM:
+		return c.outOfMemory()
+	case report.NotReady:
+		return ErrNotReady
+	case report.LeaseLost:
+		return ErrLeaseLost
+	default:
+		return o.Lost
+	}
+}
+
+func (c *Cmd) outOfMemory() error {
+	switch limits := c.Resources; {
+	case limits != nil && limits.Unified["memory.max"] != "":
+		return fmt.Errorf("%w at its limit of memory.max=%s", ErrOOM, limits.Unified["memory.max"])
+	case limits != nil && limits.Memory != nil && limits.Memory.Limit != nil && *limits.Memory.Limit > 0:
+		return fmt.Errorf("%w at its limit of %s", ErrOOM, resources.FormatSize(uint64(*limits.Memory.Limit)))
+	default:
+		return ErrOOM
+	}
+}
+
+// streamError says why a reader was abandoned, if that is what went wrong with the streams.
+func (c *Cmd) streamError(o *host.Outcome) error {
+	cause := context.Canceled
+	switch {
+	case !errors.Is(o.Stream, stdio.ErrHurried):
+		return o.Stream
+	case o.Hurry == report.Timeout:
+		cause = ErrTimeout
+	case c.context().Err() != nil:
+		cause = host.ContextErr(c.ctx)
+	}
+	return fmt.Errorf("contain: the output of %s was not all read: %w", c.program(), cause)
+}
+
+func (e *ExitError) quoteOutput() {
+	const limit = 400 // bytes
+	e.tail = cmp.Or(printable.Tail(e.Stderr, limit), printable.Tail(e.Stdout, limit))
+}
+
+// program names the command in a message.
+func (c *Cmd) program() string { return program.Name(c.Path) }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 // TestParityWithOSExec builds one program twice, changing only its import, and

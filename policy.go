@@ -8,9 +8,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/contain/contain/internal/ending"
-	"github.com/contain/contain/internal/idle"
-	"github.com/contain/contain/internal/signals"
+	"github.com/contain/contain/internal/sys/signals"
+	"github.com/contain/contain/internal/wire"
 )
 
 // Special values of [Cmd.Grace] and [Cmd.Linger].
@@ -61,8 +60,8 @@ const (
 	OnIO                          // it reads or writes any file or pipe
 )
 
-func (c *Cmd) endingPolicy() (ending.Policy, error) {
-	policy := ending.Policy{
+func (c *Cmd) endingPolicy() (wire.Policy, error) {
+	policy := wire.Policy{
 		Grace:       max(0, cmp.Or(c.Grace, DefaultGrace)),
 		Linger:      max(0, cmp.Or(c.Linger, DefaultLinger)),
 		StopSignal:  syscall.SIGTERM,
@@ -80,52 +79,41 @@ func (c *Cmd) endingPolicy() (ending.Policy, error) {
 	}
 	switch c.Leftovers {
 	case KillLeftovers, FailLeftovers:
-		policy.Leftovers = ending.Kill
+		policy.Leftovers = wire.Kill
 	case WaitLeftovers:
-		policy.Leftovers = ending.Wait
+		policy.Leftovers = wire.Wait
 	case KeepLeftovers:
-		policy.Leftovers = ending.Keep
+		policy.Leftovers = wire.Keep
 	default:
 		return policy, fmt.Errorf("unknown Leftovers policy %d", c.Leftovers)
 	}
 	return policy, nil
 }
 
-func (c *Cmd) idlePolicy() (idle.Policy, error) {
+func (c *Cmd) idlePolicy() (wire.Idle, error) {
 	on := cmp.Or(c.IdleOn, OnOutput)
 	switch {
 	case on&^(OnOutput|OnCPU|OnIO) != 0:
-		return idle.Policy{}, fmt.Errorf("unknown IdleOn %#x", on)
+		return wire.Idle{}, fmt.Errorf("unknown IdleOn %#x", on)
 	case c.IdleTimeout == 0:
-		return idle.Policy{}, nil
+		return wire.Idle{}, nil
 	}
-	return idle.Policy{Timeout: c.IdleTimeout, Output: on&OnOutput != 0, CPU: on&OnCPU != 0, IO: on&OnIO != 0}, nil
+	return wire.Idle{Timeout: c.IdleTimeout, Output: on&OnOutput != 0, CPU: on&OnCPU != 0, IO: on&OnIO != 0}, nil
 }
 
-// planEnding settles when and how the workload will end.
-func (r *run) planEnding() (err error) {
-	c := r.cmd
-	if c.Timeout < 0 || c.IdleTimeout < 0 {
-		return errors.New("a timeout cannot be negative")
-	}
-	if r.start.Policy, err = c.endingPolicy(); err != nil {
-		return err
-	}
-	if r.idle, err = c.idlePolicy(); err != nil {
-		return err
-	}
+func (c *Cmd) checkLeases() error {
 	if c.LeasePID < 0 {
 		return fmt.Errorf("lease on process %d: no such process", c.LeasePID)
 	}
-	if c.LeaseFile != nil {
-		info, err := c.LeaseFile.Stat()
-		if err != nil {
-			return fmt.Errorf("lease on a descriptor: %w", err)
-		}
-		if info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0 {
-			return errors.New("lease on a descriptor: it is neither a pipe nor a socket")
-		}
+	if c.LeaseFile == nil {
+		return nil
 	}
-	r.start.Timeout, r.start.LeasePID, r.start.LeaseFile = c.Timeout, c.LeasePID, c.LeaseFile
+	info, err := c.LeaseFile.Stat()
+	if err != nil {
+		return fmt.Errorf("lease on a descriptor: %w", err)
+	}
+	if info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0 {
+		return errors.New("lease on a descriptor: it is neither a pipe nor a socket")
+	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 func newPool(t *testing.T, size int) *contain.Pool {

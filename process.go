@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/contain/contain/internal/lease"
-	"github.com/contain/contain/report"
+	"github.com/contain/contain/internal/host"
+	"github.com/contain/contain/internal/wire"
 )
 
 // A Process is a running workload. Its methods may be called concurrently, and
@@ -16,7 +16,7 @@ import (
 type Process struct {
 	Pid int // the leader's
 
-	run *run
+	session *host.Session
 }
 
 // Signal sends a signal to the leader alone.
@@ -25,30 +25,24 @@ func (p *Process) Signal(sig os.Signal) error {
 	if !ok {
 		return errors.New("os: unsupported signal type")
 	}
-	_, err := p.run.ask(lease.Request{Signal: &number})
-	if errors.Is(err, syscall.ESRCH) {
-		return os.ErrProcessDone
-	}
-	return err
+	return p.session.Signal(number)
 }
 
 // Stop begins the ending of the whole workload: the stop signal, the grace, the
 // kill. It does not wait. Calling it again a second or more later skips the rest of the grace.
-func (p *Process) Stop() error { return p.run.stop(lease.Stop{Reason: report.Canceled}) }
+func (p *Process) Stop() error { return p.session.Stop(0) }
 
 // Kill kills the whole workload, with no grace. It does not wait.
-func (p *Process) Kill() error {
-	return p.run.stop(lease.Stop{Reason: report.Canceled, Manner: lease.Forced})
-}
+func (p *Process) Kill() error { return p.session.Kill() }
 
 // Wait waits for the whole workload, and returns how the leader ended. Most
 // callers want [Cmd.Wait].
 func (p *Process) Wait() (*ProcessState, error) {
-	// Not for done, which waits for Cancel, from which this may be called.
-	if <-p.run.settled; p.run.state == nil {
-		return nil, cmp.Or(p.run.loss, errUnseen)
+	outcome := p.session.Wait()
+	if outcome.Leader == nil {
+		return nil, cmp.Or(outcome.Lost, errUnseen)
 	}
-	return p.run.state, nil
+	return &ProcessState{pid: p.Pid, exit: outcome.Leader}, nil
 }
 
 // Release leaves the workload to its supervisor, so that it outlives the calling
@@ -58,9 +52,9 @@ func (p *Process) Wait() (*ProcessState, error) {
 //
 // Wait is no longer needed. It returns at once, with Kept set in the [Result].
 func (p *Process) Release() error {
-	err := p.run.release()
+	err := p.session.Release()
 	if err == nil || errors.Is(err, os.ErrProcessDone) {
-		<-p.run.done
+		p.session.Wait()
 		return nil
 	}
 	return err
@@ -71,7 +65,7 @@ var errUnseen = errors.New("contain: the leader was released, or could not be ki
 // A ProcessState says how a leader ended. It has the methods of [os.ProcessState].
 type ProcessState struct {
 	pid  int
-	exit *lease.Exit // nil if the end was not seen
+	exit *wire.Exit // nil if the end was not seen
 }
 
 // Pid returns the leader's process ID.
@@ -99,7 +93,7 @@ func (p *ProcessState) String() string {
 	case p.exit == nil:
 		return "unknown status"
 	}
-	return describeStatus(p.exit.Status)
+	return p.exit.String()
 }
 
 // Sys returns a [syscall.WaitStatus], or nil if the leader's end was not seen.
@@ -112,17 +106,18 @@ func (p *ProcessState) Sys() any {
 
 // SysUsage returns the [*syscall.Rusage] of the leader and of the children that
 // it waited for. [Result] has the usage of the whole workload.
-func (p *ProcessState) SysUsage() any { return p.usage() }
+func (p *ProcessState) SysUsage() any { return &p.seen().Usage }
 
 // UserTime returns the user CPU time in SysUsage.
-func (p *ProcessState) UserTime() time.Duration { return userTime(p.usage()) }
+func (p *ProcessState) UserTime() time.Duration {
+	user, _ := p.seen().Times()
+	return user
+}
 
 // SystemTime returns the system CPU time in SysUsage.
-func (p *ProcessState) SystemTime() time.Duration { return systemTime(p.usage()) }
-
-func (p *ProcessState) usage() *syscall.Rusage {
-	if p.exit == nil {
-		return &syscall.Rusage{}
-	}
-	return &p.exit.Usage
+func (p *ProcessState) SystemTime() time.Duration {
+	_, system := p.seen().Times()
+	return system
 }
+
+func (p *ProcessState) seen() *wire.Exit { return cmp.Or(p.exit, &wire.Exit{}) }

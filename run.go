@@ -1,99 +1,156 @@
 package contain
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
 	"slices"
-	"sync"
-	"sync/atomic"
-	"syscall"
+	"strings"
+	"time"
 
-	"github.com/contain/contain/internal/idle"
-	"github.com/contain/contain/internal/journal"
-	"github.com/contain/contain/internal/lease"
-	"github.com/contain/contain/internal/placement"
-	"github.com/contain/contain/internal/supervisor"
-	"github.com/contain/contain/internal/terminal"
-	"github.com/contain/contain/internal/tree"
+	"github.com/contain/contain/internal/host"
+	"github.com/contain/contain/report"
 )
 
-// A run is the host's side of one workload. Start plans and launches it; from
-// then on one goroutine, monitor, follows it to its end.
-type run struct {
-	cmd *Cmd
-
-	// The plan.
-	start     lease.Start
-	placement placement.Request
-	idle      idle.Policy
-	streams   streams
-	tempDir   string
-
-	// Each feature adds what it needs done, in the order of planning.
-	afterLaunch []func()        // when the launch has succeeded or failed
-	whenStarted []func()        // when it has succeeded, before anything is heard of the workload
-	beforeReady []func() error  // then, in Start; after an error Start waits for the workload to end
-	amendments  []func(*Result) // before the result is recorded
-	cleanups    []func()        // at the very end, last first
-
-	supervisor *supervisor.Handle
-	borrowed   bool // from a pool
-	claims     []lease.Claim
-	adopter    *tree.Adopter
-	place      *placement.Place
-	journal    *journal.Journal
-	terminal   *terminal.Controlling // the host's, or nil
-	leader     lease.Started
-	suspended  func(syscall.Signal) // called when the leader has stopped
-
-	// alive is done when the supervisor has no more to say.
-	alive context.Context
-	ended context.CancelFunc
-	// wanted is done when the caller has asked for the ending, and so no longer waits for a slow reader.
-	wanted   context.Context
-	unwanted context.CancelFunc
-	overdue  atomic.Bool // it was the timeout that asked
-
-	asking   sync.Mutex // keeps questions in the order of their answers
-	handover sync.Mutex // held while relays may be changing hands
-	mu       sync.Mutex
-	pending  []question
-	watchdog watchdog
-
-	overtaken atomic.Bool // a request found that the workload had ended
-
-	// The outcome, which may be read once done is closed.
-	done       chan struct{}
-	settled    chan struct{} // closed earlier, when state and loss may be
-	result     *Result
-	state      *ProcessState
-	released   bool  // before the leader's end
-	loss       error // of the supervisor
-	failure    error // to clean up
-	journalErr error
-	streamErr  error
-	cancelErr  error
+// Run starts the workload and waits for it.
+func (c *Cmd) Run() error {
+	if err := c.Start(); err != nil {
+		return err
+	}
+	return c.Wait()
 }
 
-func newRun(c *Cmd) *run {
-	r := &run{cmd: c, done: make(chan struct{}), settled: make(chan struct{})}
-	r.alive, r.ended = context.WithCancel(context.Background())
-	r.wanted, r.unwanted = context.WithCancel(context.Background())
-	return r
+// Start starts the workload and does not wait for it. If it succeeds, Wait must
+// be called. If it fails, nothing is left running and Result says why.
+//
+// An error in finding or executing the program is the one that [exec.Cmd.Start]
+// would return.
+func (c *Cmd) Start() error {
+	if c.started {
+		return errStarted
+	}
+	c.started = true
+	session, failed, err := host.Start(c.context(), c.spec())
+	if closeAll(c.childEnds); err != nil {
+		closeAll(c.pipes)
+		c.Result = failed
+		return err
+	}
+	c.Process = &Process{Pid: session.Leader().PID, session: session}
+	if c.context().Done() != nil {
+		c.canceled = make(chan error, 1)
+		go func() { c.canceled <- c.watchContext(session) }()
+	}
+	if missing := session.AwaitReady(); missing != nil {
+		return c.notReady(c.Wait(), missing)
+	}
+	if c.Detach {
+		_ = session.Release() // refused only by a workload that is ending, which its record will tell
+		if reason := session.Wait().Report.Reason; reason == report.Canceled || reason == report.SupervisorLost {
+			return cmp.Or(c.Wait(), fmt.Errorf("contain: %w", context.Canceled))
+		}
+	}
+	return nil
+}
+
+// Wait waits until every process of the workload is dead and its output has been
+// delivered, sets Result, and releases the Cmd's resources.
+//
+// The error is nil if the leader exited with status 0 and nothing else went
+// wrong. It is an [*ExitError] if the leader failed or the workload was ended,
+// and [errors.Is] then tells why. The first cause stands: a cancellation that
+// follows a timeout, or the leader's exit, does not replace it.
+func (c *Cmd) Wait() error {
+	if c.Process == nil {
+		return errNotStarted
+	}
+	if c.waited {
+		return errWaited
+	}
+	c.waited = true
+	outcome := c.Process.session.Wait()
+	var canceled error
+	if c.canceled != nil {
+		canceled = <-c.canceled
+	}
+	closeAll(c.pipes)
+	c.ProcessState, _ = c.Process.Wait()
+	if c.Result = &outcome.Report; c.Result.Reason != report.Canceled {
+		canceled = nil
+	}
+	return c.verdict(outcome, canceled)
+}
+
+// checkCommand checks what os/exec does, in its order.
+func (c *Cmd) checkCommand() error {
+	switch {
+	case c.Path == "" && c.Err == nil:
+		return errNoCommand
+	case c.Err != nil:
+		return c.Err
+	case c.Cancel != nil && c.ctx == nil:
+		return errNoContext
+	case c.context().Err() != nil:
+		return host.ContextErr(c.ctx)
+	case slices.ContainsFunc(c.Env, func(entry string) bool { return strings.ContainsRune(entry, 0) }):
+		return errors.New("exec: environment variable contains NUL")
+	}
+	if c.Dir != "" {
+		if _, err := os.Stat(c.Dir); err != nil {
+			return &fs.PathError{Op: "chdir", Path: c.Dir, Err: errors.Unwrap(err)}
+		}
+	}
+	return nil
 }
 
 // context returns the command's context, which a plain Command lacks.
-func (r *run) context() context.Context {
-	if r.cmd.ctx == nil {
+func (c *Cmd) context() context.Context {
+	if c.ctx == nil {
 		return context.Background()
 	}
-	return r.cmd.ctx
+	return c.ctx
 }
 
-func (r *run) cleanUp() {
-	r.ended()
-	r.unwanted()
-	for _, cleanup := range slices.Backward(r.cleanups) {
-		cleanup()
+// watchContext acts on the context as os/exec does, and returns the error for a
+// workload that this has cancelled.
+func (c *Cmd) watchContext(session *host.Session) error {
+	select {
+	case <-session.Done():
+		return nil
+	case <-c.ctx.Done():
 	}
-	close(r.done)
+	if c.WaitDelay > 0 {
+		go func() {
+			select {
+			case <-time.After(c.WaitDelay):
+				_ = session.Kill() // it may have just ended
+			case <-session.Done():
+			}
+		}()
+	}
+	if c.Cancel == nil {
+		return nil
+	}
+	// The cause must be on record before Cancel can make the leader exit.
+	if session.NoteCancel() != nil {
+		return host.ContextErr(c.ctx)
+	}
+	switch err := c.Cancel(); {
+	case err == nil || (errors.Is(err, os.ErrProcessDone) && session.Overtaken()):
+		return host.ContextErr(c.ctx)
+	case errors.Is(err, os.ErrProcessDone):
+		return nil
+	default:
+		return fmt.Errorf("exec: canceling Cmd: %w", err)
+	}
+}
+
+func closeAll(closers []io.Closer) {
+	for _, closer := range closers {
+		closer.Close()
+	}
 }

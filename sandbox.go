@@ -1,11 +1,7 @@
 package contain
 
 import (
-	"errors"
-	"fmt"
-
-	"github.com/contain/contain/internal/sandbox"
-	"github.com/contain/contain/report"
+	"github.com/contain/contain/internal/host/sandbox"
 )
 
 // A Sandbox confines a workload that cannot be trusted. It needs Linux, but no
@@ -83,14 +79,4 @@ func Protections() []Protection {
 		protections = append(protections, p)
 	}
 	return protections
-}
-
-func (r *run) planSandbox() error {
-	switch c := r.cmd; {
-	case c.Sandbox == nil && !c.PIDNamespace:
-		return nil
-	case c.Backend == report.Pgroup:
-		return fmt.Errorf("the pgroup back end cannot hold a sandbox or a PID namespace: %w", errors.ErrUnsupported)
-	}
-	return r.planIsolation()
 }

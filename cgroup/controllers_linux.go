@@ -8,7 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/procfs"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/sys/remedy"
 )
 
 // ErrOccupied is matched by the error of [Group.EnableControllers] on a group that
@@ -38,14 +39,14 @@ func (g Group) RequireControllers(controllers ...string) error {
 		top = top.Parent()
 	}
 	if provided, _ := top.Controllers(); slices.Contains(provided, name) || !top.isRoot() {
-		return fmt.Errorf("the %s controller is not delegated to %s; add it to Delegate= in that unit, "+
-			"or to cgroup.subtree_control in the groups above", name, g)
+		return remedy.For(fmt.Errorf("the %s controller is not delegated to %s", name, g),
+			"add it to Delegate= in that unit, or to cgroup.subtree_control in the groups above")
 	}
 	if boundToV1(name) {
-		return fmt.Errorf("the %s controller is bound to cgroup v1 on this host; "+
-			"boot with systemd.unified_cgroup_hierarchy=1 or cgroup_no_v1=all", name)
+		return remedy.For(fmt.Errorf("the %s controller is bound to cgroup v1 on this host", name),
+			"boot with systemd.unified_cgroup_hierarchy=1 or cgroup_no_v1=all")
 	}
-	return fmt.Errorf("this kernel has no %s controller; it is not built in, or needs cgroup_enable=%[1]s at boot", name)
+	return remedy.For(fmt.Errorf("this kernel has no %s controller", name), "it is not built in, or needs cgroup_enable="+name+" at boot")
 }
 
 // EnableControllers passes controllers to the children of g. It writes nothing if

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/contain/contain/cgroup"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 // Current remembers its answer. The test runs itself again, to have a process that it may move.

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/procfs"
+	"github.com/contain/contain/internal/sys/procfs"
 )
 
 // Populated reports whether any living process is in the group. Zombies do not

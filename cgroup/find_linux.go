@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/procfs"
+	"github.com/contain/contain/internal/sys/procfs"
 )
 
 // Current returns the group of the calling process.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/contain/contain/internal/procfs"
+	"github.com/contain/contain/internal/sys/procfs"
 )
 
 func TestUnifiedMounts(t *testing.T) {

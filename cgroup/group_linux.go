@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/procfs"
+	"github.com/contain/contain/internal/sys/procfs"
 )
 
 // A Group is a cgroup, named by the absolute path of its directory. Methods that

@@ -14,9 +14,9 @@ import (
 	"testing"
 
 	"github.com/contain/contain/cgroup"
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/testbed"
-	"github.com/contain/contain/internal/testbed/refuse"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/test/testbed"
+	"github.com/contain/contain/internal/test/testbed/refuse"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

@@ -7,8 +7,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/trampoline"
+	"github.com/contain/contain/internal/helper"
+	"github.com/contain/contain/internal/helper/trampoline"
+	"github.com/contain/contain/internal/sys/procfs"
 )
 
 // ErrCannotEnter is matched by the error of a [Group.StartProcess] that failed
@@ -72,7 +73,7 @@ func (g Group) cloneInto(path string, argv []string, attr syscall.ProcAttr) (int
 	attr.Sys = &sys
 	pid, err := syscall.ForkExec(path, argv, &attr)
 	if err == nil && stillborn(pid) {
-		trampoline.Reap(pid)
+		helper.Reap(pid)
 		return 0, errStillborn
 	}
 	return pid, err

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/kqueue"
+	"github.com/contain/contain/internal/sys/kqueue"
 )
 
 // A State is a stage in the life of a process.

@@ -9,10 +9,10 @@ import (
 	"testing"
 
 	"github.com/contain/contain/darwin"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
-// What every system has is tested through internal/proc. These are the claims
+// What every system has is tested through internal/sys/proc. These are the claims
 // about macOS alone.
 
 func startSleeper(t *testing.T) darwin.Process {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/contain/contain/internal/ownerless"
-	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/internal/state/ownerless"
+	"github.com/contain/contain/internal/state/registry"
 )
 
 // CollectOptions says what [Collect] removes.

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/contain/contain/internal/ownerless"
-	"github.com/contain/contain/internal/printable"
-	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/internal/state/ownerless"
+	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/sys/printable"
 )
 
 var errCutOff = errors.New("its control socket has been deleted, so it can only be killed")

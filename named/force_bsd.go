@@ -3,8 +3,8 @@
 package named
 
 import (
-	"github.com/contain/contain/internal/proc"
-	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/sys/proc"
 )
 
 // killBeneath has nothing to add where pgroup is the only back end.

@@ -5,9 +5,9 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/cgroup"
-	"github.com/contain/contain/internal/proc"
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/sys/proc"
+	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/pidfd"
 )
 

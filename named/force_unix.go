@@ -9,9 +9,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/contain/contain/internal/ownerless"
-	"github.com/contain/contain/internal/proc"
-	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/state/ownerless"
+	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/sys/proc"
 	"github.com/contain/contain/report"
 )
 
@@ -74,24 +75,20 @@ func force(ctx context.Context, entry registry.Entry, silence error) error {
 	if record.Backend == report.Pgroup {
 		_ = ownerless.End(ctx, record) // which can never say that it found everything
 	}
-	if ended, err := repeatWhileLive(ctx, entry, func() { killBeneath(supervisor.ID, entry, record) }); ended || err != nil {
-		return err
+	whileLive := func(kill func()) (ended bool) {
+		return backend.Kill(ctx, func(int) backend.Progress {
+			if !entry.Live() {
+				return backend.Gone
+			}
+			kill()
+			return backend.Stalled
+		})
 	}
 	var refusal error
-	if ended, err := repeatWhileLive(ctx, entry, func() { refusal = supervisor.Signal(syscall.SIGKILL) }); ended || err != nil {
-		return err
+	if whileLive(func() { killBeneath(supervisor.ID, entry, record) }) || whileLive(func() { refusal = supervisor.Signal(syscall.SIGKILL) }) {
+		return nil
+	} else if ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
 	return errors.Join(fmt.Errorf("%w, and cannot be killed", errSilent), refusal)
-}
-
-// repeatWhileLive gives up after answerPatience.
-func repeatWhileLive(ctx context.Context, entry registry.Entry, act func()) (ended bool, err error) {
-	const pause = 5 * time.Millisecond
-	for began := time.Now(); entry.Live(); time.Sleep(pause) {
-		if ctx.Err() != nil || time.Since(began) > answerPatience {
-			return false, context.Cause(ctx)
-		}
-		act()
-	}
-	return true, nil
 }

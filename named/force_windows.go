@@ -3,7 +3,7 @@ package named
 import (
 	"context"
 
-	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/internal/state/registry"
 )
 
 // No signal stops a supervisor here, and its pipe cannot be deleted.

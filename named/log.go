@@ -6,8 +6,8 @@ import (
 	"io"
 	"io/fs"
 
-	"github.com/contain/contain/internal/caplog"
-	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/internal/state/caplog"
+	"github.com/contain/contain/internal/state/registry"
 )
 
 var errNoLog = errors.New("it has no log, because it was not started detached")

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/report"
 )
 

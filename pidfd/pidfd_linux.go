@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/procfs"
+	"github.com/contain/contain/internal/sys/procfs"
 )
 
 // pollInterval is how often Wait looks at a process that has no pidfd.

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/contain/contain/internal/testbed"
-	"github.com/contain/contain/internal/testbed/refuse"
+	"github.com/contain/contain/internal/test/testbed"
+	"github.com/contain/contain/internal/test/testbed/refuse"
 	"github.com/contain/contain/pidfd"
 )
 

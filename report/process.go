@@ -1,15 +1,16 @@
 package report
 
 import (
+	"cmp"
 	"strconv"
 
-	"github.com/contain/contain/internal/printable"
+	"github.com/contain/contain/internal/sys/printable"
 )
 
 // String describes the process in a form that is safe to print, such as
 // "node (pid 4242, port 3000)".
 func (p Process) String() string {
-	text := printable.Escape(p.Name) + " (pid " + strconv.Itoa(p.PID)
+	text := cmp.Or(printable.Escape(p.Name), "a process with no visible name") + " (pid " + strconv.Itoa(p.PID)
 	switch {
 	case len(p.Ports) == 1:
 		text += ", port " + strconv.Itoa(p.Ports[0])

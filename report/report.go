@@ -33,7 +33,8 @@ type Report struct {
 	Leftovers     []Process `json:"leftovers"`
 	LeftoverCount int       `json:"leftover_count"`
 
-	// Survivors could not be killed.
+	// Survivors could not be killed. If killing was given up, the count is at
+	// least 1, even where none of them could be seen.
 	Survivors     []Process `json:"survivors"`
 	SurvivorCount int       `json:"survivor_count"`
 
@@ -117,7 +118,7 @@ type Usage struct {
 // A Process is a member of a workload.
 type Process struct {
 	PID         int       `json:"pid"`
-	Name        string    `json:"name"` // chosen by the process: untrusted text
+	Name        string    `json:"name"` // chosen by the process: untrusted text; empty if the system hides it
 	Parent      int       `json:"parent,omitzero"`
 	State       State     `json:"state,omitzero"` // empty if the system does not say
 	CPU         *Duration `json:"cpu_ms,omitzero"`

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/contain/contain/internal/printable"
+	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/report"
 )
 

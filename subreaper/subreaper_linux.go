@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/proc"
-	"github.com/contain/contain/internal/procfs"
+	"github.com/contain/contain/internal/sys/proc"
+	"github.com/contain/contain/internal/sys/procfs"
 )
 
 // Enable makes the calling process the parent of each descendant whose own
@@ -39,12 +39,12 @@ func (p Process) Signal(sig syscall.Signal) error {
 
 // Descendants yields the caller's living descendants, parents first. The cost
 // depends on their number alone, unless the kernel was built without
-// CONFIG_PROC_CHILDREN. Processes that fork meanwhile can be missed; only
-// [Reap] can tell that none is left.
+// CONFIG_PROC_CHILDREN. Processes that fork meanwhile, or that /proc hides, can
+// be missed; only [Reap] can tell that none is left.
 func Descendants() iter.Seq[Process] {
 	return func(yield func(Process) bool) {
 		for s := range procfs.Descendants(os.Getpid()) {
-			if s.Alive() && !yield(Process{PID: s.PID, Parent: s.Parent, Name: s.Name, start: s.Start}) {
+			if s.Alive() && !s.Hidden && !yield(Process{PID: s.PID, Parent: s.Parent, Name: s.Name, start: s.Start}) {
 				return
 			}
 		}

@@ -16,7 +16,7 @@ import (
 
 	sys "golang.org/x/sys/windows"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

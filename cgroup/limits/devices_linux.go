@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/sys/remedy"
 )
 
 // anyNumber is how containerd's filter writes a wildcard device number.
@@ -60,7 +61,7 @@ func filterDevices(g cgroup.Group, rules []specs.LinuxDeviceCgroup) error {
 	defer dir.Close()
 	// The filter goes when the group does.
 	if _, err := cgroup2.LoadAttachCgroupDeviceFilter(program, license, int(dir.Fd())); err != nil {
-		return fmt.Errorf("devices: the rules need root and a kernel with cgroup BPF; run as root, or remove them: %w", err)
+		return remedy.For(fmt.Errorf("devices: the rules need root and a kernel with cgroup BPF: %w", err), "run as root, or remove them")
 	}
 	return nil
 }

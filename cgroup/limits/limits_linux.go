@@ -14,7 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/cgroup"
-	"github.com/contain/contain/internal/procfs"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/sys/remedy"
 )
 
 // A Set is resources that have been checked and translated for cgroup v2.
@@ -100,7 +101,7 @@ func (s setting) apply(g cgroup.Group) error {
 	if s.value == "max" || !hasSwap() {
 		return nil
 	}
-	return errors.New("this host has swap but does not account for it, so a memory limit would not hold; " +
+	return remedy.For(errors.New("this host has swap but does not account for it, so a memory limit would not hold"),
 		"boot with swapaccount=1, or set memory.swap to -1 to allow swapping")
 }
 
@@ -120,7 +121,7 @@ func explain(err error, value string) error {
 		return fmt.Errorf("this kernel has no cgroup setting %s: %w", file, errors.ErrUnsupported)
 	}
 	if errors.Is(err, unix.ENODEV) {
-		return fmt.Errorf("%s: %w; it takes the numbers of a whole disk, not of a partition", file, failure.Err)
+		return remedy.For(fmt.Errorf("%s: %w", file, failure.Err), "it takes the numbers of a whole disk, not of a partition")
 	}
 	return fmt.Errorf("the kernel refused %s for %s: %w", value, file, failure.Err)
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/cgroup/limits"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 func translate(t *testing.T, text string) (*limits.Set, error) {

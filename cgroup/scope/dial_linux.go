@@ -12,7 +12,7 @@ import (
 	"github.com/godbus/dbus/v5"
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/descriptor"
+	"github.com/contain/contain/internal/sys/descriptor"
 )
 
 // managerSocket names the private socket of the manager that serves this user.

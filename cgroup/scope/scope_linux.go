@@ -16,6 +16,7 @@ import (
 	"github.com/godbus/dbus/v5"
 
 	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/sys/remedy"
 )
 
 // ErrNoManager is matched by the error of a [Start] that found no systemd to ask.
@@ -92,7 +93,7 @@ func request(ctx context.Context, socket string, c Config, heard func()) error {
 	select {
 	case result := <-job:
 		if result != "done" {
-			return fmt.Errorf("systemd could not start %s (%s); its journal says why", c.Name, result)
+			return remedy.For(fmt.Errorf("systemd could not start %s (%s)", c.Name, result), "its journal says why")
 		}
 		return nil
 	case <-bus.Context().Done():

@@ -8,7 +8,8 @@ import (
 	"strings"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/printable"
+	"github.com/contain/contain/internal/sys/printable"
+	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
@@ -24,7 +25,7 @@ func explain(cmd *contain.Cmd, err error) string {
 		return err.Error()
 	case result.TreeCount > 0:
 		return fmt.Sprintf("%v; ended %s: %s", err, processes(result.TreeCount, ""), printable.List(result.Tree, result.TreeCount))
-	case errors.Is(err, contain.ErrTimeout), errors.Is(err, contain.ErrIdle), errors.Is(err, contain.ErrCPUTime), errors.Is(err, contain.ErrNotReady):
+	case errors.Is(err, contain.ErrTimeout), wire.TimedOut(result.Reason):
 		return err.Error()
 	case result.LeftoverCount > 0 && result.Reason != report.Canceled && !result.Kept:
 		return explainLeftovers(result)

@@ -9,7 +9,7 @@ import (
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/resources"
+	"github.com/contain/contain/internal/host/resources"
 )
 
 // limitFlags are the limits that have flags of their own. Zero is not given.

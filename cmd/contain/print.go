@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode/utf16"
 
-	"github.com/contain/contain/internal/printable"
+	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/report"
 )
 

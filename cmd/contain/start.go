@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/resources"
+	"github.com/contain/contain/internal/host/resources"
 	"github.com/contain/contain/report"
 )
 

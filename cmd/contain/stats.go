@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/resources"
+	"github.com/contain/contain/internal/host/resources"
 	"github.com/contain/contain/report"
 )
 

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
@@ -58,9 +59,10 @@ func reportStatus(result *contain.Result) status {
 	if result.SurvivorCount > 0 || result.Error != nil {
 		return statusFailed
 	}
-	switch result.Reason {
-	case report.Timeout, report.Idle, report.CPUTime, report.NotReady:
+	if wire.TimedOut(result.Reason) {
 		return statusTimeout
+	}
+	switch result.Reason {
 	case report.OOM:
 		return statusOOM
 	case report.Exit, report.Signal, report.Canceled:

@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/contain/contain/internal/printable"
-	"github.com/contain/contain/internal/relay"
+	"github.com/contain/contain/internal/sys/printable"
+	"github.com/contain/contain/internal/sys/relay"
 )
 
 // stderrPatience bounds the wait for a reader that has stopped reading.

@@ -13,7 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/signals"
+	"github.com/contain/contain/internal/sys/descriptor"
+	"github.com/contain/contain/internal/sys/signals"
 )
 
 // resolve finds a program as a shell does. Unlike [contain.LookPath] it accepts
@@ -43,15 +44,25 @@ func resolve(name string) (string, error) {
 	return name, &contain.Error{Name: name, Err: contain.ErrNotFound}
 }
 
+// errNotOpen is also the error for a descriptor that is close-on-exec, and so contain's own.
+var errNotOpen = errors.New("that descriptor is not open")
+
+// checkPath refuses a path to a descriptor that the caller did not pass.
+func checkPath(path string) error {
+	if fd, ok := descriptor.Named(path); ok && !descriptor.Inheritable(fd) {
+		return errNotOpen
+	}
+	return nil
+}
+
 // parseDescriptor takes an inherited descriptor for contain's own use.
 func parseDescriptor(text string) (*os.File, error) {
 	fd, err := strconv.ParseUint(text, 10, 31)
 	if err != nil {
 		return nil, errors.New("want the number of a file descriptor")
 	}
-	// One that is close-on-exec was opened by the Go runtime, not inherited.
-	if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC != 0 {
-		return nil, errors.New("that descriptor is not open")
+	if !descriptor.Inheritable(int(fd)) {
+		return nil, errNotOpen
 	}
 	if standard := []*os.File{os.Stdin, os.Stdout, os.Stderr}; fd < uint64(len(standard)) {
 		return standard[fd], nil

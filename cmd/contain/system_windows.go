@@ -24,6 +24,9 @@ func resolve(name string) (string, error) {
 	return path, nil
 }
 
+// checkPath has nothing to refuse: no path leads to a handle of contain's own.
+func checkPath(string) error { return nil }
+
 // parseDescriptor takes a standard stream for contain's own use.
 func parseDescriptor(text string) (*os.File, error) {
 	fd, err := strconv.ParseUint(text, 10, 31)

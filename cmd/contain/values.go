@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/signals"
+	"github.com/contain/contain/internal/sys/signals"
 )
 
 // define declares a flag that parse reads into target.
@@ -137,4 +137,7 @@ func nonEmpty(what string) func(string) (string, error) {
 	}
 }
 
-var parsePath = nonEmpty("a path")
+func parsePath(text string) (string, error) {
+	path, err := nonEmpty("a path")(text)
+	return path, cmp.Or(err, checkPath(path))
+}

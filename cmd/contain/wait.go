@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/internal/printable"
+	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
 )

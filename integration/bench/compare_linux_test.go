@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

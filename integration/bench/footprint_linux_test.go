@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 const mebibyte, gibibyte = 1 << 20, 1 << 30

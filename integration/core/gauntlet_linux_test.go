@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/contain/contain/integration/gauntlet"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
 

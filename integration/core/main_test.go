@@ -4,7 +4,7 @@ package core_test
 import (
 	"testing"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

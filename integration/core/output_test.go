@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
 

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
 

@@ -3,8 +3,8 @@ package core_test
 import (
 	"testing"
 
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 // The wrapper is held up, so that it hears of the key only after its leader has answered it.

@@ -11,9 +11,9 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/testbed"
-	"github.com/contain/contain/internal/testbed/tty"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/test/testbed"
+	"github.com/contain/contain/internal/test/testbed/tty"
 )
 
 // A session is a shell on a real terminal. In it, $F is the fixture and its directory.

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/contain/contain/cgroup"
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/pidfd"
 	"github.com/contain/contain/report"
 )
@@ -29,6 +29,7 @@ type Cell struct {
 	config   Config
 	observer *testbed.Observer
 	cmd      *exec.Cmd
+	account  *testbed.Account // nil unless the cell has a user of its own
 	// name is what every process of the workload is called, and no other. Unlike
 	// a PID, it means the same inside a PID namespace.
 	name    string
@@ -45,12 +46,18 @@ func setUp(t *testing.T, config Config, ending Ending, escape, script string, ti
 	if ending.Act == nil {
 		args = append(args, "--timeout", timeout.String())
 	}
+	if config.hardship != nil {
+		script = config.hardship.prelude + " " + script
+	}
 	args = slices.Concat(args, config.Flags, []string{"--", c.observer.Path(c.name), c.observer.Dir},
 		strings.Fields(script+" publish leader await exit exit 7"))
 	c.cmd = exec.Command(cmp.Or(config.Host, testbed.Contain(t)), args...)
 	c.cmd.Dir, c.cmd.SysProcAttr = c.observer.Dir, &syscall.SysProcAttr{Setsid: true}
 	if config.Unprivileged {
 		testbed.Unprivileged(c.cmd)
+	}
+	if config.hardship != nil {
+		c.burden()
 	}
 	c.start()
 

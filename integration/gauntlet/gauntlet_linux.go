@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
 
@@ -23,6 +23,8 @@ type Config struct {
 
 	// Leaks lists, by name, the cells that this back end cannot hold. They must leak.
 	Leaks func(escape, ending string) bool
+
+	hardship *Hardship // see [RunHard]
 }
 
 // An Ending is one way in which a workload ends.
@@ -89,6 +91,8 @@ func Run(t *testing.T, config Config) {
 		t.Run(ending.Name, func(t *testing.T) {
 			var cells sync.WaitGroup
 			allowed := timeout
+			// Not before a cell is ready, so that others are starved no longer than need be.
+			busy := sync.OnceFunc(func() { testbed.Busy(t) })
 			for _, escape := range escapes {
 				cells.Go(func() {
 					turns <- struct{}{}
@@ -96,6 +100,11 @@ func Run(t *testing.T, config Config) {
 					t.Run(escape.name, func(t *testing.T) {
 						began := time.Now()
 						cell := setUp(t, config, ending, escape.name, escape.script, allowed)
+						if hardship := config.hardship; hardship != nil {
+							if hardship.impose(cell); hardship.busy {
+								busy()
+							}
+						}
 						mu.Lock()
 						timeout = min(max(timeout, 3*time.Since(began)), time.Minute) // within a fixture's life
 						mu.Unlock()

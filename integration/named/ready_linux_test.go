@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 func playUnix(role string) {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
 )

@@ -14,8 +14,8 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/contain/contain/internal/proc"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/sys/proc"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/contain/contain"
 	"github.com/contain/contain/goplugin"
 	"github.com/contain/contain/integration/plugin/probe"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 // BenchmarkStartToFirstCall times a gRPC plugin from NewClient to its first

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 func TestExampleHost(t *testing.T) {

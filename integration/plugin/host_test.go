@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 // A way is one way for a host to run its plugin.

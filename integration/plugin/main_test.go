@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 func TestMain(m *testing.M) {

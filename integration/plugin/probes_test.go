@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 // Each probe asserts what plain go-plugin leaves behind, which proves that it

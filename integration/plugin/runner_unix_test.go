@@ -14,7 +14,7 @@ import (
 	"github.com/creack/pty"
 	"github.com/hashicorp/go-plugin"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 // oddValue is as far from plain text as a variable gets on this system.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 // The probes run under a dedicated supervisor too. These are the ways to misname one.

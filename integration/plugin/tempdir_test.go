@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 func TestTempDirIsSetAndRemoved(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 // shell returns a command whose script finds its temporary directory in $T.

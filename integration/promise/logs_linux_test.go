@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 func TestTailOfAFloodedLog(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 func (s *shell) deleteSocket() {

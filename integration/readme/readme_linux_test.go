@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

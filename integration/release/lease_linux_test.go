@@ -17,7 +17,7 @@ import (
 
 	"github.com/contain/contain"
 	"github.com/contain/contain/cgroup"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
 )

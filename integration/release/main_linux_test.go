@@ -13,7 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 const (

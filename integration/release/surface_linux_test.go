@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 // notAPI matches what apidiff says of packages that are not internal, and yet are not for import.

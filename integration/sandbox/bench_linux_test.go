@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 // BenchmarkStartup runs true in a sandbox and in bubblewrap with the same

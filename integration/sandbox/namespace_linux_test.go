@@ -11,8 +11,8 @@ import (
 
 	"github.com/contain/contain"
 	"github.com/contain/contain/integration/gauntlet"
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
 

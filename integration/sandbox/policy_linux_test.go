@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 const allProtections = "read write metadata network unix-sockets cgroup signals trace privileges terminal"

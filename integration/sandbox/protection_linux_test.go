@@ -17,8 +17,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 // A scene is a fresh world for a workload to act on. Acts are named

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/contain/contain/internal/testbed"
-	"github.com/contain/contain/internal/testbed/tty"
+	"github.com/contain/contain/internal/test/testbed"
+	"github.com/contain/contain/internal/test/testbed/tty"
 )
 
 func onConsole(t *testing.T, cmd *exec.Cmd) *tty.Terminal {

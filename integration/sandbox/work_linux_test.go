@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 const pool = `

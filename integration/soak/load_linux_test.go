@@ -18,8 +18,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/pidfd"
 	"github.com/contain/contain/report"
 )

@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/contain/contain/cgroup"
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/pidfd"
 )
 

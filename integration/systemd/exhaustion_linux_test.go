@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/contain/contain/cgroup"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
 

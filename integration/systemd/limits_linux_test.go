@@ -13,7 +13,7 @@ import (
 
 	"github.com/contain/contain"
 	"github.com/contain/contain/integration/gauntlet"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/contain/contain/cgroup"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 // needVM skips elsewhere, since these tests install units and exhaust memory.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/windows"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
 

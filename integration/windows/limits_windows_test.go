@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
 

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/windows"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/console"
-	"github.com/contain/contain/internal/testbed"
+	"github.com/contain/contain/internal/sys/console"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
 

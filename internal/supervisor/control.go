@@ -1,52 +1,102 @@
 package supervisor
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"math"
+	"time"
 
-	"github.com/contain/contain/internal/lease"
-	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/supervisor/ending"
+	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
-var errEnding = errors.New("it is ending")
+// pausePatience bounds the wait for a process that is stuck in the kernel.
+const pausePatience = 5 * time.Second
 
 // control carries out a request from the control socket, on that request's goroutine.
 func (w *workload) control(op registry.Op) (*registry.Snapshot, error) {
 	switch op {
 	case registry.Inspect:
-		snapshot := &registry.Snapshot{Phase: registry.Stopping}
-		w.post(func() { snapshot = w.snapshot() })
-		snapshot.Memory = memoryInUse(w.config.Site, snapshot.Members)
-		return snapshot, nil
-	case registry.Ready:
-		if !w.post(func() { w.naming.starting = false }) {
+		return w.snapshot(), nil
+	case registry.Ready: // from a host of the first release
+		ready := false
+		if w.post(func() { ready = !w.machine.Done() && w.machine.Ready() }); !ready {
 			return nil, errEnding
 		}
-	case registry.Stop:
-		w.post(func() { w.stop(lease.Stop{Reason: report.Canceled}) })
-	case registry.Kill:
-		w.post(func() { w.stop(lease.Stop{Reason: report.Canceled, Manner: lease.Forced}) })
-	case registry.Pause:
-		return nil, w.pause()
-	case registry.Resume:
-		return nil, w.resume()
+	case registry.Stop, registry.Kill:
+		stop := wire.Stop{Reason: report.Canceled}
+		if op == registry.Kill {
+			stop.Manner = wire.Forced
+		}
+		w.post(func() {
+			w.naming.stopped = true
+			w.stop(stop)
+		})
+	case registry.Pause, registry.Resume:
+		return nil, w.freeze(op == registry.Pause)
 	case registry.Ping, registry.Wait:
 	}
 	return nil, nil //nolint:nilnil // only Inspect has a snapshot
 }
 
 func (w *workload) snapshot() *registry.Snapshot {
-	sample := w.glance()
-	s := &registry.Snapshot{Phase: registry.Running, CPU: &report.Duration{Duration: sample.CPU}, LogLost: w.naming.log.lost()}
-	s.Members, _ = w.tree.Members(math.MaxInt)
-	switch {
-	case w.machine.Ending():
-		s.Phase = registry.Stopping
-	case sample.Paused:
-		s.Phase = registry.Paused
-	case w.naming.starting:
-		s.Phase = registry.Starting
+	var sample wire.Sample
+	s := &registry.Snapshot{Phase: registry.Running}
+	taken := make(chan struct{})
+	read := func() {
+		sample = w.tree.Sample(backend.Memory)
+		s.CPU, s.Memory, s.LogLost = &report.Duration{Duration: sample.CPU}, sample.Memory, w.naming.log.lost()
+		s.Members, _ = w.tree.Members(math.MaxInt)
 	}
-	return s
+	describe := func() {
+		switch {
+		case w.machine.Ending():
+			s.Phase = registry.Stopping
+		case sample.Paused:
+			s.Phase = registry.Paused
+		case w.machine.Starting():
+			s.Phase = registry.Starting
+		}
+		close(taken)
+	}
+	queued := false
+	if w.post(func() { queued = w.onTree(&w.readings, read, describe) }); queued {
+		select {
+		case <-taken:
+			return s
+		case <-time.After(4 * ending.WalkPatience): // the client has long gone
+		}
+	}
+	return &registry.Snapshot{Phase: registry.Stopping}
+}
+
+func (w *workload) freeze(frozen bool) error {
+	freezer, ok := w.tree.(backend.Freezer)
+	switch {
+	case !ok:
+		return fmt.Errorf("the %s back end has no cgroup to freeze: %w", w.config.Site.Backend, errors.ErrUnsupported)
+	case frozen && w.live.Err() != nil:
+		return errEnding
+	case !frozen:
+		// First, or a sample could find it running and long silent.
+		if !w.post(func() { w.machine.Resumed(time.Now()) }) {
+			return errEnding
+		}
+		return freezer.Thaw()
+	}
+	ctx, cancel := context.WithTimeout(w.live, pausePatience)
+	defer cancel()
+	switch err := freezer.Freeze(ctx); {
+	case w.live.Err() != nil: // the freeze may have followed the ending's thaw
+		_ = freezer.Thaw()
+		return errEnding
+	case errors.Is(err, context.DeadlineExceeded):
+		return errors.Join(fmt.Errorf("not every process had stopped after %v", pausePatience), freezer.Thaw())
+	default:
+		return err
+	}
 }

@@ -1,45 +1,89 @@
 package supervisor
 
 import (
-	"errors"
+	"cmp"
 	"time"
 
-	"github.com/contain/contain/internal/lease"
-	"github.com/contain/contain/internal/signals"
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/state/scratch"
+	"github.com/contain/contain/internal/supervisor/ending"
+	"github.com/contain/contain/internal/sys/serial"
+	"github.com/contain/contain/internal/sys/signals"
+	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
-// wakeInterval is how often a host that may be stopped is continued until it answers.
-const wakeInterval = 50 * time.Millisecond
+// hostPatience is how long a client that has asked for the end waits for the host's last output.
+const hostPatience = 3 * time.Second
 
-// finish cleans up after the tree, and sees to it that the report is written.
-func (w *workload) finish() {
-	w.cancel()
-	if !w.empty {
-		w.result.Survivors, w.result.SurvivorCount = w.tree.Members(report.MaxListed)
+// finish cleans up after the tree, writes the one result, and reports whether
+// the supervisor is fit for another workload. The loop goes on meanwhile.
+func (w *workload) finish() (reusable bool) {
+	if w.wakeHost(); w.stopKilling != nil {
+		w.stopKilling()
+	}
+	wall := time.Since(w.began)
+	w.stepUntil(func() bool { return w.busy == 0 }, ending.WalkPatience)
+	quiet := w.busy == 0
+	if !w.machine.Empty() {
+		w.listSurvivors()
+	}
+	usage, delivery := w.cleanUp()
+	if w.config.Delivers && w.tell(wire.Notice{Emptied: true}) {
+		w.awaitDelivery()
 	}
 	outcome := w.outcome()
-	result := &outcome.Report
-	usage, err := w.tree.Close()
-	result.Usage, result.OutputTruncated = usage, !w.drain()
-	// Survivors are reported as such, and explain a cgroup that cannot be removed.
-	if err = errors.Join(err, w.disclaim(), w.journal.Flush()); err != nil && result.SurvivorCount == 0 {
-		result.Error = new(err.Error())
+	outcome.Report.Wall.Duration, outcome.Report.Usage = wall, usage
+	outcome.Add(delivery)
+	if w.host.delivery != nil {
+		outcome.Add(*w.host.delivery)
 	}
-	if w.alone {
-		_ = w.journal.Finish(result, w.ctx.Done()) // first, for whoever waits for the name to read
-	}
-	w.naming.finished(result)
-	if !w.alone && !w.deliver(outcome) {
-		_ = w.journal.Finish(result, w.ctx.Done()) // nobody is left to tell
+	// A job that is still running could reach the next workload, and a watch on a file cannot be called off.
+	outcome.Reusable = w.config.Reuse && w.machine.Empty() && quiet && !w.host.alone && w.config.LeaseFile == nil && w.system.reusable()
+	w.record(outcome)
+	return outcome.Reusable && !w.host.alone
+}
+
+func (w *workload) listSurvivors() {
+	var listed []report.Process
+	var count int
+	w.result.SurvivorCount = 1
+	if w.await(new(serial.Queue), func() { listed, count = backend.Survivors(w.tree) }, ending.WalkPatience) {
+		w.result.Survivors, w.result.SurvivorCount = listed, count
 	}
 }
 
-func (w *workload) outcome() *lease.Outcome {
-	result := w.result
-	result.Reason = w.machine.Cause()
+// cleanUp removes what held the workload, and delivers what the supervisor relays.
+func (w *workload) cleanUp() (usage report.Usage, delivery wire.Delivery) {
+	claims, outputs := w.claims, w.outputs
+	w.claims = nil
+	w.await(&w.disk, func() {
+		var err error
+		usage, err = w.tree.Close()
+		delivery.Truncated = !drain(outputs)
+		w.naming.closeFiles()
+		delivery.Unclean = wire.Fail(wire.Supervising, cmp.Or(err, scratch.Disclaim(claims)))
+	}, 0)
+	return usage, delivery
+}
+
+// awaitDelivery waits for the host for as long as that waits for its readers,
+// unless a client wants the end. Output that is not known to have arrived is truncated.
+func (w *workload) awaitDelivery() {
+	settled := func() bool { return w.host.delivery != nil || w.host.alone }
+	w.stepUntil(func() bool { return settled() || w.naming.stopped }, 0)
+	if w.stepUntil(settled, hostPatience); !settled() {
+		w.result.OutputTruncated = len(w.relayed) > 0
+	}
+}
+
+func (w *workload) outcome() *wire.Outcome {
+	result, limits := w.result, w.config.Limits
+	if result.Reason = w.machine.Reason(); w.machine.Unseen() {
+		result.LeftoverCount = max(result.LeftoverCount, 1)
+	}
 	result.Wall = &report.Duration{Duration: time.Since(w.began)}
-	result.Guarantees = w.tree.Guarantees()
+	result.Guarantees = report.Guarantees{EscapeesHeld: w.tree.HoldsEscapees(), EndsWithHost: true, LimitsEnforced: limits.Resources || limits.Metered()}
 	switch {
 	case w.leader == nil:
 	case w.leader.Status.Signaled():
@@ -47,48 +91,32 @@ func (w *workload) outcome() *lease.Outcome {
 	default:
 		result.ExitCode = new(w.leader.Status.ExitStatus())
 	}
-	return &lease.Outcome{Report: result, Leader: w.leader}
+	return &wire.Outcome{Report: result, Leader: w.leader}
 }
 
-// deliver reports whether the host took the outcome over.
-func (w *workload) deliver(outcome *lease.Outcome) bool {
-	outcome.Waiting = w.config.Journal.Wanted() || w.suspended
-	outcome.Reusable = w.reusable()
-	w.notify(lease.Notice{Finished: outcome})
-	for outcome.Waiting {
-		var again <-chan time.Time
-		if w.suspended {
-			w.wakeHost()
-			again = time.After(wakeInterval)
+// record writes the report before the record, for whoever waits for the name to
+// read, and both before the host is told.
+func (w *workload) record(outcome *wire.Outcome) {
+	events, ours := w.journal, w.config.Records || w.host.alone
+	w.await(&w.disk, func() {
+		if ours {
+			events.Finish(outcome, w.hurried)
+		} else {
+			outcome.Note(wire.Fail(wire.Supervising, events.Flush()))
 		}
-		select {
-		case request, ok := <-w.requests:
-			if !ok || request.Acknowledge {
-				return ok
-			}
-			discard(request)
-		case <-again:
+		w.naming.finish(outcome.Report)
+	}, 0)
+	if !w.host.alone {
+		sent := *outcome
+		if !ours {
+			sent.Report.Reason = w.machine.Cause() // such a host judges readiness itself
 		}
+		sent.Waiting = w.host.suspended || (!ours && w.config.Journal != wire.Journal{})
+		w.host.finished = true
+		w.notify(wire.Notice{Finished: &sent})
+		w.stepUntil(func() bool { return !sent.Waiting || w.host.hasResult || w.host.alone }, 0)
 	}
-	return true
-}
-
-// reusable reports whether the supervisor is fit for another workload. A watch
-// on a file cannot be called off.
-func (w *workload) reusable() bool {
-	return w.config.Reuse && w.empty && !w.alone && w.config.LeaseFile == nil && w.self.reusable()
-}
-
-// discard drops a request that crossed with the end of its workload.
-func discard(request lease.Request) {
-	if request.Release != nil {
-		closeOutputs(request.Release)
-	}
-}
-
-func closeOutputs(release *lease.Release) {
-	for _, output := range release.Outputs {
-		output.Source.Close()
-		output.Destination.Close()
+	if !ours && w.host.alone && !w.host.hasResult {
+		w.await(&w.disk, func() { events.Finish(outcome, w.hurried) }, 0)
 	}
 }

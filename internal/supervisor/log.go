@@ -6,8 +6,8 @@ import (
 	"os"
 	"sync/atomic"
 
-	"github.com/contain/contain/internal/caplog"
-	"github.com/contain/contain/internal/lease"
+	"github.com/contain/contain/internal/state/caplog"
+	"github.com/contain/contain/internal/wire"
 )
 
 // An outputLog receives the output of a detached workload.
@@ -16,7 +16,7 @@ type outputLog struct {
 	copy   atomic.Pointer[os.File]
 }
 
-func openLog(w *workload, dir *os.Root, config *lease.Log) (*outputLog, error) {
+func openLog(w *workload, dir *os.Root, config *wire.Log) (*outputLog, error) {
 	stored, err := caplog.Create(dir, config.Limit)
 	if err != nil {
 		return nil, fmt.Errorf("create the log: %w", err)

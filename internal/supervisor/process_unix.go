@@ -11,20 +11,20 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/descriptor"
-	"github.com/contain/contain/internal/lease"
-	"github.com/contain/contain/internal/signals"
-	"github.com/contain/contain/internal/tree"
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/backend/native"
+	"github.com/contain/contain/internal/sys/descriptor"
+	"github.com/contain/contain/internal/sys/signals"
+	"github.com/contain/contain/internal/wire"
 )
 
-// process is the supervisor's own standing with the system.
+// process is the real [system].
 type process struct {
-	host        int
-	inherited   []int // descriptors that the host left open across exec
-	leftSession bool
+	host      int
+	inherited []int // descriptors that the host left open across exec
+	changed   bool  // in a way that the next leader would notice
 
-	terminated chan os.Signal // nil until there is no host to act on SIGTERM
-	unshield   func(syscall.Signal)
+	unshield func(syscall.Signal)
 }
 
 func newProcess() *process {
@@ -38,15 +38,14 @@ func newProcess() *process {
 	return p
 }
 
-// standAlone makes SIGTERM a stop request.
-func (p *process) standAlone() {
-	p.terminated = make(chan os.Signal, 1)
-	signal.Notify(p.terminated, unix.SIGTERM)
+func (p *process) standAlone() <-chan os.Signal {
+	terminated := make(chan os.Signal, 1)
+	signal.Notify(terminated, unix.SIGTERM)
 	p.unshield(unix.SIGTERM)
+	return terminated
 }
 
-// launch starts the leader with what it would have inherited from the host.
-func (p *process) launch(start *lease.Start) (tree.Tree, error) {
+func (p *process) launch(start *wire.Start) (backend.Tree, error) {
 	from := start.Inheritance
 	defer from.Terminal.Close()
 	if from.WorkDir != nil {
@@ -58,7 +57,7 @@ func (p *process) launch(start *lease.Start) (tree.Tree, error) {
 	if from.Terminal != nil {
 		start.Sys.Ctty = int(from.Terminal.Fd())
 	}
-	t, err := tree.Start(start, &syscall.ProcAttr{Dir: start.Dir, Env: start.Env, Files: p.descriptors(start), Sys: start.Sys})
+	t, err := native.Start(start, &syscall.ProcAttr{Dir: start.Dir, Env: start.Env, Files: p.descriptors(start), Sys: start.Sys})
 	runtime.KeepAlive(start)
 	if err == nil {
 		p.withdraw(start)
@@ -69,7 +68,7 @@ func (p *process) launch(start *lease.Start) (tree.Tree, error) {
 // descriptors lists the leader's. Arranging them between fork and exec
 // overwrites the numbers just above the highest, so any inherited one that is
 // within reach must be named too. The others pass by themselves.
-func (p *process) descriptors(start *lease.Start) []uintptr {
+func (p *process) descriptors(start *wire.Start) []uintptr {
 	fds, highest := make([]uintptr, len(start.Files)), len(start.Files)
 	for i, file := range start.Files {
 		fds[i] = file.Fd() // which is descriptor.Closed for nil
@@ -94,7 +93,7 @@ func (p *process) descriptors(start *lease.Start) []uintptr {
 
 // withdraw lets go of all that was held only for the leader to inherit. A
 // failure leaves the supervisor in the way, but working.
-func (p *process) withdraw(start *lease.Start) {
+func (p *process) withdraw(start *wire.Start) {
 	for _, fd := range p.inherited {
 		unix.Close(fd)
 	}
@@ -106,15 +105,24 @@ func (p *process) withdraw(start *lease.Start) {
 	}
 	if group, _ := unix.Getpgid(0); group != os.Getpid() {
 		_, _ = unix.Setsid()
-		p.leftSession = true
+		p.changed = true
+	}
+	// It writes the report from the background, for which a terminal may stop it.
+	if isDevice(start.Journal.Report) || isDevice(start.Journal.Events) {
+		signal.Ignore(unix.SIGTTOU)
+		p.changed = true
 	}
 }
 
-// reusable reports whether another leader could still join the host's group.
-func (p *process) reusable() bool { return !p.leftSession }
+func (p *process) reusable() bool { return !p.changed }
 
 func (p *process) continueHost() {
 	if os.Getppid() == p.host && p.host > 1 { // PID 1 cannot stop itself
 		_ = unix.Kill(p.host, unix.SIGCONT) // it may have died since
 	}
+}
+
+func isDevice(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }

@@ -6,27 +6,24 @@ import (
 	"runtime"
 	"syscall"
 
-	"github.com/contain/contain/internal/console"
-	"github.com/contain/contain/internal/lease"
-	"github.com/contain/contain/internal/tree"
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/backend/native"
+	"github.com/contain/contain/internal/sys/console"
+	"github.com/contain/contain/internal/wire"
 )
 
-// process is the supervisor's own standing with the system.
+// process is the real [system].
 type process struct {
-	// terminated is never ready: os/signal hears nothing here until every init function has returned.
-	terminated chan os.Signal
-
 	unshielded  error
 	leftConsole bool
 }
 
 func newProcess() *process { return &process{unshielded: console.Shield()} }
 
-// standAlone does nothing: see terminated.
-func (p *process) standAlone() {}
+// standAlone has none to give: os/signal hears nothing here until every init function has returned.
+func (p *process) standAlone() <-chan os.Signal { return nil }
 
-// launch starts the leader with what it would have inherited from the host.
-func (p *process) launch(start *lease.Start) (tree.Tree, error) {
+func (p *process) launch(start *wire.Start) (backend.Tree, error) {
 	if p.unshielded != nil {
 		return nil, p.unshielded
 	}
@@ -42,7 +39,7 @@ func (p *process) launch(start *lease.Start) (tree.Tree, error) {
 	for _, file := range start.Files {
 		attr.Files = append(attr.Files, file.Fd())
 	}
-	t, err := tree.Start(start, attr)
+	t, err := native.Start(start, attr)
 	runtime.KeepAlive(start)
 	if err == nil && attr.Sys.CreationFlags&console.Private != 0 {
 		console.Leave()
@@ -51,7 +48,6 @@ func (p *process) launch(start *lease.Start) (tree.Tree, error) {
 	return t, err
 }
 
-// reusable reports whether another leader would find things as the first did.
 func (p *process) reusable() bool { return !p.leftConsole }
 
 // continueHost does nothing: a host does not stop with its leader here.

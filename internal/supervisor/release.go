@@ -6,10 +6,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/contain/contain/internal/idle"
-	"github.com/contain/contain/internal/journal"
-	"github.com/contain/contain/internal/lease"
-	"github.com/contain/contain/internal/relay"
+	"github.com/contain/contain/internal/state/journal"
+	"github.com/contain/contain/internal/sys/relay"
+	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
@@ -17,14 +16,13 @@ import (
 const drainPatience = 5 * time.Second
 
 // release takes over from the host.
-func (w *workload) release(release *lease.Release) error {
+func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 	if w.machine.Ending() {
-		closeOutputs(release)
-		return errors.New("the workload is already ending")
+		release.Close()
+		answer(refusalIf(true, errors.New("the workload is already ending")))
+		return
 	}
-	w.naming.released(w)
-	w.alone = true
-	w.self.standAlone()
+	w.host.alone, w.terminated = true, w.system.standAlone()
 	w.dropRelayed()
 	for _, output := range release.Outputs {
 		to := io.Discard
@@ -34,15 +32,38 @@ func (w *workload) release(release *lease.Release) error {
 		// The host is about to let go, so a failure can only break the pipe.
 		_ = w.relay(to, output.Source, func(error) { output.Destination.Close() })
 	}
-	if !w.offered {
-		w.watchIdle(release.Idle)
-		return nil
+	if socket := w.config.Naming.Notify; socket != nil {
+		go dropMessages(socket)
 	}
-	// The run is over and the host reports it. What is left has no deadline.
-	w.result.Kept, w.deadline = true, nil
-	w.journal.Close()
-	w.journal, _ = journal.Open(journal.Destinations{})
-	return nil
+	if w.host.offered {
+		w.keep(release.Delivery, answer)
+		return
+	}
+	if w.heard(0); release.Idle.Timeout > 0 { // the host will answer no question now
+		w.idle = release.Idle
+		w.machine.Watch(w.idle, w.config.Limits, time.Now())
+	}
+	answer(&wire.Answer{Outcome: &wire.Outcome{Report: report.Report{Version: report.Version, Backend: w.result.Backend, Kept: true}}})
+}
+
+// keep writes the result of a run whose leftovers stay. They have no deadline, and cannot be idle.
+func (w *workload) keep(delivery wire.Delivery, answer func(*wire.Answer)) {
+	w.result.Kept, w.deadline, w.idle = true, nil, wire.Idle{}
+	w.machine.Watch(w.idle, w.config.Limits, time.Now())
+	outcome, finished := w.outcome(), w.journal
+	outcome.Add(delivery)
+	w.journal, _ = journal.Open(wire.Journal{})
+	w.disk.Add(func() {
+		// Leftovers were asked for, a listing was not: they are kept even without one.
+		if w.config.Naming.IfKept && w.naming.register() == nil {
+			w.naming.serve(w.control)
+		}
+		if w.config.Records {
+			finished.Finish(outcome, w.hurried)
+		}
+		finished.Close()
+		w.post(func() { answer(&wire.Answer{Outcome: outcome}) })
+	})
 }
 
 // relay copies from a pipe or terminal, which it owns, until the workload has finished.
@@ -54,53 +75,33 @@ func (w *workload) relay(to io.Writer, from *os.File, finished func(error)) erro
 	return err
 }
 
-// inheritRelayed drains the streams that a lost host was relaying. Otherwise a
-// process that prints as it cleans up would die of a broken pipe.
-func (w *workload) inheritRelayed() {
-	for _, parked := range w.relayed {
-		if source := parked.Take(); source != nil {
-			_ = w.relay(io.Discard, source, nil) // failing that, the pipe breaks
-		}
-	}
-}
-
 func (w *workload) dropRelayed() {
 	for _, parked := range w.relayed {
 		parked.Take().Close()
 	}
 }
 
-// watchIdle enforces an idle timeout, on the output that the supervisor relays.
-func (w *workload) watchIdle(policy idle.Policy) {
-	if policy.Timeout == 0 {
-		return
-	}
-	sample := func() (s idle.Sample) {
-		w.post(func() { s = w.tree.Sample() })
-		return s
-	}
-	go func() {
-		if policy.Wait(w.ctx, &w.activity, sample) {
-			w.post(func() { w.machine.Stop(report.Idle) })
-		}
-	}()
-}
-
 // drain delivers what the relays hold, and reports whether that was everything.
-func (w *workload) drain() (whole bool) {
-	if len(w.outputs) == 0 {
-		return true
-	}
-	for _, output := range w.outputs {
+func drain(outputs []*relay.Output) (whole bool) {
+	for _, output := range outputs {
 		output.Drain()
 	}
-	limit := time.After(drainPatience)
-	for _, output := range w.outputs {
+	deadline := time.Now().Add(drainPatience)
+	for _, output := range outputs {
 		select {
 		case <-output.Done():
-		case <-limit:
+		case <-time.After(time.Until(deadline)):
 			return false
 		}
 	}
 	return true
+}
+
+// dropMessages reads a datagram socket until it is closed, lest its senders block.
+func dropMessages(socket *os.File) {
+	for message := make([]byte, 1); ; {
+		if _, err := socket.Read(message); err != nil && !errors.Is(err, io.EOF) { // which is an empty message
+			return
+		}
+	}
 }

@@ -1,26 +1,39 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"time"
 
-	"github.com/contain/contain/internal/ending"
-	"github.com/contain/contain/internal/journal"
-	"github.com/contain/contain/internal/lease"
-	"github.com/contain/contain/internal/relay"
+	"github.com/contain/contain/internal/state/journal"
+	"github.com/contain/contain/internal/supervisor/ending"
+	"github.com/contain/contain/internal/sys/relay"
+	"github.com/contain/contain/internal/sys/reserve"
+	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
+)
+
+// What an ending takes. Clients of the control socket get only descriptors
+// beyond these, and share one thread.
+const (
+	endingDescriptors = 6
+	endingThreads     = 4
+
+	minClients, maxClients = 2, 256
 )
 
 var errAtEnd = errors.New("it is already at end of file")
 
 // start launches a workload. If it fails, nothing is running.
-func (s *supervisor) start(start *lease.Start) (_ *workload, err error) {
-	w := &workload{supervisor: s, config: start, tasks: make(chan func())}
+func (s *supervisor) start(start *wire.Start) (_ *workload, err error) {
+	w := &workload{supervisor: s, config: start, requests: s.requests, tasks: make(chan func()), hurried: make(chan struct{})}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
+	w.live, w.endLife = context.WithCancel(w.ctx)
 	w.result = report.Report{Version: report.Version, Backend: start.Site.Backend, Sandbox: start.Isolation.Protections}
+	w.naming.config = start.Naming
 	for _, source := range start.Relayed {
 		w.relayed = append(w.relayed, relay.Park(source))
 	}
@@ -39,28 +52,35 @@ func (s *supervisor) start(start *lease.Start) (_ *workload, err error) {
 	if err := w.watchLeases(); err != nil {
 		return nil, err
 	}
-	if err := w.naming.prepare(w); err != nil {
+	if err := w.prepareName(); err != nil {
+		return nil, err
+	}
+	if err := w.reserve(); err != nil {
 		return nil, err
 	}
 	w.began = time.Now()
-	if w.tree, err = s.self.launch(start); err != nil {
-		return nil, err
+	w.tree, err = s.system.launch(start)
+	return w, err
+}
+
+// reserve takes what the ending will need, while the workload cannot yet use it up.
+func (w *workload) reserve() error {
+	c := w.config
+	spare, err := reserve.Descriptors(endingDescriptors + minClients)
+	w.naming.connections = min(minClients+spare/2, maxClients)
+	threads := endingThreads + len(c.Relayed) + len(w.outputs)
+	if c.LeaseFile != nil {
+		threads++ // for its watch
 	}
-	w.machine = ending.New(start.Policy, w)
-	if start.Timeout > 0 {
-		w.deadline = time.After(start.Timeout - time.Since(w.began))
+	if c.Naming.Name != "" {
+		threads += 4 // for its clients, what they ask to see, and two for signals once it is released
 	}
-	return w, nil
+	reserve.Threads(threads)
+	return err
 }
 
 func (w *workload) watchLeases() error {
-	lost := func() {
-		w.post(func() {
-			if !w.result.Kept {
-				w.machine.Stop(report.LeaseLost)
-			}
-		})
-	}
+	lost := func() { w.post(func() { w.machine.Stop(report.LeaseLost) }) }
 	if pid := w.config.LeasePID; pid != 0 {
 		if err := watchProcess(w.ctx, pid, lost); errors.Is(err, os.ErrProcessDone) {
 			return fmt.Errorf("lease on process %d: it is not running", pid)
@@ -74,6 +94,28 @@ func (w *workload) watchLeases() error {
 		}
 	}
 	return nil
+}
+
+// begin starts the clocks, and tells of the leader.
+func (w *workload) begin() {
+	c, leader := w.config, w.tree.Leader()
+	w.machine = ending.New(c.Policy, c.Ready != nil || c.Naming.Starting, w)
+	if c.Timeout > 0 {
+		w.deadline = time.After(c.Timeout - time.Since(w.began))
+	}
+	if c.Ready != nil && c.Ready.Timeout > 0 {
+		w.readyBy = time.After(c.Ready.Timeout)
+	}
+	if w.idle = c.Idle; c.Naming.Log != nil {
+		w.idle = cmp.Or(w.idle, c.Naming.Log.Idle)
+	}
+	w.machine.Watch(w.idle, c.Limits, time.Now())
+	w.journal.Event(report.Event{Kind: report.EventStarted, PID: leader.PID, Backend: w.result.Backend})
+	if w.naming.record.PID, w.naming.record.Birth = leader.PID, leader.Birth; w.naming.claim != nil {
+		recorded := w.disk.Add(func() { w.naming.serve(w.control) })
+		w.outbox.Add(func() { <-recorded })
+	}
+	w.notify(wire.Notice{Started: &leader})
 }
 
 func (w *workload) close() {

@@ -1,5 +1,6 @@
 // Package supervisor is the process between a host and its workload. It is the
 // host's own executable, run again and taken over by this package's init function.
+// It alone decides when a workload ends, and it alone writes the result.
 //
 // Every package that this one imports is initialised first, and so may any
 // other that needs no more than those. Keep path/filepath, regexp, net, os/exec
@@ -8,61 +9,72 @@ package supervisor
 
 import (
 	"errors"
-	"fmt"
 	"os"
-	"syscall"
 
-	"github.com/contain/contain/internal/headstart"
-	"github.com/contain/contain/internal/lease"
-	"github.com/contain/contain/internal/reexec"
-	"github.com/contain/contain/internal/scratch"
-	"github.com/contain/contain/internal/tree"
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/helper"
+	"github.com/contain/contain/internal/helper/headstart"
+	"github.com/contain/contain/internal/state/scratch"
+	"github.com/contain/contain/internal/sys/serial"
+	"github.com/contain/contain/internal/wire"
 )
 
-const role = headstart.Role
-
 func init() {
-	if !reexec.Called(role) {
-		return
-	}
-	reexec.SetTitle("contain-super")
-	// Initialisation is locked to the main thread, which makes each wake-up dearer.
-	go func() {
-		if err := run(); err != nil {
-			fmt.Fprintln(os.Stderr, role+":", err)
-			syscall.Exit(125)
-		}
-		syscall.Exit(0) // os.Exit would run the host's hooks
-	}()
-	select {}
-}
-
-// A supervisor serves one host, one workload at a time.
-type supervisor struct {
-	self     *process
-	conn     *lease.Supervisor
-	requests chan lease.Request // closed when the host has gone
-	claims   []lease.Claim
+	helper.Enter(headstart.Role, func() error {
+		helper.SetTitle("contain-super")
+		// Initialisation is locked to the main thread, which makes each wake-up dearer.
+		go func() { helper.Exit(headstart.Role, run()) }()
+		select {}
+	})
 }
 
 func run() error {
 	self := newProcess()
-	conn, err := lease.Inherit()
+	conn, err := wire.Inherit[wire.Notice, wire.Request](true)
 	if err != nil {
 		return err
 	}
-	s := &supervisor{self: self, conn: conn, requests: make(chan lease.Request)}
+	return newSupervisor(conn, self).serve()
+}
+
+// A lease is a supervisor's connection to its host.
+type lease interface {
+	Send(wire.Notice) error
+	Receive() (wire.Request, error)
+}
+
+// A system is the supervisor's own standing with the operating system.
+type system interface {
+	// launch starts the leader with what it would have inherited from the host.
+	launch(*wire.Start) (backend.Tree, error)
+	// standAlone returns the stop requests of a supervisor that has no host to get them.
+	standAlone() <-chan os.Signal
+	continueHost()
+	// reusable reports whether another leader would find things as the first did.
+	reusable() bool
+}
+
+// A supervisor serves one host.
+type supervisor struct {
+	system   system
+	lease    lease
+	requests chan wire.Request // closed when the host has gone
+	outbox   serial.Queue      // the host may be slow to read, or stopped
+	claims   []wire.Claim
+}
+
+func newSupervisor(conn lease, self system) *supervisor {
+	s := &supervisor{system: self, lease: conn, requests: make(chan wire.Request)}
 	go s.receive()
-	s.serve()
-	return s.disclaim()
+	return s
 }
 
 func (s *supervisor) receive() {
 	defer close(s.requests)
 	for {
-		request, err := s.conn.Receive()
-		if errors.Is(err, lease.ErrProtocol) {
-			s.notify(lease.Notice{Refused: err.Error()})
+		request, err := s.lease.Receive()
+		if errors.Is(err, wire.ErrProtocol) {
+			s.notify(wire.Notice{Refused: err.Error()})
 		}
 		if err != nil {
 			return
@@ -72,9 +84,22 @@ func (s *supervisor) receive() {
 }
 
 // notify ignores failure: a host that has gone shows as the end of its requests.
-func (s *supervisor) notify(notice lease.Notice) { _ = s.conn.Send(notice) }
+func (s *supervisor) notify(notice wire.Notice) {
+	s.outbox.Add(func() { _ = s.lease.Send(notice) })
+}
 
-func (s *supervisor) serve() {
+// flush waits for the last notices to be sent. The host must not be left blocked in a request meanwhile.
+func (s *supervisor) flush() {
+	go func() {
+		for request := range s.requests {
+			request.Release.Close()
+		}
+	}()
+	<-s.outbox.Add(func() {})
+}
+
+func (s *supervisor) serve() error {
+	defer s.flush()
 	for request := range s.requests {
 		switch {
 		case request.Claim != nil:
@@ -82,23 +107,13 @@ func (s *supervisor) serve() {
 		case request.Start != nil:
 			w, err := s.start(request.Start)
 			if err != nil {
-				s.notify(lease.Notice{StartFailed: lease.Fail(lease.Supervising, err)})
+				s.notify(wire.Notice{StartFailed: wire.Fail(wire.Supervising, err)})
 			} else if reusable := w.run(); !reusable {
-				return
+				return nil
 			}
-		default:
-			discard(request)
+		default: // it crossed with the end of its workload
+			request.Release.Close()
 		}
 	}
-}
-
-func (s *supervisor) disclaim() (err error) {
-	for _, claim := range s.claims {
-		err = errors.Join(err, tree.Disclaim(claim))
-		if claim.TempDir != "" {
-			err = errors.Join(err, scratch.Unlink(claim.Link, claim.TempDir), scratch.Remove(claim.TempDir))
-		}
-	}
-	s.claims = nil
-	return err
+	return scratch.Disclaim(s.claims)
 }

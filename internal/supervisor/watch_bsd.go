@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/kqueue"
-	"github.com/contain/contain/internal/proc"
+	"github.com/contain/contain/internal/sys/kqueue"
+	"github.com/contain/contain/internal/sys/proc"
 )
 
 // watchProcess calls lost when pid exits, unless ctx is done first. It fails

@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/contain/contain/internal/winpipe"
+	"github.com/contain/contain/internal/sys/winpipe"
 	"github.com/contain/contain/windows"
 )
 

@@ -2,75 +2,79 @@ package supervisor
 
 import (
 	"context"
-	"errors"
-	"math"
 	"os"
 	"syscall"
 	"time"
 
-	"github.com/contain/contain/internal/ending"
-	"github.com/contain/contain/internal/idle"
-	"github.com/contain/contain/internal/journal"
-	"github.com/contain/contain/internal/lease"
-	"github.com/contain/contain/internal/relay"
-	"github.com/contain/contain/internal/tree"
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/state/journal"
+	"github.com/contain/contain/internal/supervisor/ending"
+	"github.com/contain/contain/internal/sys/relay"
+	"github.com/contain/contain/internal/sys/serial"
+	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
+// wakeInterval is how often a host that may be stopped is continued until it answers.
+const wakeInterval = 50 * time.Millisecond
+
 // A workload is one command under supervision. It belongs to the goroutine in
-// run; others reach it through post.
+// run, the loop, which never waits for anything but the next event. What can
+// block is done on a queue, and comes back through post.
 type workload struct {
 	*supervisor
-	config  *lease.Start
-	tree    tree.Tree
+	config  *wire.Start
+	tree    backend.Tree
 	machine *ending.Machine
 	journal *journal.Journal
 	naming  naming
 
-	ctx    context.Context // done when the tree is
-	cancel context.CancelFunc
-	tasks  chan func()
+	ctx     context.Context // done when the loop is
+	cancel  context.CancelFunc
+	live    context.Context // done as soon as the ending begins
+	endLife context.CancelFunc
+	hurried chan struct{} // closed when nobody waits for slow readers any more
 
-	began           time.Time
-	deadline, timer <-chan time.Time
+	// The sources of events.
+	requests                                <-chan wire.Request
+	tasks                                   chan func()
+	terminated                              <-chan os.Signal
+	deadline, readyBy, timer, sample, awake <-chan time.Time
 
+	// Each of these can stall without holding up the others.
+	signals, kills, readings, disk serial.Queue
+	busy                           int // jobs that may still touch the tree
+	stopKilling                    context.CancelFunc
+
+	host     hostState
 	relayed  []*relay.Parked // by the host
 	outputs  []*relay.Output
-	activity idle.Meter
+	activity relay.Meter
+	idle     wire.Idle
 
-	result    report.Report
-	leader    *lease.Exit
-	stopping  bool // the stop signal has been sent
-	empty     bool // the tree said so; otherwise killing was given up
-	alone     bool // the host has gone, or has released the lease
-	offered   bool // the host was told that it may keep the leftovers
-	suspended bool // the host was told that the leader had stopped
+	began  time.Time
+	result report.Report
+	leader *wire.Exit
+	signal syscall.Signal // that has been sent to stop it, and is yet to be logged
+	sent   bool           // the first stop signal
 }
 
 // run supervises the workload to its end, and reports whether the supervisor is fit for another.
 func (w *workload) run() (reusable bool) {
 	defer w.close()
-	leader := w.tree.Leader()
-	w.journal.Event(report.Event{Kind: report.EventStarted, PID: leader.PID, Backend: w.result.Backend})
-	w.naming.started(w)
-	w.notify(lease.Notice{Started: &leader})
+	w.begin()
 	for !w.machine.Done() {
 		w.step()
 	}
-	w.finish()
-	return w.reusable()
+	return w.finish()
 }
 
 // step waits for one event, and handles it.
 func (w *workload) step() {
-	requests := w.requests
-	if w.alone {
-		requests = nil
-	}
 	select {
 	case event := <-w.tree.Events():
 		w.treeChanged(event)
-	case request, ok := <-requests:
+	case request, ok := <-w.requests:
 		if ok {
 			w.handle(request)
 		} else {
@@ -78,17 +82,26 @@ func (w *workload) step() {
 		}
 	case <-w.deadline:
 		w.machine.Stop(report.Timeout)
+	case <-w.readyBy:
+		w.machine.Late()
 	case <-w.timer:
 		w.machine.TimerFired()
-	case <-w.self.terminated:
+	case <-w.sample:
+		w.takeSample()
+	case <-w.terminated:
 		w.machine.Request(0, time.Now())
+	case <-w.awake:
+		w.wakeHost()
 	case task := <-w.tasks:
 		task()
 	}
+	if w.machine.Ending() {
+		w.endLife()
+	}
 }
 
-// post has the workload's goroutine run task, and waits for it. It reports
-// false, without running task, if the workload has finished.
+// post has the loop run task, and waits for that. It reports false, without
+// running task, if the loop is over.
 func (w *workload) post(task func()) bool {
 	done := make(chan struct{})
 	select {
@@ -100,7 +113,42 @@ func (w *workload) post(task func()) bool {
 	}
 }
 
-func (w *workload) treeChanged(event tree.Event) {
+// onTree has queue run job, and the loop then run done. Once the tree is over, it does neither.
+func (w *workload) onTree(queue *serial.Queue, job, done func()) (queued bool) {
+	if w.machine.Done() {
+		return false
+	}
+	w.busy++
+	queue.Add(func() {
+		job()
+		w.post(func() { w.busy--; done() })
+	})
+	return true
+}
+
+// stepUntil keeps the loop going until done reports true or, if limit is not 0, that long.
+func (w *workload) stepUntil(done func() bool, limit time.Duration) {
+	late := false
+	if limit > 0 && !done() {
+		defer time.AfterFunc(limit, func() { w.post(func() { late = true }) }).Stop()
+	}
+	for !done() && !late {
+		w.step()
+	}
+}
+
+// await keeps the loop going while queue runs job.
+func (w *workload) await(queue *serial.Queue, job func(), limit time.Duration) (finished bool) {
+	queue.Add(func() {
+		job()
+		w.post(func() { finished = true })
+	})
+	w.stepUntil(func() bool { return finished }, limit)
+	return finished
+}
+
+func (w *workload) treeChanged(event backend.Event) {
+	const backlog = 64 // a leader can stop faster than a host reads
 	switch {
 	case event.Exited != nil:
 		w.leader = event.Exited
@@ -110,82 +158,25 @@ func (w *workload) treeChanged(event tree.Event) {
 			w.machine.LeaderExited(report.Exit)
 		}
 		w.wakeHost()
-	case event.Suspended != 0 && w.config.Inheritance.Mirror && !w.alone:
-		w.suspended = true
-		w.notify(lease.Notice{Suspended: event.Suspended})
+	case event.Suspended != 0 && w.config.Inheritance.Mirror && !w.host.alone && w.outbox.Len() < backlog:
+		w.host.suspended = true
+		w.notify(wire.Notice{Suspended: event.Suspended})
 	case event.Resumed:
+		w.machine.Resumed(time.Now())
 		w.wakeHost()
-	case event.Exceeded == report.OOM: // there is no memory for a graceful end
+	case event.Exceeded != "": // there is no memory for a graceful end
 		w.machine.Kill(event.Exceeded)
-	case event.Exceeded != "":
-		w.machine.Stop(event.Exceeded)
 	case event.Empty:
-		w.empty = true
 		w.machine.Emptied()
 	}
 }
 
 // wakeHost continues a host that may have stopped in sympathy with the leader.
+// It may be about to, so once it is needed it is continued again and again.
 func (w *workload) wakeHost() {
-	if w.suspended && !w.alone {
-		w.self.continueHost()
-	}
-}
-
-func (w *workload) hostLost() {
-	w.alone = true
-	w.inheritRelayed()
-	if sig := parentDeathSignal(w.config.Sys); sig != 0 {
-		_ = w.tree.SignalLeader(sig) // the stop follows
-	}
-	w.machine.Stop(report.LeaseLost)
-}
-
-func (w *workload) handle(request lease.Request) {
-	switch {
-	case request.Stop != nil:
-		if w.stop(*request.Stop); request.Stop.Manner == lease.Noted {
-			w.answer(nil)
+	if w.host.suspended && !w.host.alone {
+		if w.system.continueHost(); w.machine.Done() {
+			w.awake = time.After(wakeInterval)
 		}
-	case request.Break > 0 && request.Break <= len(w.relayed):
-		w.relayed[request.Break-1].Take().Close()
-	case request.Signal != nil:
-		w.answer(w.signalLeader(*request.Signal))
-	case request.Inspect != nil:
-		answer := &lease.Answer{Activity: w.tree.Sample()}
-		if request.Inspect.Members {
-			answer.Members, _ = w.tree.Members(math.MaxInt)
-		}
-		w.notify(lease.Notice{Answer: answer})
-	case request.Release != nil:
-		w.answer(w.release(request.Release))
 	}
-}
-
-func (w *workload) answer(err error) {
-	w.notify(lease.Notice{Answer: &lease.Answer{Failure: lease.Fail(lease.Supervising, err)}})
-}
-
-func (w *workload) stop(stop lease.Stop) {
-	switch {
-	case stop.Manner == lease.Noted:
-		w.machine.Note(stop.Reason)
-	case stop.Manner == lease.Forced:
-		w.machine.Kill(stop.Reason)
-	case stop.Reason == report.Canceled:
-		w.machine.Request(stop.Signal, time.Now())
-	default:
-		w.machine.Stop(stop.Reason)
-	}
-}
-
-func (w *workload) signalLeader(sig syscall.Signal) error {
-	if w.leader != nil {
-		return syscall.ESRCH
-	}
-	err := w.tree.SignalLeader(sig)
-	if errors.Is(err, os.ErrProcessDone) {
-		return syscall.ESRCH
-	}
-	return err
 }

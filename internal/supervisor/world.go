@@ -1,57 +1,108 @@
 package supervisor
 
 import (
+	"context"
+	"math"
 	"syscall"
 	"time"
 
-	"github.com/contain/contain/internal/ending"
-	"github.com/contain/contain/internal/lease"
-	"github.com/contain/contain/internal/signals"
-	"github.com/contain/contain/internal/tree"
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/supervisor/ending"
+	"github.com/contain/contain/internal/sys/signals"
+	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
 // These methods make a workload the [ending.World] of its state machine.
 
-func (w *workload) RecordLeftovers(cause report.Reason) {
-	members, count := w.tree.Members(report.MaxListed + 1)
-	w.result.Leftovers, w.result.LeftoverCount = members[:min(len(members), report.MaxListed)], count
-	switch cause {
-	case report.Timeout, report.Idle, report.CPUTime, report.NotReady:
-		w.result.Tree, w.result.TreeCount = w.result.Leftovers, count
-	default:
-	}
-	if w.leader == nil {
-		w.result.Leftovers, w.result.LeftoverCount = tree.WithoutLeader(members, count, w.tree.Leader().PID)
-	}
+func (w *workload) Look() {
+	var members []report.Process
+	var count int
+	leader := w.leader
+	w.onTree(&w.signals, func() { members, count = w.tree.Members(report.MaxListed + 1) }, func() {
+		w.result.Leftovers, w.result.LeftoverCount = members[:min(len(members), report.MaxListed)], count
+		if wire.TimedOut(w.machine.Cause()) {
+			w.result.Tree, w.result.TreeCount = w.result.Leftovers, count
+		}
+		if leader == nil {
+			w.result.Leftovers, w.result.LeftoverCount = backend.Leftovers(members, count, w.tree.Leader().PID)
+		}
+		w.machine.Looked(count)
+	})
 }
 
 func (w *workload) Signal(target ending.Target, sig syscall.Signal) {
-	w.tree.Stop(sig, target == ending.Leader)
-	if !w.stopping {
-		w.stopping = true
-		w.journal.Event(report.Event{Kind: report.EventStopping, Reason: w.machine.Cause(), Signal: signals.Name(sig)})
+	first := !w.sent
+	if first {
+		w.sent, w.signal = true, sig
+	}
+	w.onTree(&w.signals, func() { w.tree.Stop(sig, target == ending.Leader) }, func() {
+		if first {
+			w.logSignal()
+			w.machine.Signalled()
+		}
+	})
+}
+
+func (w *workload) logSignal() {
+	if w.signal != 0 {
+		w.journal.Event(report.Event{Kind: report.EventStopping, Reason: w.machine.Cause(), Signal: signals.Name(w.signal)})
+		w.signal = 0
 	}
 }
 
-func (w *workload) Kill(round int) bool {
-	progress := w.tree.Kill(round)
-	if round == 0 {
-		w.result.Killed = true
-		w.journal.Event(report.Event{Kind: report.EventKilled, Reason: w.machine.Cause()})
-	}
-	return progress
+func (w *workload) Kill() {
+	var ctx context.Context
+	ctx, w.stopKilling = context.WithCancel(w.ctx)
+	w.onTree(&w.kills, func() { backend.Kill(ctx, w.tree.Kill) }, w.machine.GaveUp)
+	w.result.Killed = true
+	w.logSignal()
+	w.journal.Event(report.Event{Kind: report.EventKilled, Reason: w.machine.Cause()})
 }
 
 func (w *workload) OfferRelease() {
-	if w.alone {
+	if w.host.alone {
 		return
 	}
-	w.offered = true
-	outcome := w.outcome()
-	outcome.Report.Kept = true
-	_ = w.journal.Flush() // the host's last event must follow ours, and it will meet the same error
-	w.notify(lease.Notice{Keeping: outcome})
+	outcome, events := w.outcome(), w.journal
+	outcome.Report.Kept, w.host.offered = true, true
+	if !w.config.Records {
+		w.outbox.Add(func() { _ = events.Flush() }) // the host's last event must follow ours, and it will meet the same error
+	}
+	w.notify(wire.Notice{Keeping: outcome})
+}
+
+func (w *workload) Hurry(cause report.Reason) {
+	close(w.hurried)
+	w.tell(wire.Notice{Ending: cause})
 }
 
 func (w *workload) SetTimer(d time.Duration) { w.timer = time.After(d) }
+
+func (w *workload) Sample(after time.Duration) { w.sample = time.After(after) }
+
+// takeSample is the one sampler. It shares its queue with those who ask to see the tree.
+func (w *workload) takeSample() {
+	var sample wire.Sample
+	var more backend.Measures
+	if w.idle.IO {
+		more |= backend.IO
+	}
+	at := time.Now()
+	w.onTree(&w.readings, func() { sample = w.tree.Sample(more) }, func() { w.machine.Sampled(sample, at) })
+}
+
+// AskSilence asks the host even if output does not count: one that is slow to
+// answer was suspended, and the workload with it.
+func (w *workload) AskSilence() {
+	if w.host.asked = time.Now(); !w.tell(wire.Notice{AskSilence: true}) {
+		go w.post(func() { w.heard(math.MaxInt64) })
+	}
+}
+
+func (w *workload) heard(silence time.Duration) {
+	if asked := w.host.asked; !asked.IsZero() {
+		w.host.asked = time.Time{}
+		w.machine.Heard(min(silence, w.activity.Silence()), time.Since(asked), time.Now())
+	}
+}

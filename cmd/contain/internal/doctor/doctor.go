@@ -9,15 +9,15 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/placement"
-	"github.com/contain/contain/internal/reexec"
-	"github.com/contain/contain/internal/registry"
+	"github.com/contain/contain/internal/helper"
+	"github.com/contain/contain/internal/host/place"
+	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/report"
 )
 
@@ -25,11 +25,7 @@ import (
 // program that is sure to be installed.
 const trialRole = "contain-trial"
 
-func init() {
-	if reexec.Called(trialRole) {
-		syscall.Exit(0)
-	}
-}
+func init() { helper.Enter(trialRole, func() error { return nil }) }
 
 // A FindingKind is what a [Finding] is about. Later versions may add more.
 type FindingKind string
@@ -82,7 +78,7 @@ type doctor struct {
 
 func (d *doctor) try(configure func(*contain.Cmd)) (report.Backend, error) {
 	cmd := contain.CommandContext(d.ctx, d.self)
-	cmd.Args, cmd.Env = []string{trialRole}, reexec.Environ()
+	cmd.Args, cmd.Env = []string{trialRole}, helper.Environ()
 	cmd.CgroupParent, cmd.Timeout = d.parent, 30*time.Second
 	configure(cmd)
 	if err := cmd.Run(); err != nil {
@@ -120,7 +116,7 @@ func (d *doctor) tryBackends() {
 		case d.Backend:
 			remark = "the default"
 		}
-		if refused, ok := errors.AsType[*placement.RefusedError](err); ok {
+		if refused, ok := errors.AsType[*place.RefusedError](err); ok {
 			err = refused.Refusals[0].Err // only one was tried
 		}
 		d.note(BackendFinding, string(backend), remark, err, backendRemedy(backend))
@@ -138,7 +134,7 @@ func (d *doctor) tryLimits() {
 	} {
 		backend, err := d.try(func(cmd *contain.Cmd) { cmd.Resources = &limit.resources })
 		remedy := controllerRemedy(limit.controller)
-		if refused, ok := errors.AsType[*placement.RefusedError](err); ok {
+		if refused, ok := errors.AsType[*place.RefusedError](err); ok {
 			causes, remedies := separate(refused.Refusals)
 			err, remedy = errors.New(causes), cmp.Or(remedies, remedy)
 		}
@@ -149,12 +145,12 @@ func (d *doctor) tryLimits() {
 }
 
 // separate lists the back ends' causes apart from their remedies.
-func separate(refusals []placement.Refusal) (causes, remedies string) {
+func separate(refusals []place.Refusal) (causes, remedies string) {
 	var why, how []string
 	for _, refusal := range refusals {
-		cause, remedy := refusal.CauseAndRemedy()
-		if why = append(why, string(refusal.Backend)+": "+cause); remedy != "" {
-			how = append(how, remedy)
+		cause, cure := remedy.Split(refusal.Err)
+		if why = append(why, string(refusal.Backend)+": "+cause.Error()); cure != "" {
+			how = append(how, cure)
 		}
 	}
 	return strings.Join(why, "; "), strings.Join(slices.Compact(how), "; or ")

@@ -4,14 +4,15 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/contain/contain/internal/placement"
+	"github.com/contain/contain/internal/host/place"
+	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/report"
 )
 
 func TestSeparate(t *testing.T) {
-	causes, remedies := separate([]placement.Refusal{
-		{Backend: report.Cgroup, Err: errors.New("not delegated; set Delegate=yes")},
-		{Backend: report.Systemd, Err: errors.New("no manager; enable lingering")},
+	causes, remedies := separate([]place.Refusal{
+		{Backend: report.Cgroup, Err: remedy.For(errors.New("not delegated"), "set Delegate=yes")},
+		{Backend: report.Systemd, Err: remedy.For(errors.New("no manager"), "enable lingering")},
 	})
 	if causes != "cgroup: not delegated; systemd: no manager" || remedies != "set Delegate=yes; or enable lingering" {
 		t.Errorf("causes %q, remedies %q", causes, remedies)

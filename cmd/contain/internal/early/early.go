@@ -5,7 +5,7 @@ package early
 import (
 	"os"
 
-	"github.com/contain/contain/internal/headstart"
+	"github.com/contain/contain/internal/helper/headstart"
 )
 
 func init() {

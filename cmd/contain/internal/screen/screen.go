@@ -11,7 +11,7 @@ import (
 	"golang.org/x/term"
 	"golang.org/x/text/width"
 
-	"github.com/contain/contain/internal/printable"
+	"github.com/contain/contain/internal/sys/printable"
 )
 
 // A Screen is where output goes. The zero value is a file or a pipe.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/contain/contain/internal/printable"
+	"github.com/contain/contain/internal/sys/printable"
 )
 
 const gap = "  "

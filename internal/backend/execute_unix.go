@@ -1,0 +1,46 @@
+//go:build unix
+
+package backend
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"syscall"
+
+	"github.com/contain/contain/internal/wire"
+)
+
+// Execute starts the program through spawn, which has the meaning of
+// [syscall.ForkExec]. A bare errno from that is blamed on the program.
+func Execute(start *wire.Start, attr *syscall.ProcAttr, spawn func(string, []string, *syscall.ProcAttr) (int, error)) (int, error) {
+	path, pinned := start.Path, start.Program.File != nil
+	if pinned {
+		defer start.Program.File.Close()
+		var err error
+		if path, attr, err = pin(start, attr); err != nil {
+			return 0, err
+		}
+	}
+	pid, err := spawn(path, start.Args, attr)
+	if start.Inheritance.ShellFallback && !pinned && errors.Is(err, syscall.ENOEXEC) && isText(start.Path) {
+		pid, err = spawn("/bin/sh", append([]string{"sh", "--", start.Path}, start.Args[1:]...), attr)
+	}
+	if errno, ok := err.(syscall.Errno); ok { //nolint:errorlint // a wrapped one has another cause
+		return 0, wire.Fail(wire.Executing, errno)
+	}
+	return pid, err
+}
+
+// isText tells a script with no #! line from a binary for another machine, as shells do.
+func isText(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	head := make([]byte, 128)
+	n, _ := file.Read(head)
+	line, _, _ := bytes.Cut(head[:n], []byte("\n"))
+	return !bytes.ContainsRune(line, 0)
+}

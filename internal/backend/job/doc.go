@@ -1,0 +1,2 @@
+// Package job is the back end of Windows: a Job Object.
+package job

@@ -1,0 +1,63 @@
+package linux
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/helper"
+	"github.com/contain/contain/internal/helper/isolate"
+	"github.com/contain/contain/internal/helper/trampoline"
+	"github.com/contain/contain/internal/wire"
+)
+
+// launch starts the leader, in isolation if that was asked for.
+func launch(start *wire.Start, attr *syscall.ProcAttr) (child isolate.Launch, err error) {
+	plan := start.Isolation.Plan
+	if plan == nil {
+		child.Leader, err = backend.Execute(start, attr, spawner(start))
+		return child, err
+	}
+	defer plan.Close()
+	// It is the leader that must know its PID, and not the helper that is spawned here.
+	plan.ListenPID, start.Service.ListenPID = start.Service.ListenPID, false
+	_, err = backend.Execute(start, attr, func(path string, argv []string, attr *syscall.ProcAttr) (_ int, err error) {
+		child, err = isolate.Start(plan, path, argv, attr, spawner(start))
+		return child.Leader, err
+	})
+	return child, err
+}
+
+// spawner returns the way to start a process at the workload's site.
+func spawner(start *wire.Start) helper.Spawn {
+	spawn, leaf := syscall.ForkExec, cgroup.Group(start.Site.Leaf)
+	if start.Service.ListenPID {
+		spawn = listener(leaf)
+	} else if leaf != "" {
+		spawn = leaf.StartProcess
+	}
+	return func(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
+		pid, err := spawn(path, argv, attr)
+		if errors.Is(err, cgroup.ErrCannotEnter) {
+			return 0, wire.Fail(wire.Placing, err)
+		}
+		return pid, err
+	}
+}
+
+// listener starts a socket-activated server.
+func listener(leaf cgroup.Group) helper.Spawn {
+	step := func(pid int, env []string) ([]string, error) {
+		if leaf != "" {
+			if err := leaf.Add(pid); err != nil {
+				return nil, fmt.Errorf("%w: %w", cgroup.ErrCannotEnter, err)
+			}
+		}
+		return trampoline.AddListenPID(pid, env)
+	}
+	return func(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
+		return trampoline.Start(path, argv, attr, step)
+	}
+}

@@ -1,0 +1,92 @@
+package linux
+
+import (
+	"context"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
+)
+
+// A meter measures a workload and watches its limits.
+type meter struct {
+	family  *family
+	limited bool // its cgroup has limits
+
+	// The totals of those reaped.
+	user, system  atomic.Int64 // nanoseconds
+	read, written atomic.Int64 // bytes
+}
+
+// watchMemory sends an event when the kernel kills for the workload's limit, unless ctx is done first.
+func (m *meter) watchMemory(ctx context.Context, events chan<- backend.Event) {
+	// Without a memory controller the file is missing, and there is nothing to watch.
+	if m.family.group.Await(ctx, "memory.events", m.killedForLimit) == nil {
+		select {
+		case events <- backend.Event{Exceeded: report.OOM}:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// outOfMemory reports whether it has. It does not lag as the watch does.
+func (m *meter) outOfMemory() bool { return m.limited && m.killedForLimit(m.counters("memory.events")) }
+
+// killedForLimit tells a kill for this workload's limit from one for a nested
+// run's, an enclosing cgroup's or the machine's, which events counts too.
+func (m *meter) killedForLimit(events map[string]uint64) bool {
+	return events["oom_kill"] > 0 && m.counters("memory.events.local")["oom"] > 0
+}
+
+// counters is nil for a file that the workload lacks.
+func (m *meter) counters(file string) map[string]uint64 {
+	if m.family.group == "" {
+		return nil
+	}
+	counters, _ := m.family.group.Counters(file)
+	return counters
+}
+
+// add accounts for a reaped child, and for those that it had waited for.
+func (m *meter) add(usage *syscall.Rusage) {
+	const block = 512
+	m.user.Add(usage.Utime.Nano())
+	m.system.Add(usage.Stime.Nano())
+	m.read.Add(int64(usage.Inblock) * block)    //nolint:unconvert // it is 32 bits on some systems
+	m.written.Add(int64(usage.Oublock) * block) //nolint:unconvert // likewise
+}
+
+// sample falls back for memory on resident sizes, which count a shared page more than once.
+func (m *meter) sample(more backend.Measures) wire.Sample {
+	sample := wire.Sample{CPU: m.cpuTime(), Paused: m.counters("cgroup.events")["frozen"] != 0}
+	if more&backend.Memory != 0 {
+		if sample.Memory = counter(m.counters("memory.current"), ""); sample.Memory == nil {
+			sample.Memory = new(uint64)
+			for member := range m.family.members() {
+				*sample.Memory += uint64(member.Resident)
+			}
+		}
+	}
+	if more&backend.IO != 0 {
+		for member := range m.family.members() {
+			sample.IO += procfs.Transferred(member.PID)
+		}
+	}
+	return sample
+}
+
+// cpuTime returns what the workload has used so far.
+func (m *meter) cpuTime() time.Duration {
+	if used, ok := m.counters("cpu.stat")["usage_usec"]; ok {
+		return time.Duration(used) * time.Microsecond
+	}
+	total := time.Duration(m.user.Load() + m.system.Load())
+	for s := range m.family.descendants() {
+		total += s.CPU + s.ChildCPU
+	}
+	return total
+}

@@ -1,0 +1,215 @@
+package linux
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
+	"github.com/contain/contain/subreaper"
+)
+
+const (
+	// Prefix begins the name of every workload's cgroup.
+	Prefix = "contain-"
+	// Mark is the extended attribute of such a cgroup. It is set under the cgroup's
+	// flock, so one that is marked and not locked has lost both of its owners.
+	Mark = "user.contain"
+)
+
+const (
+	// freezePatience bounds the wait for a process that the freezer cannot reach.
+	freezePatience = 50 * time.Millisecond
+	// sweepEvery is how many rounds of killing may rely on progress alone.
+	sweepEvery = 4
+	// retryPause separates attempts to read a cgroup that could not be read.
+	retryPause = 100 * time.Millisecond
+)
+
+var adopting bool
+
+// AdoptOrphans makes this process the parent of its descendants' orphans, or ends that.
+func AdoptOrphans(wanted bool) (err error) {
+	switch {
+	case wanted && !adopting:
+		err = subreaper.Enable()
+	case !wanted && adopting:
+		err = os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0))
+	}
+	if err == nil {
+		adopting = wanted
+	}
+	return err
+}
+
+// A tree is every descendant of this process, and whatever else is in the
+// workload's cgroup, if it has one.
+type tree struct {
+	family
+	leaf     cgroup.Group
+	meter    meter
+	pursuit  pursuit
+	events   chan backend.Event
+	unwatch  context.CancelFunc
+	reaped   atomic.Uint64
+	credited uint64 // reaped, at the last round of killing
+	tally    backend.Tally
+}
+
+// Start launches the leader, in a process that adopts orphans. Its error is a
+// [wire.Failure] where the stage is known.
+func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
+	child, err := launch(start, attr)
+	if err != nil {
+		return nil, err
+	}
+	t := &tree{leaf: cgroup.Group(start.Site.Leaf), events: make(chan backend.Event, 8)}
+	// Nothing has been reaped yet, so the PID is still the leader's.
+	leader := procfs.Look(child.Leader, cmp.Or(child.Init, os.Getpid()))
+	t.family = family{root: os.Getpid(), group: cgroup.Group(start.Site.Cgroup), leader: leader, init: child.Init}
+	t.meter.family, t.meter.limited = &t.family, start.Limits.Resources
+	var ctx context.Context
+	if ctx, t.unwatch = context.WithCancel(context.Background()); t.meter.limited {
+		go t.meter.watchMemory(ctx, t.events)
+	}
+	go t.reap(child.Changes)
+	if t.group != "" {
+		return freezable{t}, nil
+	}
+	return t, nil
+}
+
+// A freezable is a tree with a cgroup.
+type freezable struct{ *tree }
+
+func (t freezable) Freeze(ctx context.Context) error { return t.group.Freeze(ctx) }
+func (t freezable) Thaw() error                      { return t.group.Thaw() }
+
+func (t *tree) Leader() wire.Started { return wire.Started{PID: t.leader.PID, Birth: t.leader.Start} }
+
+func (t *tree) Events() <-chan backend.Event { return t.events }
+
+func (t *tree) HoldsEscapees() bool { return true }
+
+// reap is the one owner of waiting in this process. If the leader is not our
+// own child, its changes come through relayed.
+func (t *tree) reap(relayed <-chan subreaper.Change) {
+	var relaying sync.WaitGroup
+	if relayed != nil {
+		relaying.Go(func() {
+			for change := range relayed {
+				t.leaderChanged(change)
+			}
+		})
+	}
+	leader := t.leader.PID
+	collect := func(change subreaper.Change) {
+		ended := change.Status.Exited() || change.Status.Signaled()
+		if ended {
+			t.reaped.Add(1)
+			t.meter.add(&change.Usage)
+		}
+		if change.PID == leader && relayed == nil {
+			if t.leaderChanged(change); ended {
+				leader = 0 // an orphan may be given the number
+			}
+		}
+	}
+	for remaining := true; remaining; t.pursuit.follow(&t.family) {
+		subreaper.Wait()
+		reaping.Lock()
+		remaining = subreaper.Reap(collect)
+		reaping.Unlock()
+	}
+	relaying.Wait()
+	for !t.groupEmpty() { // which having no children does not prove
+		if t.group.WaitEmpty(context.Background()) != nil {
+			time.Sleep(retryPause)
+		}
+	}
+	t.announceLimit() // it may have killed the last of those who outlived the leader
+	t.events <- backend.Event{Empty: true}
+}
+
+func (t *tree) leaderChanged(change subreaper.Change) {
+	switch status := change.Status; {
+	case status.Exited() || status.Signaled():
+		t.announceLimit()
+		t.events <- backend.Event{Exited: &wire.Exit{Status: status, Usage: change.Usage}}
+	case status.Stopped():
+		t.events <- backend.Event{Suspended: status.StopSignal()}
+	default:
+		t.events <- backend.Event{Resumed: true}
+	}
+}
+
+func (t *tree) announceLimit() {
+	if t.meter.outOfMemory() {
+		t.events <- backend.Event{Exceeded: report.OOM}
+	}
+}
+
+func (t *tree) SignalLeader(sig syscall.Signal) error { return t.signal(t.leader, sig) }
+
+// Stop ignores failures: whoever was not reached is killed or reported later.
+func (t *tree) Stop(sig syscall.Signal, leaderOnly bool) {
+	if t.group != "" {
+		defer t.group.Thaw() //nolint:errcheck // it may have been paused, too
+	}
+	if leaderOnly {
+		_ = t.signal(t.leader, sig, unix.SIGCONT)
+		return
+	}
+	if t.group != "" { // so that no fork falls between the list and the signal
+		ctx, cancel := context.WithTimeout(context.Background(), freezePatience)
+		_ = t.group.Freeze(ctx)
+		cancel()
+	}
+	// The list comes first, so that what a handler starts is left to run.
+	members := slices.Collect(t.members())
+	if t.group == "" {
+		t.pursuit.begin(sig, members)
+	}
+	for _, member := range members {
+		_ = t.signal(member, sig, unix.SIGCONT)
+	}
+}
+
+func (t *tree) Kill(round int) (progress backend.Progress) {
+	if reaped := t.reaped.Load(); reaped != t.credited {
+		t.credited, progress = reaped, backend.Dying
+	}
+	// A sweep is dear, and while the kill of the cgroup is taking effect it would mostly
+	// meet the dying. That shows in the population first: they starve their reaper.
+	if t.group != "" && t.group.Kill() == nil && (round == 0 || t.tally.Left(len(t.inGroup())) == backend.Dying) {
+		return backend.Dying
+	}
+	if progress == backend.Stalled || round%sweepEvery == 0 {
+		t.pursuit.begin(unix.SIGKILL, t.kill())
+		t.pursuit.follow(&t.family)
+	}
+	return progress
+}
+
+func (t *tree) Sample(more backend.Measures) wire.Sample { return t.meter.sample(more) }
+
+func (t *tree) Close() (report.Usage, error) {
+	t.unwatch()
+	usage := t.meter.usage()
+	if t.group == "" {
+		return usage, nil
+	}
+	_ = t.leaf.Remove() // which saves listing the group; a failure recurs below
+	return usage, t.group.Remove()
+}

@@ -1,0 +1,2 @@
+// Package native chooses among this system's back ends.
+package native

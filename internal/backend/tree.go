@@ -1,0 +1,79 @@
+// Package backend holds a workload's processes. Each back end, in a package
+// beneath this one, is one [Tree]; when they end is decided elsewhere.
+package backend
+
+import (
+	"context"
+	"slices"
+	"syscall"
+
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
+)
+
+// Remains are processes that can be listed and killed.
+type Remains interface {
+	// Members describes at most limit living processes, parents first, and counts them all.
+	Members(limit int) (listed []report.Process, count int)
+	// Kill makes one attempt, counted from 0, to kill everyone. Only [Kill] calls it.
+	Kill(round int) Progress
+}
+
+// A Tree is the processes of one workload. Its methods may walk the process
+// table, and so take any time. They may be called concurrently, Close aside.
+type Tree interface {
+	Remains
+	Leader() wire.Started
+	Events() <-chan Event
+	// HoldsEscapees reports whether a process that detaches itself is sure to be found.
+	HoldsEscapees() bool
+
+	// SignalLeader fails with ESRCH or [os.ErrProcessDone] once the leader has gone.
+	SignalLeader(syscall.Signal) error
+	// Stop sends sig once, to the leader or to everyone, and makes sure that
+	// they are running and so can act on it.
+	Stop(sig syscall.Signal, leaderOnly bool)
+	// Sample reads the counters. Those that are not in more are read if they are cheap.
+	Sample(more Measures) wire.Sample
+
+	// Close measures what the tree used, and removes what held it.
+	Close() (report.Usage, error)
+}
+
+// Measures is a set of the counters that can take a walk of every process.
+type Measures uint
+
+// The measures.
+const (
+	IO Measures = 1 << iota
+	Memory
+)
+
+// A Freezer is a [Tree] that may be able to pause its processes without their knowing.
+type Freezer interface {
+	Freeze(context.Context) error
+	Thaw() error
+}
+
+// An Event is news from a [Tree]. Exactly one field is set.
+type Event struct {
+	Exited    *wire.Exit     // the leader
+	Suspended syscall.Signal // the leader
+	Resumed   bool           // the leader
+
+	// Exceeded names a limit for which the system has refused or killed. If that
+	// is what ended the leader, this comes before Exited.
+	Exceeded report.Reason
+
+	// Empty says that every process is proved dead and reaped. It is the last event.
+	Empty bool
+}
+
+// Leftovers turns a list of members, which should have room for one more than a
+// report holds, into a report's list of those other than the leader.
+func Leftovers(members []report.Process, count, leader int) ([]report.Process, int) {
+	if i := slices.IndexFunc(members, func(p report.Process) bool { return p.PID == leader }); i >= 0 {
+		members, count = slices.Concat(members[:i], members[i+1:]), count-1
+	}
+	return members[:min(len(members), report.MaxListed)], count
+}

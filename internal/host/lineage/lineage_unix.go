@@ -1,0 +1,69 @@
+//go:build unix
+
+package lineage
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/sys/descriptor"
+	"github.com/contain/contain/internal/sys/terminal"
+	"github.com/contain/contain/internal/wire"
+)
+
+// plan settles the leader's process group and session. Unless there is a reason
+// against it, it shares the host's group if that has a terminal, so that prompts
+// and job control just work, and otherwise leads one, so that its "kill 0" stays
+// among its own.
+func plan(start *wire.Start, spec Spec) (err error) {
+	sys, from := start.Sys, &start.Inheritance
+	switch {
+	case spec.Sandboxed && (sys.Pgid != 0 || sys.Foreground || sys.Setctty):
+		return errors.New("a sandbox has a session of its own, which leaves no room for Pgid, Foreground or Setctty in SysProcAttr")
+	case spec.Detach && (sys.Foreground || sys.Pgid != 0):
+		return errors.New("a detached workload cannot be in the foreground or join a process group")
+	case spec.Terminal >= 0 && (sys.Setpgid || sys.Foreground || sys.Setctty || sys.Noctty):
+		return errors.New("a terminal of its own leaves no room for Setpgid, Foreground, Setctty or Noctty in SysProcAttr")
+	case spec.Terminal >= 0:
+		sys.Setsid, sys.Setctty, sys.Ctty, sys.Pgid = true, true, spec.Terminal, 0
+	case spec.Detach || spec.Sandboxed:
+		sys.Setsid, sys.Setpgid = true, false
+	case sys.Foreground: // Ctty is then a descriptor of the host's
+		from.Terminal, err = descriptor.Copy(sys.Ctty, "SysProcAttr.Ctty")
+	case sys.Setsid || sys.Setpgid:
+	case !hasTerminal() || (spec.OwnGroup && !terminal.Is(start.Files[0])): // only one that reads the terminal gives its group up
+		sys.Setpgid, sys.Pgid = true, 0
+	default:
+		// With no number for the group, the leader inherits it: see headstart.Start.
+		group, _ := unix.Getpgid(0)
+		session, _ := unix.Getsid(0)
+		sys.Setpgid, sys.Pgid = group != 0, group
+		from.SharedGroup, from.Mirror = true, spec.Mirror
+		// A supervisor that has left the session could serve no other workload.
+		from.LeaveSession = group != 0 && group == session && !start.Reuse
+	}
+	return err
+}
+
+func hasTerminal() bool {
+	controlling := terminal.OpenControlling()
+	defer controlling.Close()
+	return controlling != nil
+}
+
+// Poolable reports whether a supervisor started earlier can put a leader into the host's group.
+func Poolable() bool {
+	group, _ := unix.Getpgid(0)
+	return group != 0
+}
+
+// OpenWorkDir opens the current directory, even if it has been renamed or removed.
+func OpenWorkDir() (*os.File, error) {
+	fd, err := unix.Open(".", searchOnly|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: ".", Err: err}
+	}
+	return os.NewFile(uintptr(fd), "."), nil
+}

@@ -1,0 +1,113 @@
+package lineage
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/windows"
+
+	"github.com/contain/contain/internal/sys/console"
+	"github.com/contain/contain/internal/sys/signals"
+	"github.com/contain/contain/internal/wire"
+)
+
+// plan has the leader share the host's console, so that prompts and Ctrl-C just
+// work, but not its process group, so that the CTRL_BREAK that stops it cannot reach the host.
+func plan(start *wire.Start, spec Spec) error {
+	if err := refuseFeatures(start); err != nil {
+		return err
+	}
+	if spec.Detach { // a hidden console of its own outlives the caller's
+		start.Sys.CreationFlags |= windows.CREATE_NO_WINDOW
+	}
+	start.Inheritance.SharedGroup = !console.IgnoresCtrlC()
+	return cmp.Or(planToken(start, start.Sys.Token), planPaths(start))
+}
+
+// Poolable reports whether a supervisor started earlier can serve.
+func Poolable() bool { return true }
+
+// OpenWorkDir returns no file: planPaths has put the directory into the request.
+func OpenWorkDir() (*os.File, error) { return nil, nil } //nolint:nilnil // a nil file is left out of the request
+
+// planPaths makes the directory and the program absolute, since the supervisor
+// stands elsewhere, and finds the program's extension as os/exec does.
+func planPaths(s *wire.Start) (err error) {
+	if s.Dir, err = filepath.Abs(s.Dir); err != nil {
+		return err
+	}
+	given := s.Path
+	switch volume := filepath.VolumeName(s.Path); {
+	case filepath.IsAbs(s.Path):
+	case volume == "" && os.IsPathSeparator(s.Path[0]):
+		s.Path = filepath.VolumeName(s.Dir) + s.Path
+	case volume == "" || strings.EqualFold(volume, filepath.VolumeName(s.Dir)):
+		s.Path = filepath.Join(s.Dir, s.Path[len(volume):])
+	}
+	if s.Path, err = filepath.Abs(s.Path); err != nil {
+		return err
+	}
+	if found, err := exec.LookPath(s.Path); err == nil {
+		s.Path = found
+	} else if filepath.Ext(s.Path) == "" { // with one, the launch says what is wrong
+		return &exec.Error{Name: given, Err: errors.Unwrap(err)}
+	}
+	return nil
+}
+
+// planToken sends a copy of the token, whose number means nothing to the supervisor.
+func planToken(start *wire.Start, token syscall.Token) error {
+	if token == 0 {
+		return nil
+	}
+	var copied windows.Handle
+	self := windows.CurrentProcess()
+	if err := windows.DuplicateHandle(self, windows.Handle(token), self, &copied, 0, false, windows.DUPLICATE_SAME_ACCESS); err != nil {
+		return fmt.Errorf("SysProcAttr.Token: %w", err)
+	}
+	start.Inheritance.Token = os.NewFile(uintptr(copied), "token")
+	return nil
+}
+
+// refusedAttribute names a setting that needs the leader to be the host's
+// own child, or that holds the host's handles or addresses.
+func refusedAttribute(sys *syscall.SysProcAttr) string {
+	switch {
+	case sys.ParentProcess != 0:
+		return "ParentProcess"
+	case len(sys.AdditionalInheritedHandles) > 0:
+		return "AdditionalInheritedHandles"
+	case sys.ProcessAttributes != nil:
+		return "ProcessAttributes"
+	case sys.ThreadAttributes != nil:
+		return "ThreadAttributes"
+	case sys.CreationFlags&(windows.DEBUG_PROCESS|windows.DEBUG_ONLY_THIS_PROCESS) != 0:
+		return "CreationFlags for debugging"
+	case sys.CreationFlags&windows.CREATE_BREAKAWAY_FROM_JOB != 0:
+		return "CreationFlags with CREATE_BREAKAWAY_FROM_JOB"
+	default:
+		return ""
+	}
+}
+
+// refuseFeatures rejects what Windows has no means for.
+func refuseFeatures(start *wire.Start) error {
+	var what string
+	switch policy := start.Policy; {
+	case len(start.Files) > 3:
+		what = "pass on files beyond the standard three"
+	case policy.LeaderFirst:
+		what = "stop the leader alone"
+	case policy.StopSignal != syscall.SIGTERM && policy.StopSignal != syscall.SIGINT && policy.StopSignal != syscall.SIGKILL:
+		what = "stop a process with " + signals.Name(policy.StopSignal)
+	default:
+		return nil
+	}
+	return fmt.Errorf("there is no way on Windows to %s: %w", what, errors.ErrUnsupported)
+}

@@ -1,0 +1,28 @@
+//go:build !linux
+
+package place
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/contain/contain/report"
+)
+
+// MoveBack has nothing to undo on these systems.
+func (*Place) MoveBack() error { return nil }
+
+// AwaitGone has nothing to wait for.
+func (*Place) AwaitGone() {}
+
+// Backends lists the back ends to try, in order. These systems have one each.
+// It drops Resources that limit nothing.
+func Backends(request *Request) ([]report.Backend, error) {
+	switch {
+	case request.Backend != "" && request.Backend != onlyBackend:
+		return nil, fmt.Errorf("this system has no %s back end, only %s: %w", request.Backend, onlyBackend, errors.ErrUnsupported)
+	case request.Parent != "":
+		return nil, fmt.Errorf("a cgroup parent needs Linux: %w", errors.ErrUnsupported)
+	}
+	return []report.Backend{onlyBackend}, checkLimits(request)
+}

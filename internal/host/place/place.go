@@ -1,0 +1,30 @@
+// Package place is the host's choice of a back end, and its making of the
+// place in which a workload will live.
+package place
+
+import (
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/contain/contain/report"
+)
+
+// A Spec is where the caller wants a workload, and under which limits.
+type Spec struct {
+	Backend   report.Backend // empty takes the first that works
+	Parent    string         // the cgroup to use in place of the host's own
+	Resources *specs.LinuxResources
+}
+
+// A Request says what a workload needs of its place.
+type Request struct {
+	Spec
+	Metered bool // the supervisor reads its counters to limit it
+	Sampled bool // or to tell whether it is idle
+
+	SupervisorPID int
+	Pooled        bool // the supervisor should stay fit for another workload
+	MayMoveHost   bool
+
+	// Claim tells the supervisor of a cgroup before it is made.
+	Claim func(cgroup string)
+}

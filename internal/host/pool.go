@@ -1,0 +1,56 @@
+package host
+
+import (
+	"errors"
+	"sync"
+)
+
+// A Pool keeps up to Size idle supervisors. It is safe for concurrent use.
+type Pool struct {
+	Size int
+
+	mu     sync.Mutex
+	idle   []*process
+	closed bool
+}
+
+// Close ends the idle supervisors, and takes no other back.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	idle := p.idle
+	p.idle, p.closed = nil, true
+	p.mu.Unlock()
+	var waiting sync.WaitGroup
+	for _, s := range idle {
+		waiting.Go(func() { _ = s.wait() }) // one that died while idle did no harm
+	}
+	waiting.Wait()
+}
+
+// take returns a living supervisor, or nil if there is none.
+func (p *Pool) take() (*process, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil, errors.New("the Pool is closed")
+	}
+	for len(p.idle) > 0 {
+		s := p.idle[len(p.idle)-1]
+		if p.idle = p.idle[:len(p.idle)-1]; s.lease.Alive() {
+			return s, nil
+		}
+		_ = s.wait() // it is replaced
+	}
+	return nil, nil
+}
+
+// put reports whether the pool has taken a supervisor back.
+func (p *Pool) put(s *process) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed || len(p.idle) >= p.Size {
+		return false
+	}
+	p.idle = append(p.idle, s)
+	return true
+}

@@ -1,0 +1,42 @@
+//go:build unix
+
+package host
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/helper"
+	"github.com/contain/contain/internal/helper/headstart"
+	"github.com/contain/contain/internal/wire"
+)
+
+func startProcess(path string) (_ *process, err error) {
+	var s *headstart.Supervisor
+	if path == "" {
+		s = headstart.Take()
+		path, err = helper.Executable()
+	}
+	if s == nil && err == nil {
+		s, err = headstart.Start(path, helper.Environ())
+	}
+	if err != nil {
+		return nil, err
+	}
+	handle, _ := os.FindProcess(s.PID) // never fails on Unix
+	return &process{Process: handle, lease: wire.Open[wire.Request, wire.Notice](s.Lease, true), diagnostics: diagnostics(s.Diagnostics)}, nil
+}
+
+// wake continues a supervisor that someone has stopped.
+func (p *process) wake() { _ = p.Signal(unix.SIGCONT) } // it may be dead
+
+// diagnostics is a non-blocking pipe, which is kept out of the runtime's poller.
+type diagnostics int
+
+func (d diagnostics) read(p []byte) int {
+	n, _ := unix.Read(int(d), p)
+	return max(n, 0)
+}
+
+func (d diagnostics) close() { unix.Close(int(d)) }

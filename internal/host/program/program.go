@@ -1,0 +1,83 @@
+// Package program verifies a program's digest and, where the system allows, has
+// the very file that it read executed.
+package program
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/contain/contain/internal/state/scratch"
+	"github.com/contain/contain/internal/sys/printable"
+	"github.com/contain/contain/internal/wire"
+)
+
+// ErrChecksum is matched by the error for a program that lacks the digest.
+var ErrChecksum = errors.New("checksum does not match")
+
+// Verified is a program that must be held until the launch is over.
+type Verified struct {
+	file *os.File
+	dir  string // of the link through which it is executed
+}
+
+// Verify checks start's program against a SHA-256 digest, and pins it. It may
+// call makeDir for a private directory. Close the result even after an error.
+func Verify(ctx context.Context, start *wire.Start, want []byte, makeDir func() (string, error)) (v Verified, err error) {
+	if len(want) != sha256.Size {
+		return v, fmt.Errorf("SHA256 has %d bytes, and a digest has %d: it must not be in hexadecimal", len(want), sha256.Size)
+	}
+	var got []byte
+	if v.file, err = open(start); err == nil {
+		got, err = digest(ctx, v.file)
+	}
+	switch {
+	case err != nil:
+		return v, fmt.Errorf("verify the program: %w", err)
+	case !bytes.Equal(got, want):
+		return v, fmt.Errorf("%w: %s has the SHA-256 digest %x, not %x", ErrChecksum, Name(start.Path), got, want)
+	}
+	if err := v.pin(start, makeDir); err != nil {
+		return v, fmt.Errorf("hold the verified program: %w", err)
+	}
+	return v, nil
+}
+
+// Close lets go of the program.
+func (v Verified) Close() {
+	if v.file != nil {
+		admitWriters(v.file)
+		v.file.Close()
+	}
+	if v.dir != "" {
+		_ = scratch.Remove(v.dir) // the supervisor tries again
+	}
+}
+
+// Name names the program at path in a message.
+func Name(path string) string { return printable.Escape(filepath.Base(path)) }
+
+// digest reads a file to its end, unless ctx is done first.
+func digest(ctx context.Context, file *os.File) ([]byte, error) {
+	const chunk = 4 << 20
+	if info, err := file.Stat(); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() {
+		return nil, &fs.PathError{Op: "read", Path: file.Name(), Err: errors.New("not a regular file")}
+	}
+	hash := sha256.New()
+	for ctx.Err() == nil {
+		if _, err := io.CopyN(hash, file, chunk); errors.Is(err, io.EOF) {
+			return hash.Sum(nil), nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	return nil, ctx.Err()
+}

@@ -1,0 +1,191 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/contain/contain/internal/sys/procfs"
+)
+
+// systemPaths may be read wherever they exist. Of /var and /run, which hold
+// services' data and sockets, there is only what programs need in order to run.
+func systemPaths() []string {
+	return []string{
+		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys",
+		"/nix/store", "/gnu/store", "/run/current-system", "/etc/resolv.conf", "/etc/localtime",
+	}
+}
+
+// harmlessDevices may be read and written. /dev/tty is the sandbox's own terminal, if it has one.
+func harmlessDevices() []string {
+	return []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
+}
+
+type access int
+
+const (
+	readable access = iota
+	device
+	writable
+)
+
+// An opening is a file or tree that the workload may use.
+type opening struct {
+	path   string // absolute, and free of symbolic links
+	access access
+	dir    bool
+}
+
+// A layout is the part of the file system that a policy opens.
+type layout struct {
+	dir      string
+	openings []opening
+	links    map[string]string // the symbolic links on the way to them, and their texts
+}
+
+func newLayout(policy Policy) (*layout, error) {
+	l := &layout{links: map[string]string{}}
+	cwd, err := syscall.Getwd()
+	if err != nil {
+		return nil, fmt.Errorf("the sandbox needs the working directory: %w", err)
+	}
+	if l.dir, err = l.open(cwd, cmp.Or(policy.Dir, "."), writable); err != nil {
+		return nil, fmt.Errorf("working directory %q: %w", policy.Dir, err)
+	}
+	if policy.Dir == "" { // shells go by $PWD, which may lead here through links
+		if pwd, err := os.Getwd(); err == nil && pwd != cwd {
+			_, _, _ = l.resolve(cwd, pwd)
+		}
+	}
+	for _, named := range []struct {
+		paths  []string
+		access access
+		verb   string
+	}{{policy.Read, readable, "read"}, {policy.Write, writable, "write"}} {
+		for _, path := range named.paths {
+			if _, err := l.open(cwd, path, named.access); err != nil {
+				return nil, fmt.Errorf("cannot let the sandbox %s %q: %w", named.verb, path, err)
+			}
+		}
+	}
+	for _, path := range harmlessDevices() {
+		_, _ = l.open("/", path, device)
+	}
+	l.openSystem()
+	// A program that cannot be found is for exec to report.
+	if program, mode, err := l.resolve(l.dir, policy.Program); err == nil && mode.IsRegular() {
+		l.openings = append(l.openings, opening{path: program, access: readable})
+	}
+	return l, nil
+}
+
+func (l *layout) open(from, name string, a access) (string, error) {
+	path, mode, err := l.resolve(from, name)
+	if err == nil {
+		l.openings = append(l.openings, opening{path, a, mode.IsDir()})
+	}
+	return path, err
+}
+
+func (l *layout) openSystem() {
+	home, _ := filepath.EvalSymlinks(os.Getenv("HOME"))
+	if slices.Contains([]string{"/usr/bin", "/usr/sbin", "/usr/games"}, home) {
+		home = "" // what system accounts have for want of one
+	}
+	for _, name := range systemPaths() {
+		if path, mode, err := l.resolve("/", name); err == nil {
+			l.openAround(opening{path, readable, mode.IsDir()}, home)
+		}
+	}
+}
+
+// openAround adds o, less the home directory if that lies inside it, as /opt/app or /usr/home/me does.
+func (l *layout) openAround(o opening, home string) {
+	if home == o.path || !beneath(home, o.path) {
+		l.openings = append(l.openings, o)
+		return
+	}
+	entries, _ := os.ReadDir(o.path)
+	for _, entry := range entries {
+		path := filepath.Join(o.path, entry.Name())
+		if text, err := os.Readlink(path); err == nil {
+			l.links[path] = text
+		} else if path != home {
+			l.openAround(opening{path, readable, entry.IsDir()}, home)
+		}
+	}
+}
+
+// resolve is [filepath.EvalSymlinks] from a directory, but it keeps the links
+// that it follows, so that name can mean the same inside the sandbox.
+func (l *layout) resolve(from, name string) (path string, mode fs.FileMode, err error) {
+	const maxLinks = 40 // as in the kernel
+	if name == "" {
+		return "", 0, syscall.ENOENT
+	}
+	path, mode = from, fs.ModeDir
+	for followed := 0; name != ""; {
+		if name[0] == '/' {
+			path = "/"
+		}
+		if !mode.IsDir() {
+			return "", 0, syscall.ENOTDIR
+		}
+		element, rest, _ := strings.Cut(strings.TrimLeft(name, "/"), "/")
+		next := filepath.Join(path, element)
+		name = strings.TrimLeft(rest, "/")
+		info, err := os.Lstat(next)
+		if err != nil {
+			return "", 0, errors.Unwrap(err)
+		}
+		if info.Mode()&fs.ModeSymlink == 0 {
+			path, mode = next, info.Mode()
+			continue
+		}
+		text, err := os.Readlink(next)
+		if err != nil {
+			return "", 0, errors.Unwrap(err)
+		}
+		if followed++; followed > maxLinks {
+			return "", 0, syscall.ELOOP
+		}
+		l.links[next], name = text, text+"/"+name
+	}
+	return path, mode, nil
+}
+
+// beneath reports whether path is dir or lies inside it. Both are clean.
+func beneath(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+// holes returns the protections that a writable path defeats by including the
+// files through which the kernel is controlled.
+func (l *layout) holes(mounts []procfs.Mount) []Gap {
+	var holes []Gap
+	for _, m := range mounts {
+		var defeated Protection
+		switch m.Type {
+		case "cgroup", "cgroup2":
+			defeated = Cgroup
+		case "proc", "sysfs":
+			defeated = Privileges
+		default:
+			continue
+		}
+		for _, o := range l.openings {
+			if o.access == writable && (beneath(m.Point, o.path) || beneath(o.path, m.Point)) {
+				holes = append(holes, Gap{defeated, fmt.Sprintf("the writable path %q overlaps %q", o.path, m.Point)})
+			}
+		}
+	}
+	return holes
+}

@@ -1,0 +1,170 @@
+package host
+
+import (
+	"errors"
+	"math"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/contain/contain/internal/sys/relay"
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
+)
+
+// A Session is a running workload. Its methods may be called concurrently, and
+// return [os.ErrProcessDone] when there is nothing left for them to act on.
+type Session struct {
+	*plan
+	leader wire.Started
+
+	hurrying sync.Once
+	hurried  chan struct{} // closed when nobody waits for slow readers any more
+	why      report.Reason // set before that
+	emptied  chan struct{} // closed when the tree is gone, or no longer the host's
+
+	// deliver finishes the host's part, once.
+	deliver   func() wire.Delivery
+	streamErr error
+
+	done    chan struct{}
+	outcome Outcome
+}
+
+func newSession(p *plan, leader wire.Started) *Session {
+	s := &Session{plan: p, leader: leader, hurried: make(chan struct{}), emptied: make(chan struct{}), done: make(chan struct{})}
+	s.deliver = sync.OnceValue(s.finishOwnPart)
+	if p.wrapper != nil {
+		p.wrapper.Start(s, p.Stdio.Stdin == os.Stdin, p.Stdio.Stdout == os.Stdout)
+	}
+	p.streams.Start(func(source int) { _ = p.link.send(wire.Request{Break: source + 1}, nil) }) // the workload may have ended
+	if p.watch != nil {
+		go p.watch.Run(s.sayReady)
+	}
+	go s.follow()
+	return s
+}
+
+// follow lasts until everything is cleaned up, whether or not anyone waits.
+func (s *Session) follow() {
+	defer close(s.done)
+	// The supervisor keeps these times. The host only sees to it that it is running by then.
+	if limit := s.Start.Timeout; limit > 0 {
+		defer time.AfterFunc(limit, s.expectEnd).Stop()
+	}
+	if limit := s.Start.Idle.Timeout; limit > 0 {
+		go s.keepAwake(max(limit, prodInterval), s.link.over)
+	}
+	outcome, err := s.listen()
+	s.link.end()
+	if err != nil {
+		s.outcome = s.takeOver(err)
+	} else {
+		s.deliver()
+		s.outcome = Outcome{Outcome: *outcome, Released: outcome.Report.Kept && outcome.Leader == nil}
+		s.dismiss(outcome)
+	}
+	if s.outcome.Stream = s.streamErr; isClosed(s.hurried) {
+		s.outcome.Hurry = s.why
+	}
+	s.close(&s.outcome.Report)
+}
+
+// listen returns the outcome, once the workload has finished or been released.
+func (s *Session) listen() (*wire.Outcome, error) {
+	for {
+		notice, err := s.link.receive()
+		switch {
+		case err != nil:
+			return nil, err
+		case notice.Finished != nil:
+			return notice.Finished, nil
+		case notice.Answer != nil && notice.Answer.Outcome != nil:
+			return notice.Answer.Outcome, nil
+		case notice.Ending != "":
+			s.hurry(notice.Ending)
+		case notice.AskSilence:
+			_ = s.link.send(wire.Request{Silence: new(s.streams.Silence())}, nil) // a failure shows at the next notice
+		case notice.Emptied:
+			go func() { _ = s.link.send(wire.Request{Delivered: new(s.deliver())}, nil) }()
+		case notice.Keeping != nil:
+			go s.release(true) //nolint:errcheck // if it fails, the workload is ending and Finished follows
+		case notice.Suspended != 0 && s.wrapper != nil:
+			s.wrapper.Mirror(notice.Suspended)
+		}
+	}
+}
+
+// finishOwnPart delivers the last output. What a workload said before it exited
+// still counts, so readiness is given up only then.
+func (s *Session) finishOwnPart() (delivery wire.Delivery) {
+	close(s.emptied)
+	if delivery.Truncated, s.streamErr = s.streams.Deliver(s.hurried); !delivery.Truncated {
+		delivery.Stream = streamFailure(s.streamErr)
+	}
+	if s.watch != nil {
+		s.watch.GiveUp()
+		<-s.watch.Over()
+	}
+	if s.place.MovedHost {
+		delivery.Unclean = wire.Fail(wire.Supervising, s.place.MoveBack())
+	}
+	return delivery
+}
+
+// streamFailure takes a reader that has left for one that has had enough.
+func streamFailure(err error) *wire.Failure {
+	if relay.BrokenPipe(err) {
+		return nil
+	}
+	return wire.Fail(wire.Supervising, err)
+}
+
+func (s *Session) dismiss(outcome *wire.Outcome) {
+	if outcome.Waiting {
+		_ = s.link.lease.Send(wire.Request{Acknowledge: true}) // its work is done, dead or alive
+	}
+	switch {
+	case outcome.Report.Kept:
+		s.link.leave()
+	case outcome.Reusable && !s.place.MovedSupervisor && s.Pool.put(s.link.process):
+	default:
+		_ = s.link.wait() // likewise
+		s.place.AwaitGone()
+	}
+	s.place.Release()
+}
+
+func (s *Session) hurry(why report.Reason) {
+	s.hurrying.Do(func() {
+		s.why = why
+		close(s.hurried)
+		if why == report.NotReady && s.watch != nil {
+			s.watch.GiveUp() // while what is missing is still the workload's own doing
+		}
+	})
+}
+
+// expectEnd holds the supervisor to an ending that is due.
+func (s *Session) expectEnd() {
+	const slack = 30 * time.Second
+	s.link.watchdog.arm(min(s.Start.Policy.Grace, math.MaxInt64/2) + wire.KillLimit + slack)
+}
+
+func (s *Session) keepAwake(every time.Duration, until <-chan struct{}) {
+	for {
+		select {
+		case <-until:
+			return
+		case <-time.After(every):
+			s.Wake()
+		}
+	}
+}
+
+func (s *Session) sayReady() error {
+	if _, err := s.link.ask(wire.Request{Ready: true}, launchPatience); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		return errors.New("it became ready too late")
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+// Package wrapper has the host stand in for its one command, as "contain run"
+// does. It is the only part of the library that changes the host's own process.
+package wrapper
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"syscall"
+
+	"github.com/contain/contain/internal/backend/native"
+	"github.com/contain/contain/internal/sys/terminal"
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
+)
+
+// A Workload is what a wrapper stands in for. Its methods fail once that has ended.
+type Workload interface {
+	Leader() wire.Started
+	// Signal signals the leader.
+	Signal(syscall.Signal) error
+	// Stop begins the ending, with sig as the stop signal unless that is 0.
+	Stop(sig syscall.Signal) error
+	// Lasts reports whether much of the run is left, although the leader has gone.
+	Lasts() bool
+	// Wake continues the supervisor, in case it has been stopped.
+	Wake()
+}
+
+// A Wrapper is this process in that role.
+type Wrapper struct {
+	// Adopter is nil where orphans cannot be adopted.
+	Adopter *native.Adopter
+
+	start      *wire.Start
+	supervisor int
+	terminal   *terminal.Controlling // or nil
+	service    interface{ Close() }  // the relay of sd_notify, or nil
+	workload   Workload
+	started    chan struct{} // closed when workload is set
+	closed     chan struct{}
+}
+
+// Become is the part that must precede the supervisor.
+func Become(start *wire.Start, backend report.Backend) *Wrapper {
+	w := &Wrapper{start: start, started: make(chan struct{}), closed: make(chan struct{})}
+	start.Inheritance.ShellFallback = true
+	if start.LeaseFile != nil {
+		Withhold(start, int(start.LeaseFile.Fd()))
+	}
+	if backend != report.Pgroup || os.Getpid() == 1 { // that back end leaves orphans to init
+		w.Adopter = native.Adopt()
+	}
+	// The runtime starts a thread for each processor that it finds work for, and may be refused.
+	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 2))
+	return w
+}
+
+// Start follows the launch. It gives up the standard streams that it is told to,
+// so that a pipe ends when the workload closes it, as it would with no wrapper.
+func (w *Wrapper) Start(workload Workload, stdin, stdout bool) {
+	w.workload = workload
+	w.Adopter.Tend(w.supervisor)
+	giveUpDescriptors(stdin, stdout)
+	close(w.started)
+}
+
+// Close follows the end. killed says that the leader had no chance to put the
+// terminal right. Signals stay caught, so that none can come between a workload and its status.
+func (w *Wrapper) Close(killed bool) {
+	if killed {
+		w.terminal.Repair()
+	}
+	w.terminal.Close()
+	w.Adopter.Close()
+	if w.service != nil {
+		w.service.Close()
+	}
+	close(w.closed)
+}
+
+func (w *Wrapper) leaderLives() bool { return !errors.Is(w.workload.Signal(0), os.ErrProcessDone) }

@@ -1,5 +1,0 @@
-package ownerless
-
-import "github.com/contain/contain/internal/registry"
-
-func endProcessGroup(registry.Record) {}

@@ -1,0 +1,169 @@
+// Package journal writes a workload's report and event log. That is the
+// supervisor's work; the host does it if there is no supervisor.
+package journal
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/contain/contain/internal/sys/relay"
+	"github.com/contain/contain/internal/sys/serial"
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
+)
+
+// readerPatience is how long a reader that has stopped reading is waited for.
+const readerPatience = 250 * time.Millisecond
+
+// A Journal records one workload. Its methods may be called concurrently.
+type Journal struct {
+	to wire.Journal
+	// dir is held from before the workload runs, so that it cannot redirect the report.
+	dir *os.Root
+
+	events serial.Queue
+	failed atomic.Pointer[error] // the first failure to write an event
+}
+
+// Open returns a journal, which owns the files in to even if there is an error.
+func Open(to wire.Journal) (j *Journal, err error) {
+	j = &Journal{to: to}
+	if to.ReportName != "" {
+		j.dir, err = os.OpenRoot(to.ReportDir)
+	}
+	return j, err
+}
+
+// Probe checks that the report will be writable.
+func (j *Journal) Probe() error {
+	if j.dir == nil || takesUnnamedFile(j.dir) {
+		return nil
+	}
+	file, err := j.createDraft()
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Close(), j.dir.Remove(j.to.ReportDraft))
+}
+
+// Event appends to the event log, without waiting for its reader.
+func (j *Journal) Event(event report.Event) {
+	if j.to.Events == nil {
+		return
+	}
+	event.Version, event.Time = report.Version, time.Now().UTC()
+	line, _ := json.Marshal(event) // these types always encode
+	j.events.Add(func() {
+		if err := write(j.to.Events, append(line, '\n')); err != nil {
+			j.failed.CompareAndSwap(nil, new(fmt.Errorf("write the event log: %w", err)))
+		}
+	})
+}
+
+// Flush waits briefly for the events so far to be written, and returns the first failure.
+func (j *Journal) Flush() error {
+	if j.to.Events == nil {
+		return nil
+	}
+	select {
+	case <-j.events.Add(func() {}):
+	case <-time.After(relay.Patience(j.to.Events, readerPatience)): // a reader that does not read is no failure
+	}
+	if err := j.failed.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Finish writes the outcome's report, and then the last event. A failure goes
+// into the outcome and, if it can still be done, into the report. A slow reader of
+// the report is waited for until hurry is closed, and briefly after.
+func (j *Journal) Finish(outcome *wire.Outcome, hurry <-chan struct{}) {
+	failed := func(err error) bool {
+		if err == nil || outcome.Unrecorded != nil {
+			return false
+		}
+		outcome.Unrecorded = wire.Fail(wire.Supervising, err)
+		outcome.Note(outcome.Unrecorded)
+		return true
+	}
+	failed(j.Flush())
+	failed(j.writeReport(&outcome.Report, hurry))
+	j.Event(report.Event{Kind: report.EventFinished, Report: &outcome.Report})
+	if failed(j.Flush()) && j.dir != nil {
+		_ = j.writeReport(&outcome.Report, hurry) // the first failure is the one to tell
+	}
+}
+
+func (j *Journal) writeReport(result *report.Report, hurry <-chan struct{}) (err error) {
+	if j.dir == nil && j.to.Report == nil {
+		return nil
+	}
+	line, _ := json.Marshal(result) // these types always encode
+	if line = append(line, '\n'); j.dir != nil {
+		err = j.replace(line)
+	} else {
+		err = j.writeInPlace(line, hurry)
+	}
+	if err != nil {
+		return fmt.Errorf("write the report: %w", err)
+	}
+	return nil
+}
+
+func (j *Journal) writeInPlace(line []byte, hurry <-chan struct{}) error {
+	written := make(chan error, 1)
+	go func() { written <- write(j.to.Report, line) }()
+	for limit := (<-chan time.Time)(nil); ; {
+		select {
+		case err := <-written:
+			return err
+		case <-hurry:
+			hurry, limit = nil, time.After(relay.Patience(j.to.Report, readerPatience))
+		case <-limit:
+			return errors.New("its reader has stopped reading")
+		}
+	}
+}
+
+// write takes a reader that has left for one that has had enough.
+func write(file *os.File, line []byte) error {
+	if _, err := file.Write(line); !relay.BrokenPipe(err) {
+		return err
+	}
+	return nil
+}
+
+// Close releases the journal's files.
+func (j *Journal) Close() {
+	if j.dir != nil {
+		j.dir.Close()
+	}
+	// Closing a nil file is harmless, and closing one does not wait for a stalled write.
+	j.to.Report.Close()
+	j.to.Events.Close()
+}
+
+func (j *Journal) replace(content []byte) error {
+	file, err := j.createDraft()
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = j.dir.Rename(j.to.ReportDraft, j.to.ReportName)
+	}
+	if err != nil {
+		_ = j.dir.Remove(j.to.ReportDraft)
+	}
+	return err
+}
+
+func (j *Journal) createDraft() (*os.File, error) {
+	_ = j.dir.Remove(j.to.ReportDraft) // there is seldom one
+	return j.dir.OpenFile(j.to.ReportDraft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+}

@@ -1,0 +1,126 @@
+package ownerless
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/backend/linux"
+	"github.com/contain/contain/internal/wire"
+)
+
+func destroy(ctx context.Context, group cgroup.Group) error {
+	if pids, _ := group.PIDs(); slices.Contains(pids, os.Getpid()) {
+		return fmt.Errorf("this process is itself inside %s", group)
+	}
+	if !backend.Kill(ctx, linux.Remains(group, wire.Started{}, nil).Kill) {
+		return fmt.Errorf("end %s: %w", group, cmp.Or(ctx.Err(), errors.New("it still has processes")))
+	}
+	return group.Remove()
+}
+
+// endCgroup kills and removes the cgroup at dir, once it is proved to be an
+// ownerless workload of this user's. It succeeds if the cgroup has gone.
+func endCgroup(ctx context.Context, dir string) error {
+	group, err := cgroup.Open(dir)
+	if err == nil {
+		var lock *os.File
+		if lock, err = seize(group); err == nil {
+			defer lock.Close()
+			return destroy(ctx, group)
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// Sweep ends every such cgroup beneath top, or anywhere if top is empty.
+func Sweep(ctx context.Context, top string, dryRun bool) ([]Cgroup, error) {
+	group, err := cgroup.Open(top)
+	if top == "" {
+		if group, err = hierarchy(); err != nil {
+			return nil, nil //nolint:nilerr // with no hierarchy there are no cgroups
+		}
+	} else if err != nil {
+		return nil, err
+	}
+	return sweep(ctx, group, dryRun), ctx.Err()
+}
+
+func sweep(ctx context.Context, parent cgroup.Group, dryRun bool) (found []Cgroup) {
+	children, _ := parent.Children() // it may have gone, or be closed to us
+	for _, group := range children {
+		if ctx.Err() != nil {
+			break
+		}
+		lock, err := seize(group)
+		if err != nil {
+			found = append(found, sweep(ctx, group, dryRun)...)
+			continue
+		}
+		pids, _ := group.PIDs() // only for show
+		if !dryRun {
+			err = destroy(ctx, group)
+		}
+		lock.Close()
+		found = append(found, Cgroup{Dir: string(group), Processes: len(pids), Err: err})
+	}
+	return found
+}
+
+// hierarchy returns the highest cgroup that this process can see.
+func hierarchy() (cgroup.Group, error) {
+	group, err := cgroup.Current()
+	for err == nil && group != "/" {
+		if _, err := cgroup.Open(string(group.Parent())); err != nil {
+			break
+		}
+		group = group.Parent()
+	}
+	return group, err
+}
+
+// seize proves that group is ours and ownerless, and returns its lock.
+//
+// A host locks a cgroup before it marks it, so looking at the mark first means
+// that one which is still being made is never taken, nor its host held up.
+func seize(group cgroup.Group) (*os.File, error) {
+	foreign := fmt.Errorf("%s is not marked as a workload of this user's, so %w", group, ErrIncomplete)
+	if !strings.HasPrefix(path.Base(string(group)), linux.Prefix) {
+		return nil, foreign
+	}
+	dir, err := os.Open(string(group))
+	if err != nil {
+		return nil, err
+	}
+	var stat unix.Stat_t
+	fd := int(dir.Fd())
+	_, unmarked := unix.Fgetxattr(fd, linux.Mark, nil)
+	switch {
+	case unmarked != nil || unix.Fstat(fd, &stat) != nil || int(stat.Uid) != os.Geteuid():
+		err = foreign
+	case unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) != nil:
+		err = ErrOwned
+	}
+	// Its owners may have removed it, and left, since it was opened.
+	if _, gone := os.Stat(string(group)); gone != nil {
+		err = gone
+	}
+	if err != nil {
+		dir.Close()
+		return nil, err
+	}
+	return dir, nil
+}

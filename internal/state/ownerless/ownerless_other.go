@@ -1,0 +1,12 @@
+//go:build !linux
+
+package ownerless
+
+import (
+	"context"
+)
+
+func endCgroup(context.Context, string) error { return errNoCgroup }
+
+// Sweep has nothing to find where there are no cgroups.
+func Sweep(context.Context, string, bool) ([]Cgroup, error) { return nil, nil }

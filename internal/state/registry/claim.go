@@ -1,0 +1,131 @@
+package registry
+
+import (
+	"fmt"
+	"os"
+	"sync"
+	"time"
+)
+
+// A Claim is a supervisor's hold on a name.
+type Claim struct {
+	entry    Entry
+	dir      *os.Root
+	lock     *os.File
+	listener *listener
+
+	clients   chan struct{} // holds a token for each connection
+	waiters   chan struct{} // and for each of those that waits for the end
+	answering sync.RWMutex  // read-locked while a request is being answered
+	finished  chan struct{}
+	final     Record // set before finished is closed
+}
+
+// Claim registers the workload, in place of an ended one of the same name. Of
+// racing claims to one name exactly one succeeds.
+func (e Entry) Claim(record Record) (*Claim, error) {
+	if err := CheckName(e.Name); err != nil {
+		return nil, err
+	}
+	c := &Claim{entry: e, finished: make(chan struct{})}
+	err := e.registry.exclusively(func() error {
+		if err := e.registry.vacate(e.Name); err != nil {
+			return err
+		}
+		err := c.occupy(record)
+		if err != nil {
+			c.Abandon()
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot register %s: %w", e.Name, err)
+	}
+	return c, nil
+}
+
+func (r *Registry) vacate(name string) error {
+	entries, err := r.Entries()
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if entry.Name != name {
+			continue
+		}
+		if entry.Live() {
+			return ErrNameInUse
+		}
+		if err := entry.remove(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// occupy writes the record last, so that whoever finds it finds the rest.
+func (c *Claim) occupy(record Record) (err error) {
+	entry := c.entry
+	if err := entry.registry.root.Mkdir(entry.dirName(), 0o700); err != nil {
+		return err
+	}
+	if c.dir, err = entry.OpenDir(); err != nil {
+		return err
+	}
+	if c.lock, err = c.dir.OpenFile(lockFile, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
+		return err
+	}
+	if err := lockWithin(c.lock, 10*time.Second); err != nil { // a look at the lock holds it for a moment
+		return err
+	}
+	if c.listener, err = listen(entry); err != nil {
+		return err
+	}
+	if err := reserve(c.dir, lastDraft, record); err != nil {
+		return err
+	}
+	if err := c.Update(record); err != nil || record.PID != 0 {
+		return err
+	}
+	return reserve(c.dir, nextDraft, record) // for the update that brings the PID
+}
+
+// Dir returns the workload's directory, which stays open until [Claim.Finish].
+func (c *Claim) Dir() *os.Root { return c.dir }
+
+// Update replaces the record.
+func (c *Claim) Update(record Record) error {
+	record.Boot, record.Supervisor = bootID(), self()
+	return writeRecord(c.dir, nextDraft, record)
+}
+
+// Finish stores the last record, frees the name, and only then answers those
+// who wait. They get the record even if it could not be stored.
+func (c *Claim) Finish(record Record) error {
+	record.Version, record.Boot = version, bootID()
+	err := writeRecord(c.dir, lastDraft, record)
+	c.release()
+	c.final = record
+	close(c.finished)
+	c.answering.Lock() // the process may be about to exit
+	defer c.answering.Unlock()
+	return err
+}
+
+// Abandon removes the entry of a workload that did not start.
+func (c *Claim) Abandon() {
+	c.release()
+	_ = c.entry.remove() // what stays is not live, and the next claim removes it
+}
+
+func (c *Claim) release() {
+	if c.dir != nil {
+		c.dir.Close()
+	}
+	if c.lock != nil {
+		unlock(c.lock)
+	}
+	if c.listener != nil {
+		c.listener.close()
+	}
+}

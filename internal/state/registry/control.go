@@ -1,0 +1,230 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/contain/contain/report"
+)
+
+// A connection carries one request and one response, each a JSON object.
+const (
+	maxMessage = 32 << 20
+	// clientPatience is how long a supervisor waits for a client to send or read.
+	clientPatience = 2 * time.Second
+)
+
+// An Op is what a supervisor is asked to do.
+type Op string
+
+// The operations. Stop, Kill and Wait are answered when the workload has ended.
+const (
+	Ping    Op = "ping"
+	Inspect Op = "inspect"
+	Ready   Op = "ready"
+	Pause   Op = "pause"
+	Resume  Op = "resume"
+	Stop    Op = "stop"
+	Kill    Op = "kill"
+	Wait    Op = "wait"
+)
+
+// A Phase is how far a live workload has come.
+type Phase string
+
+// The phases.
+const (
+	Starting Phase = "starting"
+	Running  Phase = "running"
+	Paused   Phase = "paused"
+	Stopping Phase = "stopping"
+)
+
+// A Snapshot is a live workload at one moment.
+type Snapshot struct {
+	Phase   Phase            `json:"phase"`
+	Members []report.Process `json:"members"` // parents first
+	CPU     *report.Duration `json:"cpu_ms"`
+	Memory  *uint64          `json:"memory_bytes"`
+	LogLost int64            `json:"log_lost_bytes,omitzero"`
+}
+
+type request struct {
+	Version int `json:"version"`
+	Op      Op  `json:"op"`
+}
+
+// A Response is a supervisor's answer.
+type Response struct {
+	Snapshot *Snapshot `json:"snapshot,omitzero"`
+	Final    *Record   `json:"final,omitzero"` // the workload has ended
+
+	Error       string `json:"error,omitzero"`
+	Unsupported bool   `json:"unsupported,omitzero"`
+	// Busy says that the operation was begun, but that there is no room to wait here for its end.
+	Busy bool `json:"busy,omitzero"`
+}
+
+// A refusal is a supervisor's error, on the client's side.
+type refusal struct {
+	text        string
+	unsupported bool
+}
+
+func (r refusal) Error() string        { return r.text }
+func (r refusal) Is(target error) bool { return r.unsupported && target == errors.ErrUnsupported }
+
+// A Handler carries out one operation, without waiting for the workload to end.
+// It is called concurrently, and must return even after the workload has ended.
+type Handler func(Op) (*Snapshot, error)
+
+// Serve answers requests until [Claim.Finish], over at most that many
+// connections at a time. Those who wait for the end may have half of them.
+func (c *Claim) Serve(handle Handler, connections int) {
+	c.clients, c.waiters = make(chan struct{}, connections), make(chan struct{}, connections/2)
+	for {
+		c.clients <- struct{}{}
+		conn, err := c.listener.accept()
+		if errors.Is(err, os.ErrClosed) {
+			return
+		}
+		go func() {
+			if err == nil {
+				c.answer(conn, handle)
+			} else {
+				time.Sleep(clientPatience) // the machine is out of descriptors, for now
+			}
+			<-c.clients
+		}()
+	}
+}
+
+// A connection is a supervisor's end of one exchange.
+type connection interface {
+	io.ReadWriteCloser
+	syscall.Conn
+	SetReadDeadline(time.Time) error
+	SetWriteDeadline(time.Time) error
+}
+
+func (c *Claim) answer(conn connection, handle Handler) {
+	defer conn.Close()
+	var req request
+	_ = conn.SetReadDeadline(time.Now().Add(clientPatience))
+	if err := json.NewDecoder(io.LimitReader(conn, 4<<10)).Decode(&req); err != nil {
+		return
+	}
+	c.answering.RLock()
+	defer c.answering.RUnlock()
+	response, ok := c.respond(req, conn, handle)
+	if ok {
+		_ = conn.SetWriteDeadline(time.Now().Add(clientPatience))
+		_ = json.NewEncoder(conn).Encode(response) // a client that left needs no answer
+	}
+}
+
+func (c *Claim) respond(req request, conn connection, handle Handler) (response Response, wanted bool) {
+	var err error
+	switch req.Op {
+	case Ping, Wait:
+	case Inspect, Ready, Pause, Resume, Stop, Kill:
+		response.Snapshot, err = handle(req.Op)
+	default:
+		err = fmt.Errorf("the supervisor is too old for %q: %w", req.Op, errors.ErrUnsupported)
+	}
+	if err != nil {
+		return Response{Error: err.Error(), Unsupported: errors.Is(err, errors.ErrUnsupported)}, true
+	}
+	if req.Op != Wait && req.Op != Stop && req.Op != Kill {
+		return response, true
+	}
+	select {
+	case c.waiters <- struct{}{}:
+		defer func() { <-c.waiters }()
+	default:
+		return Response{Busy: true, Error: "too many are waiting for it; try again"}, true
+	}
+	select {
+	case <-c.finished:
+		return Response{Final: &c.final}, true
+	case <-hangUp(conn):
+		return Response{}, false
+	}
+}
+
+// hangUp tells when a client has left, so that abandoned waits do not pile up.
+func hangUp(conn connection) <-chan struct{} {
+	left := make(chan struct{})
+	_ = conn.SetReadDeadline(time.Time{})
+	go func() {
+		_, _ = io.Copy(io.Discard, conn)
+		close(left)
+	}()
+	return left
+}
+
+// ErrGone is matched by the error of a call to a workload that is not live.
+var ErrGone = errors.New("it is not running")
+
+// Call asks the workload's supervisor to do op, and waits for its answer.
+func (e Entry) Call(ctx context.Context, op Op) (Response, error) {
+	// A supervisor that is starting or dying holds its lock but does not answer,
+	// and a busy one has a full backlog. None of that lasts.
+	var giveUp time.Time
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		response, err := e.exchange(ctx, op)
+		if giveUp.IsZero() {
+			giveUp = time.Now().Add(5 * time.Second)
+		}
+		switch {
+		case response.Busy:
+			return Response{}, e.awaitEnd(ctx)
+		case err == nil && response.Error != "":
+			return Response{}, refusal{response.Error, response.Unsupported}
+		case err == nil:
+			return response, nil
+		case ctx.Err() != nil:
+			return Response{}, context.Cause(ctx)
+		case !e.Live():
+			return Response{}, ErrGone
+		case time.Now().After(giveUp):
+			return Response{}, fmt.Errorf("its supervisor does not answer: %w", err)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// awaitEnd waits without the supervisor's help, and returns [ErrGone].
+func (e Entry) awaitEnd(ctx context.Context) error {
+	for e.Live() {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+	return ErrGone
+}
+
+func (e Entry) exchange(ctx context.Context, op Op) (response Response, err error) {
+	if err := ctx.Err(); err != nil {
+		return response, err
+	}
+	conn, err := dial(e)
+	if err != nil {
+		return response, err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
+	if err := json.NewEncoder(conn).Encode(request{Version: version, Op: op}); err != nil {
+		return response, err
+	}
+	err = json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(&response)
+	return response, err
+}

@@ -1,0 +1,252 @@
+package supervisor
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/supervisor/ending"
+	"github.com/contain/contain/internal/sys/descriptor"
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
+)
+
+// These tests run the real loop, on a fake clock, between a host and a tree that
+// are played. The integration tests do the same with real processes.
+
+const (
+	deadline = time.Minute
+	grace    = 5 * time.Second
+	forever  = 24 * time.Hour
+)
+
+// A scenario is a workload, and what happens to it in which order.
+type scenario struct {
+	leftovers wire.Leftovers
+	starting  bool // it has to become ready
+	idle      bool // it has an idle timeout, and prints nothing
+	delivers  bool // the host has output to deliver
+	legacy    bool // the host is of the first release
+	tree      temper
+	events    []string
+}
+
+// A temper is how a tree responds.
+type temper int
+
+const (
+	obedient  temper = iota // it dies of the stop signal
+	stubborn                // only of the kill
+	immortal                // not at all
+	invisible               // not at all, and cannot be seen
+	stuck                   // of the kill, and no walk of it ever returns
+	tempers
+)
+
+var (
+	treeEvents = []string{"leader exits", "all exit", "out of memory"}
+	hostEvents = []string{"stop", "kill", "cancel", "ready", "inspect", "release"}
+	clockTicks = []string{"a moment passes", "the deadline passes"}
+	mishaps    = []string{"host stalls", "host dies"}
+	allEvents  = slices.Concat(treeEvents, hostEvents, clockTicks)
+)
+
+// TestEveryOrder delivers any two events in either order, and stalls or kills the
+// host before, between and after them; and any three, with a mishap at one of those places.
+func TestEveryOrder(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for _, a := range allEvents {
+		for _, b := range allEvents {
+			for at := range 3 * len(mishaps) {
+				simulate(t, draw(random, slices.Insert([]string{a, b}, at%3, mishaps[at/3])))
+			}
+			for _, c := range allEvents {
+				simulate(t, draw(random, slices.Insert([]string{a, b, c}, random.IntN(4), mishaps[random.IntN(2)])))
+			}
+		}
+	}
+}
+
+// TestLongOrders shuffles all the events, some of which then arrive at the same instant.
+func TestLongOrders(t *testing.T) {
+	for seed := range uint64(500) {
+		random := rand.New(rand.NewPCG(seed, 2))
+		events := slices.Concat(allEvents, mishaps[:random.IntN(3)], []string{"at once", "at once", "at once", "host resumes"})
+		random.Shuffle(len(events), func(i, j int) { events[i], events[j] = events[j], events[i] })
+		simulate(t, draw(random, events))
+	}
+}
+
+func draw(random *rand.Rand, events []string) scenario {
+	oneIn := func(n int) bool { return random.IntN(n) == 0 }
+	s := scenario{leftovers: wire.Leftovers(random.IntN(3)), legacy: oneIn(6), tree: temper(random.IntN(int(tempers))), events: events}
+	if !s.legacy {
+		s.starting, s.idle, s.delivers = oneIn(4) && s.leftovers != wire.Keep, oneIn(4), oneIn(2)
+	}
+	return s
+}
+
+func simulate(t *testing.T, s scenario) {
+	t.Helper()
+	log := newLog(t)
+	defer log.Close()
+	synctest.Test(t, func(t *testing.T) {
+		tree := &playedTree{temper: s.tree, events: make(chan backend.Event, 8), unstick: make(chan struct{})}
+		host := &playedHost{requests: make(chan wire.Request, 64), dead: make(chan struct{}), scenario: s}
+		events, _ := descriptor.Copy(int(log.Fd()), "events")
+		start := &wire.Start{
+			Policy:  wire.Policy{Linger: time.Second, Grace: grace, StopSignal: syscall.SIGTERM, Leftovers: s.leftovers},
+			Timeout: deadline, Journal: wire.Journal{Events: events}, Records: !s.legacy, Delivers: s.delivers,
+		}
+		if s.starting {
+			start.Ready = &wire.Readiness{Timeout: deadline / 2}
+		}
+		if s.idle {
+			start.Idle = wire.Idle{Timeout: deadline / 3, Output: true}
+		}
+		host.requests <- wire.Request{Start: start}
+		served := make(chan error, 1)
+		began := time.Now()
+		go func() { served <- newSupervisor(host, playedSystem{tree}).serve() }()
+		synctest.Wait()
+		for i, event := range s.events {
+			play(event, host, tree)
+			if i+1 == len(s.events) || s.events[i+1] != "at once" {
+				synctest.Wait()
+			}
+		}
+
+		// Whatever state the host is in, the deadline must have been acted on.
+		time.Sleep(time.Until(began.Add(deadline + 2*ending.WalkPatience + grace + time.Second)))
+		synctest.Wait()
+		if kept := host.kept() || slices.ContainsFunc(readLog(t, log), isKept); !kept && !tree.emptyOrAttacked() {
+			t.Fatalf("%+v: the deadline did not fire", s)
+		}
+		host.resume()
+		time.Sleep(forever)
+		tree.exit(true) // what was kept
+		time.Sleep(forever)
+		host.die()
+		time.Sleep(forever)
+		select {
+		case <-served:
+		default:
+			t.Fatalf("%+v: the supervisor has not exited", s)
+		}
+		close(tree.unstick)
+		if problem := judge(s, host, tree, readLog(t, log)); problem != "" {
+			t.Fatalf("%+v: %s", s, problem)
+		}
+	})
+}
+
+func play(event string, host *playedHost, tree *playedTree) {
+	switch event {
+	case "leader exits", "all exit":
+		tree.exit(event == "all exit")
+	case "out of memory":
+		tree.send(backend.Event{Exceeded: report.OOM})
+	case "stop":
+		host.request(wire.Request{Stop: &wire.Stop{Reason: report.Canceled}})
+	case "kill":
+		host.request(wire.Request{Stop: &wire.Stop{Reason: report.Canceled, Manner: wire.Forced}})
+	case "cancel":
+		host.request(wire.Request{Stop: &wire.Stop{Reason: report.Canceled, Manner: wire.Noted}})
+	case "ready":
+		host.request(wire.Request{Ready: true})
+	case "inspect":
+		host.request(wire.Request{Inspect: &wire.Inspect{Members: true}})
+	case "release":
+		host.request(wire.Request{Release: &wire.Release{}})
+	case "a moment passes":
+		time.Sleep(2 * time.Second)
+	case "the deadline passes":
+		time.Sleep(deadline)
+	case "host stalls":
+		host.stall()
+	case "host resumes":
+		host.resume()
+	case "host dies":
+		host.die()
+	}
+}
+
+// judge returns what is wrong with how a scenario ended.
+func judge(s scenario, host *playedHost, tree *playedTree, events []report.Event) string {
+	var results []report.Report
+	causes := map[report.Reason]bool{}
+	for _, event := range events {
+		if event.Kind == report.EventFinished {
+			results = append(results, *event.Report)
+		} else if event.Reason != "" {
+			causes[event.Reason] = true
+		}
+	}
+	recordedByHost := s.legacy && (host.acknowledged || host.kept())
+	switch {
+	case len(host.outcomes) > 1:
+		return "the host was given two results"
+	case recordedByHost && len(results) > 0:
+		return "both have written the result"
+	case recordedByHost && len(host.outcomes) == 0:
+		return ""
+	case recordedByHost:
+		results = append(results, host.outcomes[0].Report)
+	case s.legacy && len(results) == 0 && host.mayHaveKept:
+		return "" // such a host was to write it, and died
+	case len(results) != 1 || events[len(events)-1].Kind != report.EventFinished:
+		return fmt.Sprintf("%d results were written, among %+v", len(results), events)
+	}
+	result := results[0]
+	if len(host.outcomes) == 1 {
+		written, _ := json.Marshal(result)
+		if told, _ := json.Marshal(host.outcomes[0].Report); !bytes.Equal(written, told) {
+			return fmt.Sprintf("%s was written, and the host told %s", written, told)
+		}
+	}
+	if result.Reason == report.NotReady && causes[report.Exit] { // the leader's exit is why
+		causes = nil
+	}
+	delete(causes, result.Reason)
+	switch {
+	case result.Reason == "" || len(causes) > 0:
+		return fmt.Sprintf("the reason is %q, and there were also %v", result.Reason, causes)
+	case !result.Kept && result.SurvivorCount == 0 && !tree.emptyAtClose:
+		return "a success without an empty tree"
+	case result.Killed != tree.killed && !result.Kept && !tree.emptyAtClose:
+		return "it is wrong about the kill"
+	}
+	return ""
+}
+
+func isKept(event report.Event) bool { return event.Report != nil && event.Report.Kept }
+
+func newLog(t *testing.T) *os.File {
+	fd, err := unix.MemfdCreate("events", unix.MFD_CLOEXEC)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return os.NewFile(uintptr(fd), "events")
+}
+
+func readLog(t *testing.T, log *os.File) (events []report.Event) {
+	for lines := json.NewDecoder(io.NewSectionReader(log, 0, 1<<20)); lines.More(); {
+		var event report.Event
+		if err := lines.Decode(&event); err != nil {
+			t.Fatal(err)
+		}
+		events = append(events, event)
+	}
+	return events
+}

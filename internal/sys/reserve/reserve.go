@@ -1,0 +1,39 @@
+// Package reserve takes in advance what the ending of a workload needs, since by
+// then the workload may have used up what there is.
+package reserve
+
+import (
+	"runtime"
+	"sync"
+)
+
+var (
+	mu   sync.Mutex
+	held int
+)
+
+// Threads has the runtime keep at least n threads for running goroutines. It
+// starts one whenever all that it has are in system calls, even brief ones on a
+// busy machine, and dies if the kernel refuses. But it never ends an idle one.
+func Threads(n int) {
+	mu.Lock()
+	defer mu.Unlock()
+	if n <= held || runtime.GOOS == "windows" { // which has no such limit
+		return
+	}
+	held = n
+	// Each of these takes a thread for itself, and the caller takes one more.
+	var taken sync.WaitGroup
+	taken.Add(n - 1)
+	free := make(chan struct{})
+	for range n - 1 {
+		go func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			taken.Done()
+			<-free
+		}()
+	}
+	taken.Wait()
+	close(free)
+}

@@ -1,0 +1,77 @@
+package wire
+
+import "os"
+
+// A Plan says how to isolate a workload.
+type Plan struct {
+	// PIDNamespace gives the workload PID and mount namespaces with a matching
+	// /proc, inside a user namespace if the caller lacks the privilege.
+	PIDNamespace bool
+	// ListenPID adds LISTEN_PID to the environment, with the leader's PID as the
+	// leader sees it. It is for a PID namespace alone.
+	ListenPID bool
+	// Sandbox is nil for a PID namespace alone.
+	Sandbox *Sandbox
+
+	// Program and ProgramFD are set by the supervisor, for a program that has been verified.
+	Program   string
+	ProgramFD int
+}
+
+// Close releases the plan's descriptors.
+func (p *Plan) Close() {
+	if p != nil && p.Sandbox != nil {
+		p.Sandbox.Ruleset.Close()
+	}
+}
+
+// A Sandbox is the part of a [Plan] that restricts the workload. Every sandbox
+// has its own session, no capabilities, and only the descriptors named for it.
+type Sandbox struct {
+	Dir string // the working directory, free of symbolic links
+
+	// These two need a PID namespace.
+	NetworkNamespace bool
+	Mounts           []Mount // the whole file system, parents first, from "/" on
+
+	Ruleset *os.File // a Landlock ruleset, or nil
+	Handled uint64   // the file rights that Ruleset restricts
+	Grants  []Grant  // rules for paths that the host could not yet open
+
+	Filter Filter
+}
+
+// A Mount is one entry of the file system that a sandbox sees.
+type Mount struct {
+	Kind   MountKind
+	Target string // absolute, and free of symbolic links
+	Source string // a path outside, or a link's text
+}
+
+// A MountKind says what a [Mount] puts at its target.
+type MountKind int
+
+// The kinds of mount.
+const (
+	Scaffold  MountKind = iota // a read-only directory that holds later mounts
+	ReadOnly                   // Source
+	Writable                   // Source
+	Link                       // a symbolic link to Source
+	Proc                       // the PID namespace's /proc, read-only
+	Terminals                  // a new set of pseudo-terminals
+	Memory                     // an empty, writable tmpfs
+)
+
+// A Grant allows Landlock file rights beneath a path.
+type Grant struct {
+	Path   string
+	Access uint64
+}
+
+// A Filter says what the seccomp filter refuses, beyond what it always does.
+type Filter struct {
+	Enabled     bool
+	Internet    bool // every socket that is not a Unix socket
+	UnixSockets bool // every Unix socket but a connected pair
+	Connect     bool // connect(2), and the Unix sockets that can send without it
+}

@@ -1,0 +1,131 @@
+package wire
+
+import (
+	"errors"
+	"syscall"
+	"time"
+
+	"github.com/contain/contain/report"
+)
+
+// A Notice is a message from the supervisor. Exactly one field is set.
+type Notice struct {
+	Started     *Started
+	StartFailed *Failure
+	Answer      *Answer
+	Suspended   syscall.Signal // the leader was stopped by this signal
+	AskSilence  bool           // the workload is idle, unless the host has seen output or is stopped
+	Ending      report.Reason  // the first wish that the workload be over, after which no slow reader is waited for
+	Emptied     bool           // the tree is gone, and the result waits for the host's [Delivery]
+	Keeping     *Outcome       // the leader is done, and the leftovers may be released
+	Finished    *Outcome
+	Refused     string // a request was not understood, and the lease is over
+}
+
+// Started identifies the leader.
+type Started struct {
+	PID   int
+	Birth uint64 // in the system's own unit; tells the leader from a successor
+}
+
+// An Answer is the reply to a request. Answers come in the order of the
+// requests, and none follows Finished.
+type Answer struct {
+	Failure  *Failure
+	Activity Sample
+	Members  []report.Process
+	Outcome  *Outcome // of a release
+}
+
+// A Sample is a reading of a workload's counters.
+type Sample struct {
+	CPU    time.Duration
+	IO     uint64  // bytes read and written
+	Memory *uint64 // bytes in use
+	Paused bool    // it is frozen, so its silence is not its own doing
+}
+
+// An Outcome is how a workload ended.
+type Outcome struct {
+	Report report.Report
+	Leader *Exit // nil if its end was not seen
+	// Unclean and Unrecorded are the failures to remove what held the workload, and to write its result.
+	Unclean, Unrecorded *Failure
+	// Waiting says that the supervisor needs the Acknowledge before it exits.
+	Waiting bool
+	// Reusable says that the supervisor will take another Start.
+	Reusable bool
+}
+
+// Note puts a failure of contain's own into the report, after any others.
+func (o *Outcome) Note(failure *Failure) {
+	switch earlier := o.Report.Error; {
+	case failure == nil:
+	case earlier == nil:
+		o.Report.Error = &failure.Text
+	default:
+		o.Report.Error = new(*earlier + "; " + failure.Text)
+	}
+}
+
+// Add takes in what the host knows.
+func (o *Outcome) Add(d Delivery) {
+	o.Report.OutputTruncated = o.Report.OutputTruncated || d.Truncated
+	if o.Unclean == nil && o.Report.SurvivorCount == 0 { // survivors explain a cgroup that cannot be removed
+		o.Unclean = d.Unclean
+		o.Note(o.Unclean)
+	}
+	o.Note(d.Stream)
+}
+
+// An Exit is the end of one process.
+type Exit struct {
+	Status syscall.WaitStatus
+	Usage  syscall.Rusage
+}
+
+// A Failure is an error in transit.
+type Failure struct {
+	Stage Stage
+	Errno syscall.Errno
+	Text  string
+}
+
+// A Stage says what a [Failure] is to be blamed on.
+type Stage int
+
+// The stages.
+const (
+	Supervising Stage = iota
+	Placing           // another back end may work
+	Executing         // the program or its attributes; Errno says why
+)
+
+// Fail describes err. An err that already is a Failure keeps its stage.
+func Fail(stage Stage, err error) *Failure {
+	if err == nil {
+		return nil
+	}
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return failure
+	}
+	errno, _ := errors.AsType[syscall.Errno](err)
+	return &Failure{Stage: stage, Errno: errno, Text: err.Error()}
+}
+
+// Err returns f as an error, which is nil if f is.
+func (f *Failure) Err() error {
+	if f == nil {
+		return nil
+	}
+	return f
+}
+
+func (f *Failure) Error() string { return f.Text }
+
+func (f *Failure) Unwrap() error {
+	if f.Errno == 0 {
+		return nil
+	}
+	return f.Errno
+}
