@@ -19,6 +19,8 @@ type workload struct {
 	flags *pflag.FlagSet
 	quiet bool
 
+	environment environment
+
 	checks     []func() error          // run after parsing, to finish the Cmd
 	afterwards []func(*contain.Result) // run when "contain run" has a result
 }
@@ -26,6 +28,7 @@ type workload struct {
 // defineWorkload declares the flags of any command that starts a workload.
 func defineWorkload(flags *pflag.FlagSet) *workload {
 	w := &workload{cmd: &contain.Cmd{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}, flags: flags}
+	w.defineEnvironment()
 	w.defineEnding()
 	w.defineOwnership()
 	w.defineLimits()
