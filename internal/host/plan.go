@@ -65,7 +65,8 @@ func (p *plan) prepare(ctx context.Context) error {
 	} else if err != nil {
 		return ours(err)
 	}
-	reserve.Threads(rescueThreads + p.streams.Relays())
+	p.Start.Roomy = p.Pool == nil && reserve.Roomy() // a pool pays only once
+	reserve.Threads(rescueThreads+p.streams.Relays(), p.Start.Roomy && p.Wrapper)
 	return nil
 }
 

@@ -18,13 +18,18 @@ func startProcess(path string) (_ *process, err error) {
 		s = headstart.Take()
 		path, err = helper.Executable()
 	}
-	if s == nil && err == nil {
+	early := s != nil
+	if !early && err == nil {
 		s, err = headstart.Start(path, helper.Environ())
 	}
 	if err != nil {
 		return nil, err
 	}
-	handle, _ := os.FindProcess(s.PID) // never fails on Unix
+	// The command has no other reaper, and so can spare the trial fork with which os looks for handles.
+	handle := &os.Process{Pid: s.PID}
+	if !early {
+		handle, _ = os.FindProcess(s.PID) // never fails on Unix
+	}
 	return &process{Process: handle, lease: wire.Open[wire.Request, wire.Notice](s.Lease, true), diagnostics: diagnostics(s.Diagnostics)}, nil
 }
 

@@ -41,6 +41,8 @@ type Start struct {
 
 	Reuse bool // the supervisor belongs to a pool
 
+	// Roomy says that no limit on threads is near.
+	Roomy bool
 	// Records has the supervisor write the result. A host of the first release
 	// leaves it unset, writes the report itself, and then sends Acknowledge.
 	Records bool

@@ -5,7 +5,10 @@ package reserve
 import (
 	"runtime"
 	"sync"
+	"time"
 )
+
+const delay = 10 * time.Millisecond
 
 var (
 	mu   sync.Mutex
@@ -15,10 +18,17 @@ var (
 // Threads has the runtime keep at least n threads for running goroutines. It
 // starts one whenever all that it has are in system calls, even brief ones on a
 // busy machine, and dies if the kernel refuses. But it never ends an idle one.
-func Threads(n int) {
+//
+// That costs a short command a tenth of its time, so if the machine is [Roomy]
+// it is put off for longer than such a command takes.
+func Threads(n int, roomy bool) {
+	if roomy {
+		time.AfterFunc(delay, func() { Threads(n, false) })
+		return
+	}
 	mu.Lock()
 	defer mu.Unlock()
-	if n <= held || runtime.GOOS == "windows" { // which has no such limit
+	if n <= held || runtime.GOOS != "linux" {
 		return
 	}
 	held = n
