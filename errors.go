@@ -130,6 +130,9 @@ func (c *Cmd) problems(o *host.Outcome) []error {
 	if r.SurvivorCount > 0 {
 		problems = append(problems, fmt.Errorf("%w: %s", ErrSurvivors, printable.List(r.Survivors, r.SurvivorCount)))
 	}
+	if o.CompanionLost != nil {
+		problems = append(problems, o.CompanionLost)
+	}
 	if o.Unclean != nil {
 		problems = append(problems, fmt.Errorf("was not cleaned up after: %w", o.Unclean))
 	}

@@ -151,14 +151,24 @@ type Guarantees struct {
 	LimitsEnforced bool `json:"limits_enforced"`
 }
 
-// Sandbox lists a sandbox's protections by name.
+// Sandbox lists a sandbox's protections by name, and what it was seen to refuse.
 type Sandbox struct {
 	Enforced []string `json:"enforced"`
 	Waived   []string `json:"waived"`
+
+	// Denied is what was refused, in the order of first attempts. It is nil if
+	// nothing watched for refusals, and empty if none was seen.
+	Denied []Denial `json:"denied"`
+	// DeniedUnlisted counts the refusals that came when Denied was full.
+	DeniedUnlisted int `json:"denied_unlisted,omitzero"`
+
+	// Hosts is the traffic with each allowed host that the workload tried to reach.
+	Hosts []Traffic `json:"hosts,omitzero"`
 }
 
-// MarshalJSON writes an empty list as [].
+// MarshalJSON writes an empty list of protections as [].
 func (s Sandbox) MarshalJSON() ([]byte, error) {
 	type plain Sandbox
-	return json.Marshal(plain{append([]string{}, s.Enforced...), append([]string{}, s.Waived...)})
+	s.Enforced, s.Waived = append([]string{}, s.Enforced...), append([]string{}, s.Waived...)
+	return json.Marshal(plain(s))
 }

@@ -55,6 +55,13 @@ type Freezer interface {
 	Thaw() error
 }
 
+// An Accompanied is a [Tree] that starts the [wire.Start.Companions]. They are not among its members.
+type Accompanied interface {
+	// Findings asks them what they have found, and if last is set ends them. It
+	// takes some seconds at most. lost says which of them died early.
+	Findings(last bool) (all []wire.Findings, lost error)
+}
+
 // An Event is news from a [Tree]. Exactly one field is set.
 type Event struct {
 	Exited    *wire.Exit     // the leader

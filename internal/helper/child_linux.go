@@ -27,23 +27,32 @@ type Child struct {
 // Start starts a helper with sys, for a program that is to have attr. The
 // program's descriptors above 2 keep their numbers.
 func Start(role string, attr *syscall.ProcAttr, sys *syscall.SysProcAttr, spawn Spawn) (*Child, error) {
-	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	pid, socket, err := Fork(role, attr, sys, spawn)
 	if err != nil {
 		return nil, err
+	}
+	return &Child{wire.Open[wire.Order, wire.Reply](socket, false), pid}, nil
+}
+
+// Fork is Start for a helper with messages of its own. It returns the parent's end of the connection.
+func Fork(role string, attr *syscall.ProcAttr, sys *syscall.SysProcAttr, spawn Spawn) (pid, socket int, err error) {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return 0, 0, err
 	}
 	defer null.Close()
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return nil, os.NewSyscallError("socketpair", err)
+		return 0, 0, os.NewSyscallError("socketpair", err)
 	}
 	defer unix.Close(pair[1])
 	files := append([]uintptr{uintptr(pair[1]), null.Fd(), null.Fd()}, attr.Files[min(3, len(attr.Files)):]...)
-	pid, err := spawn(self, []string{role}, &syscall.ProcAttr{Dir: attr.Dir, Env: Environ(), Files: files, Sys: sys})
+	pid, err = spawn(self, []string{role}, &syscall.ProcAttr{Dir: attr.Dir, Env: Environ(), Files: files, Sys: sys})
 	if err != nil {
 		unix.Close(pair[0])
-		return nil, err
+		return 0, 0, err
 	}
-	return &Child{wire.Open[wire.Order, wire.Reply](pair[0], false), pid}, nil
+	return pid, pair[0], nil
 }
 
 // Direct sends the order, with the standard streams among files, and returns

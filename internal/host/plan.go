@@ -197,6 +197,9 @@ func (p *plan) launched() {
 	from.Terminal.Close()
 	from.Token.Close()
 	p.Start.Isolation.Plan.Close()
+	for _, companion := range p.Start.Companions {
+		companion.Close()
+	}
 	p.program.Close()
 	if p.streams != nil {
 		p.streams.Launched()

@@ -28,18 +28,20 @@ func (w *workload) finish() (reusable bool) {
 	if !w.machine.Empty() {
 		w.listSurvivors()
 	}
+	findings, lost := w.dismissCompanions()
 	usage, delivery := w.cleanUp()
 	if w.config.Delivers && w.tell(wire.Notice{Emptied: true}) {
 		w.awaitDelivery()
 	}
 	outcome := w.outcome()
 	outcome.Report.Wall.Duration, outcome.Report.Usage = wall, usage
+	outcome.Include(findings, lost)
 	outcome.Add(delivery)
 	if w.host.delivery != nil {
 		outcome.Add(*w.host.delivery)
 	}
 	// A job that is still running could reach the next workload, and a watch on a file cannot be called off.
-	outcome.Reusable = w.config.Reuse && w.machine.Empty() && quiet && !w.host.alone && w.config.LeaseFile == nil && w.system.reusable()
+	outcome.Reusable = w.config.Reuse && w.machine.Empty() && quiet && lost == nil && !w.host.alone && w.config.LeaseFile == nil && w.system.reusable()
 	w.record(outcome)
 	return outcome.Reusable && !w.host.alone
 }

@@ -54,6 +54,7 @@ func (w *workload) keep(delivery wire.Delivery, answer func(*wire.Answer)) {
 	outcome.Add(delivery)
 	w.journal, _ = journal.Open(wire.Journal{})
 	w.disk.Add(func() {
+		outcome.Include(w.findings(false))
 		// Leftovers were asked for, a listing was not: they are kept even without one.
 		if w.config.Naming.IfKept && w.naming.register() == nil {
 			w.naming.serve(w.control)

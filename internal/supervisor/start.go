@@ -42,6 +42,9 @@ func (s *supervisor) start(start *wire.Start) (_ *workload, err error) {
 			file.Close() // or its reader would never see the end
 		}
 		if err != nil {
+			for _, companion := range start.Companions {
+				companion.Close()
+			}
 			w.naming.abort()
 			w.close()
 		}
@@ -68,7 +71,7 @@ func (w *workload) reserve() error {
 	c := w.config
 	spare, err := reserve.Descriptors(endingDescriptors + minClients)
 	w.naming.connections = min(minClients+spare/2, maxClients)
-	threads := endingThreads + len(c.Relayed) + len(w.outputs)
+	threads := endingThreads + len(c.Relayed) + len(w.outputs) + len(c.Companions)
 	if c.LeaseFile != nil {
 		threads++ // for its watch
 	}

@@ -7,7 +7,8 @@
 //	Stop, Signal, Ready …  →  Answer, Ending, Suspended, Keeping …
 //	Release → Answer, the last message;  or  Emptied → Delivered → Finished
 //
-// A helper gets an [Order] and sends [Reply] values.
+// A helper gets an [Order] and sends [Reply] values. A companion gets [Brief]
+// values and sends [Findings].
 //
 // Field names are the wire format: add fields, and never rename or retype one.
 package wire
@@ -38,7 +39,7 @@ var ErrProtocol = errors.New("lease protocol")
 
 // A Message is what a [Conn] carries.
 type Message interface {
-	Request | Notice | Order | Reply
+	Request | Notice | Order | Reply | Brief | Findings
 }
 
 // A Conn is one end of a connection. Send may be called concurrently; Receive may not.

@@ -51,6 +51,8 @@ type Outcome struct {
 	Leader *Exit // nil if its end was not seen
 	// Unclean and Unrecorded are the failures to remove what held the workload, and to write its result.
 	Unclean, Unrecorded *Failure
+	// CompanionLost says that a [Companion] did not last as long as the workload.
+	CompanionLost *Failure
 	// Waiting says that the supervisor needs the Acknowledge before it exits.
 	Waiting bool
 	// Reusable says that the supervisor will take another Start.

@@ -30,6 +30,7 @@ type Start struct {
 	Isolation   Isolation
 	Program     Program
 	Naming      Naming
+	Companions  []Companion
 
 	Policy    Policy
 	Timeout   time.Duration

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/helper/companion"
 	"github.com/contain/contain/internal/sys/proc"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/report"
@@ -19,6 +20,8 @@ type family struct {
 	group  cgroup.Group // or ""
 	leader procfs.Stat  // as it was at the start
 	init   int          // of the workload's PID namespace: ours, and no member
+
+	companions companion.Set // root's children, and no members
 
 	// foreign tells which of root's descendants are not the workload's. It is
 	// asked about parents first. If it is nil, all are.
@@ -49,7 +52,7 @@ func (f *family) descendants() iter.Seq[procfs.Stat] {
 			return
 		}
 		for s := range procfs.Descendants(f.root) {
-			if (f.foreign == nil || !f.foreign(s)) && !yield(s) {
+			if !f.companions.Has(s.PID) && (f.foreign == nil || !f.foreign(s)) && !yield(s) {
 				return
 			}
 		}

@@ -94,7 +94,7 @@ func (p *pursuit) follow(f *family) {
 		return
 	}
 	for _, pid := range procfs.Children(f.root) {
-		if !p.told[pid] && pid != f.init {
+		if !p.told[pid] && pid != f.init && !f.companions.Has(pid) {
 			p.told[pid] = true
 			_, _ = signalChild(pid, []syscall.Signal{p.signal, unix.SIGCONT}) // whoever is not reached is killed later
 		}

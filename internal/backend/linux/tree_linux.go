@@ -14,6 +14,7 @@ import (
 
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/helper/companion"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
@@ -65,19 +66,27 @@ type tree struct {
 	reaped   atomic.Uint64
 	credited uint64 // reaped, at the last round of killing
 	tally    backend.Tally
+
+	childless atomic.Pointer[chan struct{}] // set once only companions are left; closed when they are reaped
 }
 
 // Start launches the leader, in a process that adopts orphans. Its error is a
 // [wire.Failure] where the stage is known.
 func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
+	companions, err := companion.Start(start.Companions, &reaping)
+	if err != nil {
+		return nil, err
+	}
 	child, err := launch(start, attr)
 	if err != nil {
+		companions.Discard()
 		return nil, err
 	}
 	t := &tree{leaf: cgroup.Group(start.Site.Leaf), events: make(chan backend.Event, 8)}
 	// Nothing has been reaped yet, so the PID is still the leader's.
 	leader := procfs.Look(child.Leader, cmp.Or(child.Init, os.Getpid()))
 	t.family = family{root: os.Getpid(), group: cgroup.Group(start.Site.Cgroup), leader: leader, init: child.Init}
+	t.companions = companions
 	t.meter.family, t.meter.limited = &t.family, start.Limits.Resources
 	var ctx context.Context
 	if ctx, t.unwatch = context.WithCancel(context.Background()); t.meter.limited {
@@ -115,6 +124,9 @@ func (t *tree) reap(relayed <-chan subreaper.Change) {
 	}
 	leader := t.leader.PID
 	collect := func(change subreaper.Change) {
+		if t.companions.Changed(change.PID, change.Status) {
+			return
+		}
 		ended := change.Status.Exited() || change.Status.Signaled()
 		if ended {
 			t.reaped.Add(1)
@@ -131,6 +143,10 @@ func (t *tree) reap(relayed <-chan subreaper.Change) {
 		reaping.Lock()
 		remaining = subreaper.Reap(collect)
 		reaping.Unlock()
+		if remaining && t.onlyCompanions() {
+			t.reapRest(collect)
+			break
+		}
 	}
 	relaying.Wait()
 	for !t.groupEmpty() { // which having no children does not prove

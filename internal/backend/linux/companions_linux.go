@@ -1,0 +1,64 @@
+package linux
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/contain/contain/internal/helper/companion"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/subreaper"
+)
+
+// Companions are children too, so with them "no child is left" comes in two
+// steps. The tree is empty when the list of children holds nobody else, and the
+// kernel confirms that once the companions have gone.
+
+// onlyCompanions reports whether companions are all the children that remain.
+// Only the reaper may call it: no child leaves the list while that is reading.
+func (t *tree) onlyCompanions() bool {
+	for {
+		companions := t.companions.PIDs()
+		if len(companions) == 0 {
+			return false
+		}
+		children := procfs.Children(os.Getpid())
+		if slices.ContainsFunc(children, func(pid int) bool { return !slices.Contains(companions, pid) }) {
+			return false
+		}
+		if len(children) >= len(companions) {
+			return true
+		}
+		time.Sleep(retryPause) // the list could not be read
+	}
+}
+
+// reapRest takes the reaper's place once only companions are left.
+func (t *tree) reapRest(collect func(subreaper.Change)) {
+	childless := make(chan struct{})
+	t.childless.Store(&childless)
+	go func() {
+		defer close(childless)
+		for remaining := true; remaining; {
+			subreaper.Wait()
+			reaping.Lock()
+			remaining = subreaper.Reap(collect)
+			reaping.Unlock()
+		}
+	}()
+}
+
+func (t *tree) Findings(last bool) ([]wire.Findings, error) {
+	all, lost := t.companions.Findings(last)
+	if childless := t.childless.Load(); last && childless != nil {
+		select {
+		case <-*childless:
+		case <-time.After(companion.Patience):
+			lost = cmp.Or(lost, errors.New("left its supervisor with a child that could not be ended"))
+		}
+	}
+	return all, lost
+}

@@ -1,0 +1,204 @@
+package companion
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/helper"
+	"github.com/contain/contain/internal/sys/serial"
+	"github.com/contain/contain/internal/sys/signals"
+	"github.com/contain/contain/internal/wire"
+)
+
+// Patience is how long a companion may take to answer, and then to die.
+const Patience = 5 * time.Second
+
+// A Set is the companions of one workload, as their supervisor holds them. The
+// nil Set has none.
+type Set []*companion
+
+type companion struct {
+	name    string
+	pid     int
+	conn    *wire.Conn[wire.Brief, wire.Findings]
+	outbox  serial.Queue // it may be stopped
+	reaping sync.Locker
+
+	latest   atomic.Pointer[wire.Findings]
+	answered chan struct{}
+	silent   chan struct{} // closed when it has no more to say
+	last     bool          // it finished in good order; this and failure are set before that
+	failure  error
+
+	reaped chan struct{}
+	status syscall.WaitStatus // set before that
+}
+
+// Start starts companions, and closes the files in their settings. The caller
+// reaps them: it holds reaping while it does, and calls [Set.Changed].
+func Start(wanted []wire.Companion, reaping sync.Locker) (Set, error) {
+	var set Set
+	for i, settings := range wanted {
+		c, err := start(settings, reaping)
+		if err != nil {
+			for _, rest := range wanted[i:] {
+				rest.Close()
+			}
+			set.Discard()
+			return nil, errors.New("starting the " + settings.Name + ": " + err.Error()) // with no errno, which would blame the program
+		}
+		set = append(set, c)
+	}
+	return set, nil
+}
+
+func start(settings wire.Companion, reaping sync.Locker) (*companion, error) {
+	pid, socket, err := helper.Fork(settings.Role, &syscall.ProcAttr{Dir: "/"}, &syscall.SysProcAttr{Setsid: true}, syscall.ForkExec)
+	if err != nil {
+		return nil, err
+	}
+	c := &companion{
+		name: settings.Name, pid: pid, conn: wire.Open[wire.Brief, wire.Findings](socket, true), reaping: reaping,
+		answered: make(chan struct{}, 1), silent: make(chan struct{}), reaped: make(chan struct{}),
+	}
+	c.outbox.Add(func() {
+		_ = c.conn.Send(wire.Brief{Begin: &settings}) // its death shows in listen
+		settings.Close()
+	})
+	go c.listen()
+	return c, nil
+}
+
+func (c *companion) listen() {
+	defer close(c.silent)
+	for !c.last {
+		findings, err := c.conn.Receive()
+		if c.failure = findings.Failed.Err(); err != nil || c.failure != nil {
+			return
+		}
+		c.latest.Store(&findings)
+		if c.last = findings.Last; findings.Answer && len(c.answered) == 0 {
+			c.answered <- struct{}{}
+		}
+	}
+}
+
+// Discard kills and reaps the companions of a launch that failed.
+func (s Set) Discard() {
+	for _, c := range s {
+		c.kill()
+		helper.Reap(c.pid)
+		c.close()
+	}
+}
+
+// close returns once the files in the companion's settings are closed too.
+func (c *companion) close() {
+	c.conn.Close()
+	<-c.outbox.Add(func() {})
+}
+
+// Has reports whether pid is a companion's.
+func (s Set) Has(pid int) bool { return slices.Contains(s.PIDs(), pid) }
+
+// PIDs lists the companions that have not been reaped.
+func (s Set) PIDs() (pids []int) {
+	for _, c := range s {
+		if !isClosed(c.reaped) {
+			pids = append(pids, c.pid)
+		}
+	}
+	return pids
+}
+
+// Changed takes a child's wait status, and reports whether that child is a companion.
+func (s Set) Changed(pid int, status syscall.WaitStatus) bool {
+	for _, c := range s {
+		if c.pid != pid || isClosed(c.reaped) {
+			continue
+		}
+		if status.Exited() || status.Signaled() {
+			c.status = status
+			close(c.reaped)
+		}
+		return true
+	}
+	return false
+}
+
+// Findings asks each companion what it has found. If last is set they then exit,
+// or are killed. lost says which did not last; what those had told is still returned.
+func (s Set) Findings(last bool) (all []wire.Findings, lost error) {
+	for _, c := range s {
+		c.outbox.Add(func() { _ = c.conn.Send(wire.Brief{Ask: !last, Finish: last}) }) // its death shows in listen
+	}
+	for _, c := range s {
+		if err := c.await(last); err != nil {
+			lost = cmp.Or(lost, fmt.Errorf("lost its %s: %w", c.name, err))
+		}
+		if findings := c.latest.Load(); findings != nil {
+			all = append(all, *findings)
+		}
+	}
+	return all, lost
+}
+
+func (c *companion) await(last bool) error {
+	answered := c.answered
+	if last {
+		answered = nil
+		defer c.close()
+	}
+	select {
+	case <-answered:
+		return nil
+	case <-c.silent:
+	case <-time.After(Patience):
+		if !last {
+			return nil // it is only slow, and its earlier findings stand
+		}
+	}
+	stuck := !isClosed(c.silent)
+	c.kill()
+	select {
+	case <-c.reaped:
+	case <-time.After(Patience):
+		return errors.New("it cannot be killed")
+	}
+	switch {
+	case stuck:
+		return errors.New("it did not respond")
+	case c.last:
+		return nil
+	case c.failure != nil:
+		return c.failure
+	case c.status.Signaled():
+		return errors.New("it died of " + signals.Name(c.status.Signal()))
+	}
+	return fmt.Errorf("it exited with status %d", c.status.ExitStatus())
+}
+
+func (c *companion) kill() {
+	c.reaping.Lock()
+	defer c.reaping.Unlock()
+	if !isClosed(c.reaped) {
+		_ = unix.Kill(c.pid, unix.SIGKILL) // an unreaped child: the PID is safe
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

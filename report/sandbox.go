@@ -1,0 +1,38 @@
+package report
+
+// MaxDenied is the most entries that [Sandbox.Denied] holds.
+const MaxDenied = 64
+
+// A Denial is one thing that a sandbox refused.
+type Denial struct {
+	Kind Access `json:"kind"`
+	// Target is a path, or a host with its port if that is known. The workload
+	// chose it, so it is untrusted text.
+	Target string `json:"target"`
+	Count  int    `json:"count"` // how often it was refused
+	// Remedy is the flag that would allow it, quoted for a shell, or nil if there is none.
+	Remedy *string `json:"remedy"`
+}
+
+// An Access is what a workload tried to do. Later versions may add more.
+type Access string
+
+// The kinds of access.
+const (
+	Read    Access = "read"
+	Write   Access = "write"
+	Execute Access = "execute"
+	Connect Access = "connect"
+)
+
+// Traffic is what passed between a sandbox and one allowed host.
+type Traffic struct {
+	Host        string `json:"host"` // the name or address that was connected to
+	Port        int    `json:"port"`
+	Connections int    `json:"connections"`
+	Sent        uint64 `json:"sent_bytes"` // by the workload
+	Received    uint64 `json:"received_bytes"`
+	// Failures counts the further connections that could not be made, and Error says why the last could not.
+	Failures int     `json:"failures"`
+	Error    *string `json:"error"`
+}
