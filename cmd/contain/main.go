@@ -79,7 +79,9 @@ func dispatch(args []string) (status, error) {
 		c.printHelp(os.Stdout)
 		return 0, nil
 	case err != nil:
-		return 0, flagError(c, err)
+		err = flagError(c, err)
+		printRefusal(flags, err)
+		return 0, err
 	}
 	return act(flags.Args())
 }

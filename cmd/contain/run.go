@@ -36,8 +36,9 @@ func runCommand() command {
 		define: func(flags *pflag.FlagSet) action {
 			w := defineWorkload(flags)
 			w.defineStats()
+			output := defineOutput(flags)
 			flags.BoolVarP(&w.quiet, "quiet", "q", false, "say nothing of a timeout, a limit or leftovers")
-			return w.run
+			return output.around(w.cmd, w.run)
 		},
 	}
 }
