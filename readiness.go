@@ -27,8 +27,9 @@ type Readiness struct {
 	// IPv4 or IPv6. Another server's socket does not count. It needs Linux.
 	Ports []int
 
-	// HTTP is an http URL whose GET must give a status from 200 to 399. On Linux,
-	// a server on this machine must be the workload's own.
+	// HTTP is a URL whose GET must give a status from 200 to 399. On Linux, a
+	// server on this machine must be the workload's own. For an https URL, the
+	// program must import [github.com/contain/contain/readytls].
 	HTTP string
 
 	// Log must match a line of the standard output or error, with or without its colours.

@@ -131,14 +131,14 @@ func TestOneOfRacingStartsWins(t *testing.T) {
 func TestBadInput(t *testing.T) {
 	u := newUser(t)
 	for flags, text := range map[string]string{
-		"":                                    "needs --name",
-		"--name ../x":                         "invalid name",
-		"--name a --ready-port 70000":         "want a port",
-		"--name a --ready-log (":              "missing closing )",
-		"--name a --ready-http localhost:80":  "readiness URL",
-		"--name a --ready-http https://[::1]": "https",
-		"--name a --ready-timeout 5":          "no effect",
-		"--name a --log-limit 5":              "log limit",
+		"":                                   "needs --name",
+		"--name ../x":                        "invalid name",
+		"--name a --ready-port 70000":        "want a port",
+		"--name a --ready-log (":             "missing closing )",
+		"--name a --ready-http localhost:80": "readiness URL",
+		"--name a --ready-http ftp://[::1]":  "readiness URL",
+		"--name a --ready-timeout 5":         "no effect",
+		"--name a --log-limit 5":             "log limit",
 	} {
 		u.want(125, u.fixture("start "+flags, "touch ran"), text)
 	}

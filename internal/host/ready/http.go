@@ -1,10 +1,8 @@
 package ready
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -13,10 +11,24 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/contain/contain/internal/sys/remedy"
 )
 
-// attemptTimeout is generous, since a dev server may compile on its first request.
-const attemptTimeout = 15 * time.Second
+// A Handshake begins TLS on conn, and returns the way to speak what was agreed.
+// local says that the server is on this machine, and multiplex that HTTP/2 is to be offered.
+type Handshake func(ctx context.Context, conn net.Conn, host string, local, multiplex bool) (net.Conn, Exchange, error)
+
+// TLS is set by package readytls. Linking crypto/tls slows every start of a
+// program, so only a program that imports that package pays for it.
+var TLS Handshake
+
+const (
+	// overlapAfter is how long a request goes unanswered before another is made beside it.
+	overlapAfter = 5 * time.Second
+	// maxOverlap bounds the open requests. The newest makes way for the next.
+	maxOverlap = 8
+)
 
 // HTTP waits until a GET of address gives a status from 200 to 399. If ports is
 // not nil, a server on this machine counts only if it belongs to the workload.
@@ -25,94 +37,143 @@ func HTTP(address string, ports Ports) (Probe, error) {
 	if err != nil {
 		return nil, err
 	}
-	return poll(func(ctx context.Context) error {
-		if err := get(ctx, target, ports); err != nil {
-			return fmt.Errorf("GET http://%s%s: %w", target.Host, target.EscapedPath(), err)
-		}
-		return nil
-	}), nil
+	if target.Scheme == "https" && TLS == nil {
+		return nil, remedy.For(fmt.Errorf("readiness over https is not linked into this program: %w", errors.ErrUnsupported),
+			`import _ "github.com/contain/contain/readytls"`)
+	}
+	return (&page{target: target, ports: ports, patience: overlapAfter}).await, nil
 }
 
 func parseURL(address string) (*url.URL, error) {
 	target, err := url.Parse(address)
-	if err == nil && target.Scheme == "https" {
-		return nil, fmt.Errorf("readiness over https: %w; wait for the port instead", errors.ErrUnsupported)
-	}
-	if err != nil || target.Scheme != "http" || target.Hostname() == "" {
+	if err != nil || (target.Scheme != "http" && target.Scheme != "https") || target.Hostname() == "" {
 		return nil, errors.New("the readiness URL must look like http://localhost:3000/health")
 	}
-	if port, err := strconv.ParseUint(cmp.Or(target.Port(), "80"), 10, 16); err != nil || port == 0 {
+	if port, err := strconv.ParseUint(portOf(target), 10, 16); err != nil || port == 0 {
 		return nil, fmt.Errorf("the readiness URL has port %s, which is not from 1 to 65535", target.Port())
 	}
 	return target, nil
 }
 
-func get(ctx context.Context, target *url.URL, ports Ports) error {
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
-	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(target.Hostname(), cmp.Or(target.Port(), "80")))
-	if err != nil {
-		return brief(err)
+func portOf(target *url.URL) string {
+	if target.Scheme == "https" {
+		return cmp.Or(target.Port(), "443")
 	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
+	return cmp.Or(target.Port(), "80")
+}
 
-	near, _ := conn.LocalAddr().(*net.TCPAddr)
-	far, _ := conn.RemoteAddr().(*net.TCPAddr)
-	if ports != nil && (far.IP.IsLoopback() || far.IP.Equal(near.IP)) {
-		if err := ports.include(ctx, far.Port); err != nil {
-			return fmt.Errorf("another server has the port: %w", err)
+// A page is a URL that is asked for until it loads.
+type page struct {
+	target   *url.URL
+	ports    Ports
+	patience time.Duration
+}
+
+// await never gives up on a slow request, since a dev server may compile on its
+// first. Nor does it rely on one, since a server that is starting may lose it.
+func (p *page) await(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var (
+		outcomes   = make(chan error)
+		open       int
+		dropNewest = func() {}
+		asBrowser  = true
+		missing    = errors.New("no answer")
+	)
+	err := poll(func(ctx context.Context) error {
+		if open >= maxOverlap {
+			dropNewest()
 		}
-	}
-	if _, err := io.WriteString(conn, request(target)); err != nil {
-		return brief(err)
-	}
-	response := io.LimitReader(conn, 1<<20)
-	status, err := readStatus(response)
+		attempt, drop := context.WithCancel(ctx)
+		open, dropNewest = open+1, drop
+		go func(asBrowser bool) {
+			defer drop()
+			err := p.get(attempt, asBrowser)
+			if err != nil && attempt.Err() != nil {
+				err = context.Canceled
+			}
+			select {
+			case outcomes <- err:
+			case <-ctx.Done():
+			}
+		}(asBrowser)
+		for overdue := time.After(p.patience); ; {
+			select {
+			case err := <-outcomes:
+				if open--; errors.Is(err, context.Canceled) {
+					continue
+				}
+				// A site may show its page only to a browser, and an API may refuse one.
+				missing, asBrowser = err, !asBrowser || errors.As(err, new(dialError))
+			case <-overdue:
+				missing = errors.New("no answer")
+			case <-ctx.Done():
+			}
+			return missing
+		}
+	})(ctx)
 	if err != nil {
-		return brief(err)
-	}
-	// Hanging up in mid-response makes many servers log a broken pipe.
-	_ = conn.SetDeadline(time.Now().Add(100 * time.Millisecond))
-	_, _ = io.Copy(io.Discard, response)
-	if status >= 400 {
-		return fmt.Errorf("status %d", status)
+		return fmt.Errorf("GET %s://%s%s: %w", p.target.Scheme, p.target.Host, p.target.EscapedPath(), err)
 	}
 	return nil
 }
 
-func request(target *url.URL) string {
-	text := "GET " + strings.ReplaceAll(target.RequestURI(), " ", "%20") + " HTTP/1.1\r\nHost: " + target.Host +
-		"\r\nUser-Agent: contain\r\nAccept: */*\r\nConnection: close\r\n"
-	if target.User != nil {
-		password, _ := target.User.Password()
-		text += "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(target.User.Username()+":"+password)) + "\r\n"
+// A dialError says that no server was reached.
+type dialError struct{ error }
+
+// get makes one request. A name under localhost is loopback of either family, and
+// is not looked up, as in a browser.
+func (p *page) get(ctx context.Context, asBrowser bool) (err error) {
+	hosts := []string{p.target.Hostname()}
+	if strings.HasSuffix("."+strings.TrimSuffix(strings.ToLower(hosts[0]), "."), ".localhost") {
+		hosts = []string{"127.0.0.1", "::1"}
 	}
-	return text + "\r\n"
+	for _, host := range hosts {
+		conn, failed := dial(ctx, net.JoinHostPort(host, portOf(p.target)))
+		if failed == nil {
+			return brief(p.ask(ctx, conn, asBrowser))
+		}
+		err = cmp.Or(err, brief(failed))
+	}
+	return dialError{err}
 }
 
-var errNotHTTP = errors.New("the answer is not HTTP")
+func dial(ctx context.Context, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
 
-// readStatus returns the final status, passing over interim responses such as 103.
-func readStatus(response io.Reader) (int, error) {
-	lines := bufio.NewScanner(response)
-	for lines.Scan() {
-		fields := strings.Fields(lines.Text())
-		if len(fields) < 2 || !strings.HasPrefix(fields[0], "HTTP/1.") {
-			return 0, errNotHTTP
-		}
-		status, err := strconv.Atoi(fields[1])
-		if err != nil || status < 100 || status > 999 {
-			return 0, errNotHTTP
-		}
-		if status >= 200 {
-			return status, nil
-		}
-		for lines.Scan() && lines.Text() != "" {
-			continue
+// ask closes conn.
+func (p *page) ask(ctx context.Context, conn net.Conn, asBrowser bool) (err error) {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+
+	near, _ := conn.LocalAddr().(*net.TCPAddr)
+	far, _ := conn.RemoteAddr().(*net.TCPAddr)
+	local := far.IP.IsLoopback() || far.IP.Equal(near.IP)
+	if p.ports != nil && local {
+		if err := p.ports.include(ctx, far.Port); err != nil {
+			return fmt.Errorf("another server has the port: %w", err)
 		}
 	}
-	return 0, cmp.Or(lines.Err(), errors.New("the connection closed without an answer"))
+	stream, exchange := conn, Exchange(HTTP1)
+	if p.target.Scheme == "https" {
+		if stream, exchange, err = TLS(ctx, conn, p.target.Hostname(), local, asBrowser); err != nil {
+			return err
+		}
+		defer stream.Close()
+	}
+	status, err := exchange(stream, newRequest(p.target, asBrowser))
+	if err != nil {
+		return err
+	}
+	// Hanging up in mid-response makes many servers log a broken pipe.
+	_ = stream.SetDeadline(time.Now().Add(100 * time.Millisecond))
+	_, _ = io.Copy(io.Discard, stream)
+	if status >= 400 {
+		return fmt.Errorf("status %d", status)
+	}
+	return nil
 }
 
 // brief drops the addresses from a network error, which the caller has named.

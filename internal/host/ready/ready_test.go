@@ -89,7 +89,7 @@ func FuzzReadStatus(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, response string) {
 		status, err := readStatus(strings.NewReader(response))
-		if err == nil && (status < 200 || status > 999 || !strings.Contains(response, "HTTP/1.")) {
+		if err == nil && (status < 200 || status > 999 || !strings.Contains(strings.ToUpper(response), "HTTP/")) {
 			t.Errorf("%q gave %d", response, status)
 		}
 	})

@@ -1,0 +1,3 @@
+package main
+
+import _ "github.com/contain/contain/readytls" // for --ready-http https://
