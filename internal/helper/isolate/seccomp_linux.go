@@ -26,6 +26,9 @@ func (f filter) install(namespaces bool) error {
 	program := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
 	// Without SPEC_ALLOW, kernels before 5.16 slow the workload down to guard it from itself.
 	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW, uintptr(unsafe.Pointer(&program)))
+	if errno == unix.EINVAL { // gVisor knows no such flag
+		_, _, errno = unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program)))
+	}
 	if errno != 0 {
 		return os.NewSyscallError("seccomp", errno)
 	}
