@@ -154,6 +154,10 @@ type Cmd struct {
 	ReportPath string
 	EventsPath string
 
+	// ShowArgs puts each process's command line into Result, and into the errors
+	// and files that name processes. Command lines can hold secrets.
+	ShowArgs bool
+
 	// Supervisor is the path of a contain executable to use as the supervisor.
 	// Empty means the calling program.
 	Supervisor string
@@ -232,7 +236,7 @@ func (c *Cmd) spec() host.Spec {
 		Start: wire.Start{
 			Path: c.Path, Args: c.argv(), Env: c.Environ(), Dir: c.Dir, Files: c.ExtraFiles, Sys: c.SysProcAttr,
 			Policy: policy, Timeout: c.Timeout, Idle: idle, LeasePID: c.LeasePID, LeaseFile: c.LeaseFile,
-			Limits: wire.Limits{CPUTime: c.CPUTime},
+			Limits: wire.Limits{CPUTime: c.CPUTime}, Diagnosis: wire.Diagnosis{ShowArgs: c.ShowArgs},
 			Naming: wire.Naming{Name: c.Name, FailLeftovers: c.Leftovers == FailLeftovers},
 		},
 		Err:     c.checkCommand(),

@@ -183,10 +183,17 @@ func withLatest[T any](names *registry.Registry, name string, use func(registry.
 
 // describe fails only for an entry that is just being made or removed.
 func describe(ctx context.Context, entry registry.Entry) (Workload, error) {
+	return describeBy(ctx, entry, registry.Inspect)
+}
+
+func describeBy(ctx context.Context, entry registry.Entry, op registry.Op) (Workload, error) {
 	if !entry.Live() {
 		return describeEnded(entry)
 	}
-	response, err := ask(ctx, entry, registry.Inspect)
+	response, err := ask(ctx, entry, op)
+	if errors.Is(err, errors.ErrUnsupported) && op == registry.Examine { // its supervisor is of the first release
+		response, err = ask(ctx, entry, registry.Inspect)
+	}
 	if errors.Is(err, registry.ErrGone) {
 		return describeEnded(entry)
 	}

@@ -113,6 +113,21 @@ type Usage struct {
 	IORead        *uint64   `json:"io_read_bytes"`   // from storage
 	IOWrite       *uint64   `json:"io_write_bytes"`  // to storage
 	OOMKills      *uint64   `json:"oom_kills"`
+
+	// MaxRSS is the peak resident size of the largest single process. It needs no cgroup.
+	MaxRSS   *uint64   `json:"max_rss_bytes"`
+	Pressure *Pressure `json:"pressure"`
+}
+
+// Pressure is how long a workload was held up for want of each resource: some of
+// its tasks, or all of them at once.
+type Pressure struct {
+	CPUSome    *Duration `json:"cpu_some_ms"`
+	CPUFull    *Duration `json:"cpu_full_ms"`
+	MemorySome *Duration `json:"memory_some_ms"`
+	MemoryFull *Duration `json:"memory_full_ms"`
+	IOSome     *Duration `json:"io_some_ms"`
+	IOFull     *Duration `json:"io_full_ms"`
 }
 
 // A Process is a member of a workload.
@@ -125,6 +140,10 @@ type Process struct {
 	WaitChannel string    `json:"wait_channel,omitzero"` // where in the kernel it sleeps
 	Ports       []int     `json:"ports,omitzero"`        // TCP ports on which it listens
 	Escaped     bool      `json:"escaped,omitzero"`      // it left the leader's process group or its ancestry
+
+	Memory   *uint64  `json:"memory_bytes,omitzero"` // resident, with pages that others have too
+	WaitsFor *Wait    `json:"waits_for,omitzero"`    // nil if it was not looked for, or not seen
+	Args     []string `json:"args,omitzero"`         // only if they were asked for: untrusted text
 }
 
 // A State is what a process is doing.

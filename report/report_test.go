@@ -59,7 +59,7 @@ func holds(whole, part any) bool {
 
 func TestProcessesFitALine(t *testing.T) {
 	listed := []report.Process{{PID: 1, Name: "a\n", Ports: []int{80}}, {PID: 2, Name: "b", Ports: []int{1, 2, 3, 4, 5}}, {PID: 3}, {PID: 4}, {PID: 5}}
-	want := `a\n (pid 1, port 80), b (pid 2, ports 1, 2, 3, 4 and 1 more),  (pid 3),  (pid 4) and 96 more`
+	want := `a\n (pid 1, port 80), b (pid 2, ports 1, 2, 3, 4 and 1 more), a process with no visible name (pid 3), a process with no visible name (pid 4) and 96 more`
 	if got := printable.List(listed, 100); got != want {
 		t.Errorf("got %s", got)
 	}

@@ -10,6 +10,7 @@ import (
 type Usage struct {
 	User, System  time.Duration
 	MemoryPeak    uint64 // bytes committed at one time
+	ProcessPeak   uint64 // bytes committed by the largest single process
 	Read, Written uint64 // bytes, through any file, pipe or device
 }
 
@@ -32,7 +33,7 @@ func (j Job) Usage() (Usage, error) {
 	err = query(j, sys.JobObjectBasicAndIoAccountingInformation, &a, 1)
 	return Usage{
 		User: time.Duration(a.user * 100), System: time.Duration(a.kernel * 100),
-		MemoryPeak: uint64(info.PeakJobMemoryUsed),
-		Read:       a.io.ReadTransferCount, Written: a.io.WriteTransferCount,
+		MemoryPeak: uint64(info.PeakJobMemoryUsed), ProcessPeak: uint64(info.PeakProcessMemoryUsed),
+		Read: a.io.ReadTransferCount, Written: a.io.WriteTransferCount,
 	}, err
 }

@@ -33,6 +33,7 @@ func defineWorkload(flags *pflag.FlagSet) *workload {
 	w.defineOwnership()
 	w.defineLimits()
 	w.defineOutput()
+	w.defineDiagnosis()
 	define(flags, &w.cmd.Name, nonEmpty("a name"), "name", "let ps, stop and the other commands find it as `NAME`")
 	w.defineSandbox()
 	return w

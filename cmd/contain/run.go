@@ -51,7 +51,9 @@ func (w *workload) run(args []string) (status, error) {
 	err := w.cmd.Run()
 	status := exitStatus(w.cmd, err)
 	if line := explain(w.cmd, err); line != "" && (!w.quiet || isFailure(w.cmd.Result, err)) {
-		complain(line)
+		for _, line := range withWaits(w.cmd.Result, line) {
+			complain(line)
+		}
 	}
 	for _, f := range w.afterwards {
 		f(w.cmd.Result)

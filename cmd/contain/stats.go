@@ -29,6 +29,7 @@ func formatStats(result *contain.Result) string {
 		statsRow("sys", usage.CPUSystem, seconds),
 		statsRow("throttled", usage.CPUThrottled, seconds),
 		statsRow("peak memory", usage.MemoryPeak, resources.FormatSize),
+		statsRow("max rss", usage.MaxRSS, resources.FormatSize),
 		statsRow("peak pids", usage.PIDsPeak, count),
 		statsRow("disk read", usage.IORead, resources.FormatSize),
 		statsRow("disk written", usage.IOWrite, resources.FormatSize),

@@ -47,6 +47,7 @@ type Measures uint
 const (
 	IO Measures = 1 << iota
 	Memory
+	ExactMemory // for a [Survey]: Memory, with no short cut
 )
 
 // A Freezer is a [Tree] that may be able to pause its processes without their knowing.

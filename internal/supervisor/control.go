@@ -20,8 +20,8 @@ const pausePatience = 5 * time.Second
 // control carries out a request from the control socket, on that request's goroutine.
 func (w *workload) control(op registry.Op) (*registry.Snapshot, error) {
 	switch op {
-	case registry.Inspect:
-		return w.snapshot(), nil
+	case registry.Inspect, registry.Examine, registry.ExamineArgs:
+		return w.snapshot(op), nil
 	case registry.Ready: // from a host of the first release
 		ready := false
 		if w.post(func() { ready = !w.machine.Done() && w.machine.Ready() }); !ready {
@@ -43,14 +43,16 @@ func (w *workload) control(op registry.Op) (*registry.Snapshot, error) {
 	return nil, nil //nolint:nilnil // only Inspect has a snapshot
 }
 
-func (w *workload) snapshot() *registry.Snapshot {
+func (w *workload) snapshot(op registry.Op) *registry.Snapshot {
 	var sample wire.Sample
 	s := &registry.Snapshot{Phase: registry.Running}
 	taken := make(chan struct{})
 	read := func() {
 		sample = w.tree.Sample(backend.Memory)
 		s.CPU, s.Memory, s.LogLost = &report.Duration{Duration: sample.CPU}, sample.Memory, w.naming.log.lost()
-		s.Members, _ = w.tree.Members(math.MaxInt)
+		if s.Members, _ = w.tree.Members(math.MaxInt); op != registry.Inspect {
+			s.Members = w.describe(s.Members, !sample.Paused, op == registry.ExamineArgs)
+		}
 	}
 	describe := func() {
 		switch {

@@ -50,7 +50,10 @@ func (w *workload) listSurvivors() {
 	var listed []report.Process
 	var count int
 	w.result.SurvivorCount = 1
-	if w.await(new(serial.Queue), func() { listed, count = backend.Survivors(w.tree) }, ending.WalkPatience) {
+	if w.await(new(serial.Queue), func() {
+		listed, count = backend.Survivors(w.tree)
+		listed = w.describe(listed, false, false)
+	}, ending.WalkPatience) {
 		w.result.Survivors, w.result.SurvivorCount = listed, count
 	}
 }

@@ -72,6 +72,7 @@ func (w *workload) reserve() error {
 	spare, err := reserve.Descriptors(endingDescriptors + minClients)
 	w.naming.connections = min(minClients+spare/2, maxClients)
 	threads := endingThreads + len(c.Relayed) + len(w.outputs) + len(c.Companions)
+	threads += diagnosisThreads(c)
 	if c.LeaseFile != nil {
 		threads++ // for its watch
 	}

@@ -18,8 +18,11 @@ import (
 func (w *workload) Look() {
 	var members []report.Process
 	var count int
-	leader := w.leader
-	w.onTree(&w.signals, func() { members, count = w.tree.Members(report.MaxListed + 1) }, func() {
+	leader, timedOut := w.leader, wire.TimedOut(w.machine.Cause())
+	w.onTree(&w.signals, func() {
+		members, count = w.tree.Members(report.MaxListed + 1)
+		members = w.describe(members, timedOut, false)
+	}, func() {
 		w.result.Leftovers, w.result.LeftoverCount = members[:min(len(members), report.MaxListed)], count
 		if wire.TimedOut(w.machine.Cause()) {
 			w.result.Tree, w.result.TreeCount = w.result.Leftovers, count

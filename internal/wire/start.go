@@ -30,6 +30,7 @@ type Start struct {
 	Isolation   Isolation
 	Program     Program
 	Naming      Naming
+	Diagnosis   Diagnosis
 	Companions  []Companion
 
 	Policy    Policy

@@ -60,7 +60,7 @@ func (m *meter) finish() (total report.Usage) {
 	// The job's I/O counters are not those of a report: they include pipes.
 	if usage, err := m.job.Usage(); err == nil {
 		total.CPUUser, total.CPUSystem = &report.Duration{Duration: usage.User}, &report.Duration{Duration: usage.System}
-		total.MemoryPeak = &usage.MemoryPeak
+		total.MemoryPeak, total.MaxRSS = &usage.MemoryPeak, &usage.ProcessPeak
 	}
 	if m.watcher != nil {
 		defer m.watcher.Close()

@@ -123,6 +123,7 @@ func (f *family) Members(limit int) (listed []report.Process, count int) {
 				WaitChannel: procfs.WaitChannel(s.PID),
 				Ports:       listeners.Ports(s.PID),
 				Escaped:     f.escaped(s, leader),
+				Memory:      new(uint64(s.Resident)),
 			})
 		} else if f.group != "" { // its list is far cheaper than the rest of the walk
 			return listed, max(count, len(f.inGroup()))

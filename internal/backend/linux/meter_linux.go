@@ -18,8 +18,9 @@ type meter struct {
 	limited bool // its cgroup has limits
 
 	// The totals of those reaped.
-	user, system  atomic.Int64 // nanoseconds
-	read, written atomic.Int64 // bytes
+	user, system  atomic.Int64  // nanoseconds
+	read, written atomic.Int64  // bytes
+	largest       atomic.Uint64 // resident bytes
 }
 
 // watchMemory sends an event when the kernel kills for the workload's limit, unless ctx is done first.
@@ -54,6 +55,7 @@ func (m *meter) counters(file string) map[string]uint64 {
 // add accounts for a reaped child, and for those that it had waited for.
 func (m *meter) add(usage *syscall.Rusage) {
 	const block = 512
+	m.largest.Store(max(m.largest.Load(), uint64(usage.Maxrss)<<10))
 	m.user.Add(usage.Utime.Nano())
 	m.system.Add(usage.Stime.Nano())
 	m.read.Add(int64(usage.Inblock) * block)    //nolint:unconvert // it is 32 bits on some systems

@@ -27,10 +27,34 @@ func (m *meter) usage() report.Usage {
 		OOMKills:     counter(m.counters("memory.events"), "oom_kill"),
 	}
 	if m.family.group != "" {
-		usage.PIDsLimitHits = refusedForks(m.family.group)
+		usage.PIDsLimitHits, usage.Pressure = refusedForks(m.family.group), pressure(m.family.group)
+	}
+	if largest := m.largest.Load(); largest > 0 {
+		usage.MaxRSS = &largest
 	}
 	usage.IORead, usage.IOWrite = m.storage()
 	return usage
+}
+
+// pressure is nil on a kernel that does not keep track of it.
+func pressure(g cgroup.Group) *report.Pressure {
+	read := func(file string) (some, full *report.Duration) {
+		data, _ := procfs.ReadFile(g.File(file))
+		totals := map[string]uint64{}
+		for line := range strings.Lines(string(data)) {
+			kind, _, _ := strings.Cut(line, " ")
+			_, total, _ := strings.Cut(line, "total=")
+			totals[kind], _ = strconv.ParseUint(strings.TrimSpace(total), 10, 64)
+		}
+		return microseconds(totals, "some"), microseconds(totals, "full")
+	}
+	var p report.Pressure
+	if p.CPUSome, p.CPUFull = read("cpu.pressure"); p.CPUSome == nil {
+		return nil
+	}
+	p.MemorySome, p.MemoryFull = read("memory.pressure")
+	p.IOSome, p.IOFull = read("io.pressure")
+	return &p
 }
 
 func counter(counters map[string]uint64, key string) *uint64 {

@@ -13,6 +13,7 @@ func addDetails(members []report.Process) {
 		p := &members[i]
 		if s, err := procfs.ReadStat(p.PID); err == nil {
 			p.CPU, p.WaitChannel, p.Ports = &report.Duration{Duration: s.CPU}, procfs.WaitChannel(p.PID), listeners.Ports(p.PID)
+			p.Memory = new(uint64(s.Resident))
 		}
 	}
 }

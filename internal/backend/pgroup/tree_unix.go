@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	ossignal "os/signal"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"syscall"
@@ -257,7 +258,12 @@ func (t *processGroup) Close() (report.Usage, error) {
 	if t.exit.Usage = usage; t.unmeasured.Load() {
 		return report.Usage{}, nil
 	}
+	largest := uint64(usage.Maxrss)
+	if runtime.GOOS != "darwin" { // which alone counts bytes
+		largest <<= 10
+	}
 	return report.Usage{
+		MaxRSS:    &largest,
 		CPUUser:   &report.Duration{Duration: time.Duration(usage.Utime.Nano())},
 		CPUSystem: &report.Duration{Duration: time.Duration(usage.Stime.Nano())},
 	}, nil

@@ -35,6 +35,12 @@ const (
 	Wait    Op = "wait"
 )
 
+// These are Inspect with what each process waits for, and with its arguments too.
+const (
+	Examine     Op = "examine"
+	ExamineArgs Op = "examine-args"
+)
+
 // A Phase is how far a live workload has come.
 type Phase string
 
@@ -133,7 +139,7 @@ func (c *Claim) respond(req request, conn connection, handle Handler) (response 
 	var err error
 	switch req.Op {
 	case Ping, Wait:
-	case Inspect, Ready, Pause, Resume, Stop, Kill:
+	case Inspect, Examine, ExamineArgs, Ready, Pause, Resume, Stop, Kill:
 		response.Snapshot, err = handle(req.Op)
 	default:
 		err = fmt.Errorf("the supervisor is too old for %q: %w", req.Op, errors.ErrUnsupported)

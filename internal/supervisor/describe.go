@@ -1,0 +1,30 @@
+package supervisor
+
+import (
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/supervisor/waits"
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
+)
+
+// describe adds to members their arguments, if those are wanted, and what they wait for. It is called on a queue.
+func (w *workload) describe(members []report.Process, withWaits, withArgs bool) []report.Process {
+	return waits.Describe(members, waits.Query{Waits: withWaits, Args: withArgs || w.config.Diagnosis.ShowArgs, Members: w.pids})
+}
+
+// pids lists every member. It is called on a queue.
+func (w *workload) pids() (pids []int) {
+	_, readings := backend.Survey(w.tree, 0)
+	for _, r := range readings {
+		pids = append(pids, r.PID)
+	}
+	return pids
+}
+
+// diagnosisThreads is how many threads a workload's diagnosis can take.
+func diagnosisThreads(c *wire.Start) (n int) {
+	if c.Timeout > 0 || c.Idle.Timeout > 0 || c.Limits.Metered() || c.Ready != nil || c.Naming.Name != "" || c.Diagnosis.ShowArgs {
+		n++ // a description that is stuck is left behind
+	}
+	return n
+}
