@@ -84,6 +84,9 @@ func (s *Session) release(leftovers bool) error {
 	return s.streams.HandOver(s.hurried, s.emptied, leftovers, func(outputs []wire.Output, failed error) error {
 		release := &wire.Release{Outputs: outputs, Delivery: wire.Delivery{Stream: streamFailure(failed)}}
 		_, err := s.link.ask(wire.Request{Release: release}, patience)
+		if errors.Is(err, syscall.ESRCH) {
+			return os.ErrProcessDone
+		}
 		return err
 	})
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/state/registry"
-	"github.com/contain/contain/internal/supervisor/ending"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -32,10 +31,7 @@ func (w *workload) control(op registry.Op) (*registry.Snapshot, error) {
 		if op == registry.Kill {
 			stop.Manner = wire.Forced
 		}
-		w.post(func() {
-			w.naming.stopped = true
-			w.stop(stop)
-		})
+		w.post(func() { w.stop(stop) })
 	case registry.Pause, registry.Resume:
 		return nil, w.freeze(op == registry.Pause)
 	case registry.Ping, registry.Wait:
@@ -66,11 +62,11 @@ func (w *workload) snapshot(op registry.Op) *registry.Snapshot {
 		close(taken)
 	}
 	queued := false
-	if w.post(func() { queued = w.onTree(&w.readings, read, describe) }); queued {
+	if w.post(func() { queued = w.onTree(&w.views, read, describe) }); queued {
 		select {
 		case <-taken:
 			return s
-		case <-time.After(4 * ending.WalkPatience): // the client has long gone
+		case <-w.tending.Done():
 		}
 	}
 	return &registry.Snapshot{Phase: registry.Stopping}

@@ -13,15 +13,14 @@ import (
 	"github.com/contain/contain/report"
 )
 
-// hostPatience is how long a client that has asked for the end waits for the host's last output.
+// hostPatience is how long others wait for a host's last output, once the workload is no longer wanted.
 const hostPatience = 3 * time.Second
 
 // finish cleans up after the tree, writes the one result, and reports whether
 // the supervisor is fit for another workload. The loop goes on meanwhile.
 func (w *workload) finish() (reusable bool) {
-	if w.wakeHost(); w.stopKilling != nil {
-		w.stopKilling()
-	}
+	w.stopTending()
+	w.wakeHost()
 	wall := time.Since(w.began)
 	w.stepUntil(func() bool { return w.busy == 0 }, ending.WalkPatience)
 	quiet := w.busy == 0
@@ -73,11 +72,12 @@ func (w *workload) cleanUp() (usage report.Usage, delivery wire.Delivery) {
 }
 
 // awaitDelivery waits for the host for as long as that waits for its readers,
-// unless a client wants the end. Output that is not known to have arrived is truncated.
+// unless that keeps others from the result. Output that is not known to have arrived is truncated.
 func (w *workload) awaitDelivery() {
 	settled := func() bool { return w.host.delivery != nil || w.host.alone }
-	w.stepUntil(func() bool { return settled() || w.naming.stopped }, 0)
-	if w.stepUntil(settled, hostPatience); !settled() {
+	awaited := w.config.Naming.Name != "" || w.config.Journal != wire.Journal{}
+	w.stepUntil(func() bool { return settled() || (awaited && w.hurried.Err() != nil) }, 0)
+	if w.stepUntil(settled, hostPatience); w.host.delivery == nil {
 		w.result.OutputTruncated = len(w.relayed) > 0
 	}
 }
@@ -105,7 +105,7 @@ func (w *workload) record(outcome *wire.Outcome) {
 	events, ours := w.journal, w.config.Records || w.host.alone
 	w.await(&w.disk, func() {
 		if ours {
-			events.Finish(outcome, w.hurried)
+			events.Finish(outcome, w.hurried.Done())
 		} else {
 			outcome.Note(wire.Fail(wire.Supervising, events.Flush()))
 		}
@@ -122,6 +122,6 @@ func (w *workload) record(outcome *wire.Outcome) {
 		w.stepUntil(func() bool { return !sent.Waiting || w.host.hasResult || w.host.alone }, 0)
 	}
 	if !ours && w.host.alone && !w.host.hasResult {
-		w.await(&w.disk, func() { events.Finish(outcome, w.hurried) }, 0)
+		w.await(&w.disk, func() { events.Finish(outcome, w.hurried.Done()) }, 0)
 	}
 }

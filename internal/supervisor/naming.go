@@ -17,7 +17,6 @@ type naming struct {
 	record      registry.Record
 	log         *outputLog // nil unless the output is kept
 	connections int        // that its clients may have
-	stopped     bool       // a client waits for the end that it asked for; this one is the loop's
 }
 
 // prepareName comes before the launch, so that a name in use prevents it.
@@ -51,7 +50,6 @@ func (n *naming) register() (err error) {
 func (n *naming) abort() {
 	if n.closeFiles(); n.claim != nil {
 		n.claim.Abandon()
-		n.registry.Close()
 	}
 }
 
@@ -78,5 +76,12 @@ func (n *naming) finish(result report.Report) {
 	}
 	n.record.Ended, n.record.Report, n.record.LogLost = time.Now(), &result, n.log.lost()
 	_ = n.claim.Finish(n.record) // without this record the workload shows as lost
-	n.registry.Close()
+}
+
+// close comes last, since it waits for the clients to have their answers.
+func (n *naming) close() {
+	if n.claim != nil {
+		n.claim.Drain()
+		n.registry.Close()
+	}
 }

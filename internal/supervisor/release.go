@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/contain/contain/internal/state/journal"
@@ -18,8 +19,11 @@ const drainPatience = 5 * time.Second
 // release takes over from the host.
 func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 	if w.machine.Ending() {
-		release.Close()
-		answer(refusalIf(true, errors.New("the workload is already ending")))
+		if release.Close(); !w.machine.Done() {
+			answer(refusalIf(true, errors.New("the workload is already ending")))
+		} else if w.config.Records { // a host of the first release waits for Finished instead
+			answer(refusalIf(true, syscall.ESRCH))
+		}
 		return
 	}
 	w.host.alone, w.terminated = true, w.system.standAlone()
@@ -39,6 +43,9 @@ func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 		w.keep(release.Delivery, answer)
 		return
 	}
+	if len(w.relayed) > 0 { // only the host knew of the last output
+		w.machine.Resumed(time.Now())
+	}
 	if w.heard(0); release.Idle.Timeout > 0 { // the host will answer no question now
 		w.idle = release.Idle
 		w.machine.Watch(w.idle, w.config.Limits, time.Now())
@@ -50,6 +57,9 @@ func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 func (w *workload) keep(delivery wire.Delivery, answer func(*wire.Answer)) {
 	w.result.Kept, w.deadline, w.idle = true, nil, wire.Idle{}
 	w.machine.Watch(w.idle, w.config.Limits, time.Now())
+	if limit := w.config.Timeout; limit > 0 { // which still bounds the wait for the report's reader
+		time.AfterFunc(limit-time.Since(w.began), w.hurry)
+	}
 	outcome, finished := w.outcome(), w.journal
 	outcome.Add(delivery)
 	w.journal, _ = journal.Open(wire.Journal{})
@@ -60,7 +70,7 @@ func (w *workload) keep(delivery wire.Delivery, answer func(*wire.Answer)) {
 			w.naming.serve(w.control)
 		}
 		if w.config.Records {
-			finished.Finish(outcome, w.hurried)
+			finished.Finish(outcome, w.hurried.Done())
 		}
 		finished.Close()
 		w.post(func() { answer(&wire.Answer{Outcome: outcome}) })

@@ -41,7 +41,9 @@ func (w *workload) handle(request wire.Request) {
 	case request.Acknowledge:
 		w.host.hasResult = true
 	case w.host.alone || w.host.finished: // it crossed with the release, or the end
-		request.Release.Close()
+		if request.Release.Close(); request.Stop != nil {
+			w.hurry()
+		}
 	case request.Stop != nil:
 		w.stop(*request.Stop)
 	case request.Break > 0 && request.Break <= len(w.relayed):
@@ -107,7 +109,7 @@ func (w *workload) signalLeader(sig syscall.Signal, answer func(*wire.Answer)) {
 
 func (w *workload) inspect(wanted wire.Inspect, answer func(*wire.Answer)) {
 	found := &wire.Answer{}
-	if !w.onTree(&w.readings, func() {
+	if !w.onTree(&w.views, func() {
 		if wanted.Members {
 			found.Members, _ = w.tree.Members(math.MaxInt)
 		} else {
@@ -120,6 +122,7 @@ func (w *workload) inspect(wanted wire.Inspect, answer func(*wire.Answer)) {
 
 // hostLost follows the end of the lease.
 func (w *workload) hostLost() {
+	w.hurry()
 	if w.requests = nil; w.host.alone {
 		return
 	}

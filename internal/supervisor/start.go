@@ -29,9 +29,11 @@ var errAtEnd = errors.New("it is already at end of file")
 
 // start launches a workload. If it fails, nothing is running.
 func (s *supervisor) start(start *wire.Start) (_ *workload, err error) {
-	w := &workload{supervisor: s, config: start, requests: s.requests, tasks: make(chan func()), hurried: make(chan struct{})}
+	w := &workload{supervisor: s, config: start, requests: s.requests, tasks: make(chan func())}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 	w.live, w.endLife = context.WithCancel(w.ctx)
+	w.tending, w.stopTending = context.WithCancel(w.ctx)
+	w.hurried, w.hurry = context.WithCancel(w.ctx)
 	w.result = report.Report{Version: report.Version, Backend: start.Site.Backend, Sandbox: start.Isolation.Protections}
 	w.naming.config = start.Naming
 	for _, source := range start.Relayed {
@@ -73,8 +75,10 @@ func (w *workload) reserve() error {
 	w.naming.connections = min(minClients+spare/2, maxClients)
 	threads := endingThreads + len(c.Relayed) + len(w.outputs) + len(c.Companions)
 	threads += diagnosisThreads(c)
-	if c.LeaseFile != nil {
-		threads++ // for its watch
+	for _, file := range []*os.File{c.LeaseFile, c.Journal.Report, c.Journal.Events} {
+		if file != nil { // which may hold one in a system call
+			threads++
+		}
 	}
 	if c.Naming.Name != "" {
 		threads += 4 // for its clients, what they ask to see, and two for signals once it is released
@@ -124,6 +128,7 @@ func (w *workload) begin() {
 
 func (w *workload) close() {
 	w.cancel()
+	w.naming.close()
 	w.journal.Close()
 	w.dropRelayed()
 	w.config.Site.Lock.Close()

@@ -33,7 +33,8 @@ type workload struct {
 	cancel  context.CancelFunc
 	live    context.Context // done as soon as the ending begins
 	endLife context.CancelFunc
-	hurried chan struct{} // closed when nobody waits for slow readers any more
+	hurried context.Context // done when nobody waits for slow readers any more
+	hurry   context.CancelFunc
 
 	// The sources of events.
 	requests                                <-chan wire.Request
@@ -42,9 +43,10 @@ type workload struct {
 	deadline, readyBy, timer, sample, awake <-chan time.Time
 
 	// Each of these can stall without holding up the others.
-	signals, kills, readings, disk serial.Queue
-	busy                           int // jobs that may still touch the tree
-	stopKilling                    context.CancelFunc
+	signals, kills, readings, views, disk serial.Queue
+	busy                                  int             // jobs that may still touch the tree
+	tending                               context.Context // done when the tree is over, and no job may begin on it
+	stopTending                           context.CancelFunc
 
 	host     hostState
 	relayed  []*relay.Parked // by the host
@@ -113,14 +115,17 @@ func (w *workload) post(task func()) bool {
 	}
 }
 
-// onTree has queue run job, and the loop then run done. Once the tree is over, it does neither.
+// onTree has queue run job, and the loop then run done. Once the tree is over
+// it queues nothing, and skips a job that is still waiting.
 func (w *workload) onTree(queue *serial.Queue, job, done func()) (queued bool) {
 	if w.machine.Done() {
 		return false
 	}
 	w.busy++
 	queue.Add(func() {
-		job()
+		if w.tending.Err() == nil {
+			job()
+		}
 		w.post(func() { w.busy--; done() })
 	})
 	return true

@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"context"
 	"math"
 	"syscall"
 	"time"
@@ -55,9 +54,7 @@ func (w *workload) logSignal() {
 }
 
 func (w *workload) Kill() {
-	var ctx context.Context
-	ctx, w.stopKilling = context.WithCancel(w.ctx)
-	w.onTree(&w.kills, func() { backend.Kill(ctx, w.tree.Kill) }, w.machine.GaveUp)
+	w.onTree(&w.kills, func() { backend.Kill(w.tending, w.tree.Kill) }, w.machine.GaveUp)
 	w.result.Killed = true
 	w.logSignal()
 	w.journal.Event(report.Event{Kind: report.EventKilled, Reason: w.machine.Cause()})
@@ -76,7 +73,7 @@ func (w *workload) OfferRelease() {
 }
 
 func (w *workload) Hurry(cause report.Reason) {
-	close(w.hurried)
+	w.hurry()
 	w.tell(wire.Notice{Ending: cause})
 }
 
@@ -84,7 +81,7 @@ func (w *workload) SetTimer(d time.Duration) { w.timer = time.After(d) }
 
 func (w *workload) Sample(after time.Duration) { w.sample = time.After(after) }
 
-// takeSample is the one sampler. It shares its queue with those who ask to see the tree.
+// takeSample is the one sampler.
 func (w *workload) takeSample() {
 	var sample wire.Sample
 	var more backend.Measures

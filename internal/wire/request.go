@@ -39,7 +39,7 @@ type Claim struct {
 	Link    string // to TempDir
 }
 
-// Stop asks for the
+// Stop asks for the ending.
 type Stop struct {
 	Reason report.Reason
 	Manner Manner
@@ -56,7 +56,7 @@ const (
 	Noted           // only record the cause, and answer: the host has its own way of stopping the leader
 )
 
-// Inspect asks about a running workload. Its [Answer] always has the Activity.
+// Inspect asks about a running workload. Its [Answer] has the Members or else the Activity.
 type Inspect struct {
 	Members bool
 }

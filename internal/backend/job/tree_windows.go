@@ -143,6 +143,8 @@ func (t *jobTree) Sample(backend.Measures) wire.Sample {
 func (t *jobTree) Close() (report.Usage, error) {
 	t.stop()
 	t.workers.Wait()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for _, p := range append(t.doomed, t.leader) {
 		p.Close()
 	}

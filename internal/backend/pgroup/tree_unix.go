@@ -9,6 +9,7 @@ import (
 	ossignal "os/signal"
 	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -43,6 +44,9 @@ type processGroup struct {
 	cancel context.CancelFunc
 	done   chan struct{} // closed when follow has returned
 	exit   *wire.Exit    // follow's, until then
+
+	mu     sync.Mutex
+	reaped bool // the leader's number may be another's
 
 	killing atomic.Bool
 	// unmeasured is set if a process may have died without the leader waiting for it.
@@ -162,7 +166,17 @@ func awaitReaping(c *census.Census, except proc.ID) {
 	}
 }
 
-func (t *processGroup) SignalLeader(sig syscall.Signal) error { return unix.Kill(t.leader.PID, sig) }
+func (t *processGroup) SignalLeader(sig syscall.Signal) error { return t.byNumber(unix.Kill, sig) }
+
+// byNumber signals the leader or its group, unless Close has overtaken a slow caller.
+func (t *processGroup) byNumber(send func(int, syscall.Signal) error, sig syscall.Signal) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.reaped {
+		return os.ErrProcessDone
+	}
+	return send(t.leader.PID, sig)
+}
 
 // Stop ignores failures: whoever was not reached is killed or reported later.
 func (t *processGroup) Stop(sig syscall.Signal, leaderOnly bool) {
@@ -180,7 +194,7 @@ func (t *processGroup) Stop(sig syscall.Signal, leaderOnly bool) {
 			_ = t.SignalLeader(sig)
 			continue
 		}
-		_ = proc.SignalGroup(t.leader.PID, sig)
+		_ = t.byNumber(proc.SignalGroup, sig)
 		for _, member := range members {
 			if member.Group != t.leader.PID {
 				_ = member.Signal(sig)
@@ -196,9 +210,9 @@ func (t *processGroup) Kill(int) (progress backend.Progress) {
 		progress = backend.Dying
 	}
 	// No fork escapes a signal to the group. Whoever is not reached is found again.
-	_ = proc.SignalGroup(t.leader.PID, unix.SIGSTOP)
+	_ = t.byNumber(proc.SignalGroup, unix.SIGSTOP)
 	t.victims, _ = t.census.Kill()
-	_ = proc.SignalGroup(t.leader.PID, unix.SIGKILL)
+	_ = t.byNumber(proc.SignalGroup, unix.SIGKILL)
 	_ = t.SignalLeader(unix.SIGKILL)
 	t.noteOthers(t.victims)
 	return progress
@@ -250,7 +264,10 @@ func (t *processGroup) Sample(more backend.Measures) (sample wire.Sample) {
 func (t *processGroup) Close() (report.Usage, error) {
 	t.cancel()
 	<-t.done
-	_ = proc.SignalGroup(t.leader.PID, unix.SIGKILL) // for a member that the process table hides
+	_ = t.byNumber(proc.SignalGroup, unix.SIGKILL) // for a member that the process table hides
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.reaped = true
 	var usage syscall.Rusage
 	if pid, _ := syscall.Wait4(t.leader.PID, nil, unix.WNOHANG, &usage); pid != t.leader.PID || t.exit == nil {
 		return report.Usage{}, nil // it is a survivor

@@ -3,6 +3,7 @@ package stdio
 import (
 	"cmp"
 	"errors"
+	"os"
 	"os/exec"
 	"time"
 
@@ -121,7 +122,7 @@ func (s *Streams) HandOver(hurried, ended <-chan struct{}, last bool, take func(
 		case <-hurried:
 			return ErrEnding
 		case <-ended:
-			return ErrEnding
+			return os.ErrProcessDone
 		}
 	}
 	if last {

@@ -107,9 +107,13 @@ func (c *Claim) Finish(record Record) error {
 	c.release()
 	c.final = record
 	close(c.finished)
-	c.answering.Lock() // the process may be about to exit
-	defer c.answering.Unlock()
 	return err
+}
+
+// Drain waits for the answers that are under way. Call it before the process exits.
+func (c *Claim) Drain() {
+	c.answering.Lock()
+	defer c.answering.Unlock()
 }
 
 // Abandon removes the entry of a workload that did not start.
