@@ -16,6 +16,7 @@ import (
 
 	"github.com/contain/contain/internal/host"
 	"github.com/contain/contain/internal/host/place"
+	"github.com/contain/contain/internal/host/profile"
 	"github.com/contain/contain/internal/host/sandbox"
 	"github.com/contain/contain/internal/host/stdio"
 	"github.com/contain/contain/internal/wire"
@@ -225,7 +226,11 @@ func (c *Cmd) String() string {
 
 // Environ returns a copy of the environment in which the command would run.
 func (c *Cmd) Environ() []string {
-	return (&exec.Cmd{Env: c.Env, Dir: c.Dir, SysProcAttr: c.SysProcAttr}).Environ()
+	env := (&exec.Cmd{Env: c.Env, Dir: c.Dir, SysProcAttr: c.SysProcAttr}).Environ()
+	if c.Env == nil && c.Sandbox != nil && c.Sandbox.Profile != "" {
+		return profile.Filter(env)
+	}
+	return env
 }
 
 // spec is the Cmd as plain data.

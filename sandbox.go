@@ -11,7 +11,7 @@ import (
 // to a private directory, named by TMPDIR, that is removed afterwards. It may
 // also read the system's directories and its own program. It has no network, no
 // capabilities, a session and terminal of its own, and only the descriptors in
-// the [Cmd]. It does get the whole of Cmd.Env.
+// the [Cmd]. It does get the whole of Cmd.Env. See Profile for work in a repository.
 //
 // A sandbox consists of these protections. Start fails, with an error that names
 // them and matches [errors.ErrUnsupported], if the host cannot give them all.
@@ -45,6 +45,29 @@ type Sandbox struct {
 	// can give is still enforced, unless that takes refusing every Unix socket.
 	// The Result says which were.
 	Waive []string
+
+	// Profile, if not empty, names a set of further settings. The only one is "dev":
+	// the Git repository around the workspace is writable, less what would later run
+	// outside; its ignored .env files are hidden; the toolchains on PATH can be read;
+	// and build caches are kept for it alone. A nil Cmd.Env then stands for a short
+	// list of harmless variables, which [Cmd.Environ] returns. The home directory
+	// and the root are refused as workspaces.
+	Profile string
+
+	// Workspace is the directory that the workload may write. Empty means its
+	// working directory. Otherwise Cmd.Dir grants nothing, and must lie in a path that is open.
+	Workspace string
+
+	// DenyWrite and Hide take access away: the first leaves paths read-only, and
+	// the second unreadable. They win over the workspace and over any wider Read
+	// or Write. Each is a path or a pattern of [path.Match], in which ** also
+	// stands for any number of directories. They add the protections "deny-write"
+	// and "hide". A path that does not exist yet cannot be protected: if it has
+	// appeared by the end, it is listed in the Result's Sandbox.Unprotected.
+	DenyWrite, Hide []string
+
+	// TmpSize, if not zero, is how many bytes each of /tmp and /dev/shm can hold. /tmp is then in memory.
+	TmpSize int64
 }
 
 // A Protection is one part of a [Sandbox], as this host can give it.

@@ -175,6 +175,11 @@ type Sandbox struct {
 	Enforced []string `json:"enforced"`
 	Waived   []string `json:"waived"`
 
+	// Warnings are sentences about settings that did less than they seem to.
+	Warnings []string `json:"warnings,omitzero"`
+	// Unprotected lists the protected paths that appeared, or were replaced, during the run.
+	Unprotected []Unprotected `json:"unprotected,omitzero"`
+
 	// Denied is what was refused, in the order of first attempts. It is nil if
 	// nothing watched for refusals, and empty if none was seen.
 	Denied []Denial `json:"denied"`

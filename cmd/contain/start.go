@@ -89,6 +89,9 @@ func (w *workload) start(args []string) (status, error) {
 	c.Stdin, c.Stdout, c.Stderr = nil, nil, nil
 	c.Detach, c.Wrapper = true, true
 	err := c.Start()
+	if c.Result != nil {
+		w.mentionSandbox(c.Result)
+	}
 	if err == nil {
 		return 0, nil
 	}

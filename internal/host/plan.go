@@ -154,7 +154,7 @@ func (p *plan) planIsolation() error {
 	}
 	return sandbox.Apply(&p.Start, sandbox.Policy{
 		Spec: *p.Sandbox, Dir: p.Start.Dir, Program: p.Start.Path,
-		TempDir: tempDir, TempDirShared: len(p.TempDirEnv) > 0, PIDNamespace: p.PIDNamespace,
+		TempDir: tempDir, TempDirShared: len(p.TempDirEnv) > 0 || p.Ready != nil && p.Ready.Notify, PIDNamespace: p.PIDNamespace,
 	})
 }
 

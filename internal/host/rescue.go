@@ -8,6 +8,7 @@ import (
 
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/backend/native"
+	"github.com/contain/contain/internal/state/protected"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
@@ -39,7 +40,7 @@ func (p *plan) rescue(leader wire.Started, cause error) (o Outcome) {
 	r := &o.Report
 	*r = backend.Rescue(context.Background(), remains, leader.PID)
 	r.Version, r.Backend, r.Reason = report.Version, p.place.Site.Backend, report.SupervisorLost
-	r.Guarantees.EscapeesHeld, r.Sandbox, r.Error = complete, p.Start.Isolation.Protections, new(o.Lost.Error())
+	r.Guarantees.EscapeesHeld, r.Sandbox, r.Error = complete, protected.Check(p.Start.Isolation), new(o.Lost.Error())
 	return o
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/state/protected"
 	"github.com/contain/contain/internal/state/scratch"
 	"github.com/contain/contain/internal/supervisor/ending"
 	"github.com/contain/contain/internal/sys/serial"
@@ -28,6 +29,7 @@ func (w *workload) finish() (reusable bool) {
 		w.listSurvivors()
 	}
 	findings, lost := w.dismissCompanions()
+	w.checkProtected()
 	usage, delivery := w.cleanUp()
 	if w.config.Delivers && w.tell(wire.Notice{Emptied: true}) {
 		w.awaitDelivery()
@@ -54,6 +56,15 @@ func (w *workload) listSurvivors() {
 		listed = w.describe(listed, false, false)
 	}, ending.WalkPatience) {
 		w.result.Survivors, w.result.SurvivorCount = listed, count
+	}
+}
+
+// checkProtected looks for the protected paths that no mount could hold.
+func (w *workload) checkProtected() {
+	if isolation := w.config.Isolation; isolation.Watch != nil {
+		var sandbox *report.Sandbox
+		w.await(&w.disk, func() { sandbox = protected.Check(isolation) }, 0)
+		w.result.Sandbox = sandbox
 	}
 }
 

@@ -33,6 +33,7 @@ type Sandbox struct {
 	// These two need a PID namespace.
 	NetworkNamespace bool
 	Mounts           []Mount // the whole file system, parents first, from "/" on
+	Guard            *Guard  // what is then taken away, or nil
 
 	Ruleset *os.File // a Landlock ruleset, or nil
 	Handled uint64   // the file rights that Ruleset restricts
@@ -46,6 +47,7 @@ type Mount struct {
 	Kind   MountKind
 	Target string // absolute, and free of symbolic links
 	Source string // a path outside, or a link's text
+	Size   int64  // the most that Memory holds; 0 for the kernel's default
 }
 
 // A MountKind says what a [Mount] puts at its target.
@@ -57,9 +59,10 @@ const (
 	ReadOnly                   // Source
 	Writable                   // Source
 	Link                       // a symbolic link to Source
-	Proc                       // the PID namespace's /proc, read-only
+	Proc                       // the PID namespace's /proc, read-only but for its processes' own files
 	Terminals                  // a new set of pseudo-terminals
 	Memory                     // an empty, writable tmpfs
+	Layered                    // Target, with its changes going to the layer in Source
 )
 
 // A Grant allows Landlock file rights beneath a path.

@@ -169,6 +169,7 @@ type Service struct {
 type Isolation struct {
 	Plan        *Plan           // nil for neither
 	Protections *report.Sandbox // for the report, which the supervisor may have to write alone
+	Watch       *Watch          // nil if there is nothing to look at after the run
 }
 
 // Program pins the file that is executed. It is zero if the path is to be trusted.

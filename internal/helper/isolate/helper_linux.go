@@ -39,6 +39,11 @@ func help(parent *helper.Parent) error {
 			return err
 		}
 	}
+	if o.UserNamespace && o.Path != "" {
+		if err := adoptSSHConfig(); err != nil {
+			return err
+		}
+	}
 	if o.Path == "" {
 		return parent.Send(wire.Reply{})
 	}

@@ -38,7 +38,10 @@ func setUpNamespaces(s *wire.Sandbox) error {
 		}
 	}
 	defer unix.Umask(unix.Umask(0o022))
-	if err := replaceRoot(s.Mounts); err != nil {
+	if err := replaceRoot(s); err != nil {
+		return err
+	}
+	if err := applyGuard(s.Guard); err != nil {
 		return err
 	}
 	return reopenNullStreams()
@@ -85,12 +88,13 @@ func raiseLoopback() error {
 //
 // The new root is mounted on top of the old, which a process goes on using until
 // it pivots. Meanwhile absolute paths lead outside, and relative ones inside.
-func replaceRoot(mounts []wire.Mount) error {
+func replaceRoot(s *wire.Sandbox) error {
+	mounts := s.Mounts
 	if err := enterRoot(mounts[0]); err != nil {
 		return fmt.Errorf("cannot mount a new root: %w", err)
 	}
 	for _, m := range mounts[1:] {
-		if err := attach(m, "."+m.Target); err != nil {
+		if err := attach(s, m, "."+m.Target); err != nil {
 			return fmt.Errorf("cannot mount %s: %w", m.Target, err)
 		}
 	}
@@ -116,7 +120,7 @@ func replaceRoot(mounts []wire.Mount) error {
 func enterRoot(m wire.Mount) error {
 	open := func() (int, error) { return clone(m) }
 	if m.Kind == wire.Scaffold {
-		open = newScaffold
+		open = func() (int, error) { return newMemory("755") }
 	}
 	root, err := open()
 	if err != nil {
@@ -129,13 +133,13 @@ func enterRoot(m wire.Mount) error {
 	return unix.Fchdir(root)
 }
 
-func newScaffold() (int, error) {
+func newMemory(mode string) (int, error) {
 	fs, err := unix.Fsopen("tmpfs", unix.FSOPEN_CLOEXEC)
 	if err != nil {
 		return 0, err
 	}
 	defer unix.Close(fs)
-	if err := errors.Join(unix.FsconfigSetString(fs, "mode", "755"), unix.FsconfigCreate(fs)); err != nil {
+	if err := errors.Join(unix.FsconfigSetString(fs, "mode", mode), unix.FsconfigCreate(fs)); err != nil {
 		return 0, err
 	}
 	return unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV)
@@ -161,7 +165,7 @@ func clone(m wire.Mount) (int, error) {
 	return tree, nil
 }
 
-func attach(m wire.Mount, at string) error {
+func attach(s *wire.Sandbox, m wire.Mount, at string) error {
 	switch m.Kind {
 	case wire.ReadOnly, wire.Writable:
 		return bind(m, at)
@@ -170,11 +174,15 @@ func attach(m wire.Mount, at string) error {
 	case wire.Scaffold:
 		return mountNew("tmpfs", at, inert, "mode=755")
 	case wire.Proc:
-		return mountNew("proc", at, inert|unix.MS_RDONLY, "")
+		return mountProc(s, at)
 	case wire.Terminals:
 		return mountNew("devpts", at, inert&^unix.MS_NODEV, "newinstance,ptmxmode=666,mode=620")
 	case wire.Memory:
-		return mountNew("tmpfs", at, inert&^unix.MS_NOEXEC, "mode=1777")
+		options := "mode=1777"
+		if m.Size > 0 { // empty files take memory too
+			options += fmt.Sprintf(",size=%d,nr_inodes=%d", m.Size, max(m.Size>>10, 1024))
+		}
+		return mountNew("tmpfs", at, inert&^unix.MS_NOEXEC, options)
 	}
 	return fmt.Errorf("unknown kind of mount %d", m.Kind)
 }

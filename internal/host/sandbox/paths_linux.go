@@ -11,7 +11,10 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/contain/contain/internal/host/profile"
 	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/sys/remedy"
+	"github.com/contain/contain/internal/wire"
 )
 
 // systemPaths may be read wherever they exist. Of /var and /run, which hold
@@ -41,23 +44,34 @@ type opening struct {
 	path   string // absolute, and free of symbolic links
 	access access
 	dir    bool
+	named  bool // the caller asked for this very path
 }
 
 // A layout is the part of the file system that a policy opens.
 type layout struct {
-	dir      string
-	openings []opening
-	links    map[string]string // the symbolic links on the way to them, and their texts
+	dir       string
+	workspace string
+	openings  []opening
+	links     map[string]string // the symbolic links on the way to them, and their texts
+	followed  int               // how many dangling links reach has followed
+
+	denials
+	sharesTmp bool // /tmp is the machine's, or read-only
+	tmpSize   int64
+	warnings  []string
 }
 
 func newLayout(policy Policy) (*layout, error) {
-	l := &layout{links: map[string]string{}}
+	l := &layout{links: map[string]string{}, tmpSize: policy.TmpSize}
 	cwd, err := syscall.Getwd()
 	if err != nil {
 		return nil, fmt.Errorf("the sandbox needs the working directory: %w", err)
 	}
-	if l.dir, err = l.open(cwd, cmp.Or(policy.Dir, "."), writable); err != nil {
+	if l.dir, _, err = l.resolve(cwd, cmp.Or(policy.Dir, ".")); err != nil {
 		return nil, fmt.Errorf("working directory %q: %w", policy.Dir, err)
+	}
+	if l.workspace, err = l.open(cwd, cmp.Or(policy.Workspace, l.dir), writable); err != nil {
+		return nil, fmt.Errorf("workspace %q: %w", policy.Workspace, err)
 	}
 	if policy.Dir == "" { // shells go by $PWD, which may lead here through links
 		if pwd, err := os.Getwd(); err == nil && pwd != cwd {
@@ -73,7 +87,11 @@ func newLayout(policy Policy) (*layout, error) {
 			if _, err := l.open(cwd, path, named.access); err != nil {
 				return nil, fmt.Errorf("cannot let the sandbox %s %q: %w", named.verb, path, err)
 			}
+			l.openings[len(l.openings)-1].named = true
 		}
+	}
+	if err := l.openProfile(policy.found); err != nil {
+		return nil, err
 	}
 	for _, path := range harmlessDevices() {
 		_, _ = l.open("/", path, device)
@@ -83,13 +101,40 @@ func newLayout(policy Policy) (*layout, error) {
 	if program, mode, err := l.resolve(l.dir, policy.Program); err == nil && mode.IsRegular() {
 		l.openings = append(l.openings, opening{path: program, access: readable})
 	}
+	if !l.exposes(l.dir, wire.Hidden) && l.dir != "/tmp" {
+		return nil, remedy.For(fmt.Errorf("the working directory %q is outside the sandbox", l.dir), "open it with --read or --write")
+	}
+	if err := l.deny(cwd, slices.Concat(policy.Hide, policy.found.Hide), slices.Concat(policy.DenyWrite, policy.found.DenyWrite)); err != nil {
+		return nil, err
+	}
+	l.warnOfIdleReads()
 	return l, nil
+}
+
+func (l *layout) openProfile(found profile.Settings) error {
+	l.warnings = append(l.warnings, found.Warnings...)
+	for _, path := range found.Read {
+		_, _ = l.open("/", path, readable) // it is only opened if it exists
+	}
+	for _, path := range found.Write {
+		if _, err := l.open("/", path, writable); err != nil {
+			return fmt.Errorf("cannot let the sandbox write %q: %w", path, err)
+		}
+	}
+	if found.Cache == "" {
+		return nil
+	}
+	if _, err := l.open("/", found.Cache, writable); err != nil {
+		return fmt.Errorf("cannot open the cache %q: %w", found.Cache, err)
+	}
+	l.openings[len(l.openings)-1].named = true
+	return nil
 }
 
 func (l *layout) open(from, name string, a access) (string, error) {
 	path, mode, err := l.resolve(from, name)
 	if err == nil {
-		l.openings = append(l.openings, opening{path, a, mode.IsDir()})
+		l.openings = append(l.openings, opening{path: path, access: a, dir: mode.IsDir()})
 	}
 	return path, err
 }
@@ -101,7 +146,7 @@ func (l *layout) openSystem() {
 	}
 	for _, name := range systemPaths() {
 		if path, mode, err := l.resolve("/", name); err == nil {
-			l.openAround(opening{path, readable, mode.IsDir()}, home)
+			l.openAround(opening{path: path, access: readable, dir: mode.IsDir()}, home)
 		}
 	}
 }
@@ -118,7 +163,7 @@ func (l *layout) openAround(o opening, home string) {
 		if text, err := os.Readlink(path); err == nil {
 			l.links[path] = text
 		} else if path != home {
-			l.openAround(opening{path, readable, entry.IsDir()}, home)
+			l.openAround(opening{path: path, access: readable, dir: entry.IsDir()}, home)
 		}
 	}
 }

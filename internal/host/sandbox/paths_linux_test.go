@@ -61,27 +61,30 @@ func TestResolveKeepsLinks(t *testing.T) {
 
 func TestHomeInsideSystemDirectoryStaysClosed(t *testing.T) {
 	root, l := maze(t), &layout{links: map[string]string{}}
-	l.openAround(opening{root, readable, true}, root+"/a/b")
-	if want := []opening{{root + "/a/f", readable, false}}; !slices.Equal(l.openings, want) {
+	l.openAround(opening{root, readable, true, false}, root+"/a/b")
+	if want := []opening{{root + "/a/f", readable, false, false}}; !slices.Equal(l.openings, want) {
 		t.Errorf("openings = %v, want %v", l.openings, want)
 	}
 }
 
 func TestView(t *testing.T) {
-	ro := func(path string) opening { return opening{path, readable, true} }
-	rw := func(path string) opening { return opening{path, writable, true} }
+	ro := func(path string) opening { return opening{path, readable, true, false} }
+	rw := func(path string) opening { return opening{path, writable, true, false} }
 	for name, c := range map[string]struct {
 		openings []opening
 		want     string
 	}{
 		"a private /tmp":        {[]opening{rw("/w")}, "rw:/tmp rw:/w"},
-		"a shared /tmp":         {[]opening{ro("/tmp/r")}, "ro:/tmp/r rw:/tmp/t"},
+		"a path in /tmp":        {[]opening{ro("/tmp/r")}, "rw:/tmp ro:/tmp/r"},
+		"a shared /tmp":         {[]opening{ro("/tmp")}, "ro:/tmp rw:/tmp/t"},
 		"reading within writes": {[]opening{ro("/w/r"), ro("/w-r"), rw("/w"), ro("/w")}, "rw:/tmp rw:/w ro:/w-r"},
 		"writing within reads":  {[]opening{rw("/r/w"), ro("/r")}, "ro:/r rw:/r/w rw:/tmp"},
-		"everything":            {[]opening{ro("/"), ro("/usr"), rw("/w")}, "ro:/ rw:/tmp/t rw:/w"},
+		"everything":            {[]opening{ro("/"), ro("/usr"), rw("/w")}, "ro:/ rw:/tmp rw:/w"},
 		"the host's /proc":      {[]opening{ro("/proc"), ro("/proc/1"), rw("/dev/pts")}, "rw:/tmp"},
 	} {
-		mounts, _ := (&layout{openings: c.openings}).view("/tmp/t", false)
+		l := &layout{openings: c.openings}
+		l.decideTmp()
+		mounts, _ := l.view("/tmp/t", false)
 		var binds []string
 		for _, m := range mounts {
 			if prefix := map[wire.MountKind]string{wire.ReadOnly: "ro:", wire.Writable: "rw:"}[m.Kind]; prefix != "" {
@@ -97,7 +100,7 @@ func TestView(t *testing.T) {
 func TestHoles(t *testing.T) {
 	mounts := []procfs.Mount{{Point: "/", Type: "ext4"}, {Point: "/proc", Type: "proc"}, {Point: "/my groups", Type: "cgroup2"}}
 	for path, want := range map[string]string{"/": "cgroup privileges", "/my groups/a": "cgroup", "/my": "", "/proc/sys": "privileges"} {
-		l := &layout{openings: []opening{{"/", readable, true}, {path, writable, true}}}
+		l := &layout{openings: []opening{{"/", readable, true, false}, {path, writable, true, false}}}
 		if got := missing(Decide(Host{Landlock: 9}, Policy{}, l.holes(mounts))); got != want {
 			t.Errorf("writing %q loses %q, want %q", path, got, want)
 		}

@@ -1,12 +1,15 @@
 package sandbox
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 
+	"github.com/contain/contain/internal/host/profile"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
@@ -16,6 +19,12 @@ import (
 // not waived cannot be given, the error is a [*Refusal].
 func Apply(start *wire.Start, policy Policy) error {
 	if err := checkWaivers(policy.Waive); err != nil {
+		return err
+	}
+	if policy.TmpSize < 0 {
+		return errors.New("TmpSize is negative")
+	}
+	if err := policy.applyProfile(start); err != nil {
 		return err
 	}
 	layout, err := newLayout(policy)
@@ -35,18 +44,24 @@ func Apply(start *wire.Start, policy Policy) error {
 	if policy.PIDNamespace && host.NoNamespaces != nil {
 		return fmt.Errorf("a PID namespace was asked for: %w", host.NoNamespaces)
 	}
+	policy.protects = layout.needsMounts()
 	decision := Decide(host, policy, layout.holes(mounts))
 	if len(decision.Missing) > 0 {
 		return &Refusal{host, decision.Missing}
 	}
 
-	s := &wire.Sandbox{Dir: layout.dir, Filter: decision.Filter}
+	s, shared := &wire.Sandbox{Dir: layout.dir, Filter: decision.Filter}, tempDir
 	if host.NoNamespaces == nil {
 		s.NetworkNamespace = !policy.HostNetwork
+		layout.decideTmp()
 		s.Mounts, tempDir = layout.view(tempDir, policy.TempDirShared)
-		s.Grants = viewGrants(s.Mounts)
+		s.Grants, s.Guard = viewGrants(s.Mounts), layout.guard(s.Mounts)
 	}
-	s.Grants = append(s.Grants, wire.Grant{Path: "/proc", Access: readRights}, wire.Grant{Path: tempDir, Access: writeRights})
+	if err := layout.checkTmpSize(host); err != nil {
+		return err
+	}
+	s.Grants = append(s.Grants, wire.Grant{Path: "/proc", Access: readRights})
+	s.Grants = layout.grantTemp(s.Grants, tempDir, policy.TempDirShared, shared)
 	if host.Landlock > 0 {
 		config := landlockConfig(host.Landlock)
 		s.Handled = uint64(config.HandledAccessFS)
@@ -56,10 +71,30 @@ func Apply(start *wire.Start, policy Policy) error {
 	}
 	start.Isolation = wire.Isolation{
 		Plan:        &wire.Plan{PIDNamespace: host.NoNamespaces == nil, Sandbox: s},
-		Protections: &report.Sandbox{Enforced: Names(decision.Enforced), Waived: Names(decision.Waived)},
+		Protections: &report.Sandbox{Enforced: Names(decision.Enforced), Waived: Names(decision.Waived), Warnings: layout.warnings},
+		Watch:       layout.watch(policy.found.Watch),
 	}
 	start.Setenv("TMPDIR", tempDir)
 	start.Inheritance.NoDescriptors = true
+	return nil
+}
+
+// applyProfile finds what the profile adds to the policy, and sets its variables.
+func (p *Policy) applyProfile(start *wire.Start) error {
+	if p.Profile == "" {
+		return nil
+	}
+	found, err := profile.Resolve(p.Profile, cmp.Or(p.Workspace, p.Dir), start.Env)
+	if err != nil {
+		return err
+	}
+	p.found, p.Workspace = *found, found.Workspace
+	for _, entry := range found.Env {
+		name := entry[:strings.IndexByte(entry, '=')+1]
+		if !slices.ContainsFunc(start.Env, func(given string) bool { return strings.HasPrefix(given, name) }) {
+			start.Env = append(start.Env, entry)
+		}
+	}
 	return nil
 }
 
@@ -80,9 +115,10 @@ func viewGrants(mounts []wire.Mount) []wire.Grant {
 
 // checkWaivers rejects a name that is no protection's.
 func checkWaivers(waived []string) error {
+	all := append(Protections(), DenyWrite, Hide)
 	for _, p := range waived {
-		if !slices.Contains(Protections(), Protection(p)) {
-			return fmt.Errorf("cannot waive %q: the protections are %s", p, strings.Join(Names(Protections()), ", "))
+		if !slices.Contains(all, Protection(p)) {
+			return fmt.Errorf("cannot waive %q: the protections are %s", p, strings.Join(Names(all), ", "))
 		}
 	}
 	return nil

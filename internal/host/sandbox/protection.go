@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/contain/contain/internal/host/profile"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -27,9 +28,13 @@ const (
 	Trace       Protection = "trace"
 	Privileges  Protection = "privileges"
 	Terminal    Protection = "terminal"
+
+	// These two are called for only by a denied path that lies inside an opened one.
+	DenyWrite Protection = "deny-write"
+	Hide      Protection = "hide"
 )
 
-// Protections lists every protection, in the order of reports.
+// Protections lists those of every sandbox, in the order of reports.
 func Protections() []Protection {
 	return []Protection{Read, Write, Metadata, Network, UnixSockets, Cgroup, Signals, Trace, Privileges, Terminal}
 }
@@ -43,6 +48,10 @@ type Spec struct {
 	// socket. Where those would all be refused, connect(2) is refused instead.
 	ListenUnix bool
 	Waive      []string
+
+	Profile, Workspace string
+	DenyWrite, Hide    []string
+	TmpSize            int64
 }
 
 // Waives reports whether the workload may run without p.
@@ -59,6 +68,9 @@ type Policy struct {
 	PIDNamespace bool
 	// TempDirShared says that TempDir must have the same path inside as outside.
 	TempDirShared bool
+
+	found    profile.Settings // what the profile adds
+	protects []Protection     // DenyWrite and Hide, if they are called for
 }
 
 // A Host is what a machine offers.
@@ -97,8 +109,8 @@ type Gap struct {
 // that can be given is, unless that would take refusing every Unix socket.
 func Decide(host Host, policy Policy, holes []Gap) Decision {
 	d := Decision{Filter: chooseFilter(host, policy)}
-	for _, p := range Protections() {
-		if p == Network && policy.HostNetwork {
+	for _, p := range append(Protections(), DenyWrite, Hide) {
+		if p == Network && policy.HostNetwork || (p == DenyWrite || p == Hide) && !slices.Contains(policy.protects, p) {
 			continue
 		}
 		reason := host.lacks(p, d.Filter)
@@ -153,7 +165,7 @@ func (h Host) lacks(p Protection, f wire.Filter) string {
 			return "needs Landlock"
 		}
 		return either(abiTruncate)
-	case Metadata:
+	case Metadata, DenyWrite, Hide:
 		if !namespaces {
 			return "needs namespaces"
 		}

@@ -23,16 +23,10 @@ func (l *layout) view(tempDir string, keepPath bool) (mounts []wire.Mount, tempI
 	}
 	mounts = append(mounts, wire.Mount{Kind: wire.Terminals, Target: "/dev/pts"}, wire.Mount{Kind: wire.Proc, Target: "/proc"})
 	if !l.opensBeneathRoot("/dev/shm") && !l.opensInside("/dev/shm") {
-		mounts = append(mounts, wire.Mount{Kind: wire.Memory, Target: "/dev/shm"})
+		mounts = append(mounts, wire.Mount{Kind: wire.Memory, Target: "/dev/shm", Size: l.tmpSize})
 	}
-
-	// Many programs insist on /tmp. It can be private only if nothing else is to
-	// be seen there, since Landlock would extend the right to write to all of it.
-	tempInside = tempDir
-	if !keepPath && !l.opensBeneathRoot("/tmp") && !l.opensInside("/tmp") && !l.opens("/") {
-		tempInside = "/tmp"
-	}
-	mounts = append(mounts, wire.Mount{Kind: wire.Writable, Target: tempInside, Source: tempDir})
+	tmp, tempInside := l.temporary(tempDir, keepPath)
+	mounts = append(mounts, tmp...)
 
 	for _, o := range l.openings {
 		m := wire.Mount{Kind: wire.ReadOnly, Target: o.path, Source: o.path} // a device can be written even so
@@ -93,12 +87,14 @@ func redundant(m wire.Mount, earlier []wire.Mount) bool {
 		switch {
 		case m.Target == parent.Target:
 			return true
+		case parent.Target == "/tmp" && parent.Source != "/tmp": // it is empty
+			return false
 		case m.Kind == wire.Link:
 			return parent.Kind != wire.Scaffold
 		case m.Kind == wire.ReadOnly:
 			return parent.Kind == wire.ReadOnly || parent.Kind == wire.Writable
 		}
-		return m.Kind == wire.Writable && parent.Kind == wire.Writable
+		return m.Kind == wire.Writable && parent.Kind == wire.Writable && m.Source == m.Target
 	}
 	return false
 }

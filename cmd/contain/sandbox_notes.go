@@ -1,0 +1,39 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/contain/contain"
+	"github.com/contain/contain/report"
+)
+
+// mentionSandbox says where a sandbox did less than was asked. A path that went
+// unprotected is a failure of containment, which --quiet does not silence.
+func (w *workload) mentionSandbox(result *contain.Result) {
+	box := result.Sandbox
+	if box == nil {
+		return
+	}
+	for _, u := range box.Unprotected {
+		switch u.Cause {
+		case report.Created:
+			complain(fmt.Sprintf("the protected path %q was created during the run; read it before you trust it", u.Path))
+		case report.SetAside:
+			complain(fmt.Sprintf("the protected path %q was created during the run, and has been renamed to end in .untrusted", u.Path))
+		case report.Replaced:
+			complain(fmt.Sprintf("the protected path %q was replaced during the run, and was not protected after that", u.Path))
+		default:
+			complain(fmt.Sprintf("protected paths may have been created in %q, which could not be searched to the end", u.Path))
+		}
+	}
+	if w.quiet {
+		return
+	}
+	for _, warning := range box.Warnings {
+		complain(warning)
+	}
+	const badSystemCall = 31 // SIGSYS, wherever the sandbox has a filter
+	if result.Signal != nil && *result.Signal == "SIGSYS" || result.ExitCode != nil && *result.ExitCode == 128+badSystemCall {
+		complain("a process died of SIGSYS, as a 32-bit program does: the sandbox runs only those of the machine's own architecture")
+	}
+}

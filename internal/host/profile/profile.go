@@ -1,0 +1,79 @@
+// Package profile turns the name of a profile into a sandbox's settings for one
+// workspace. The fixed part is data; the repository, the toolchains and the caches
+// are found by reading files. No program is run for it, since the workload could
+// have written that program.
+package profile
+
+import (
+	_ "embed"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/contain/contain/internal/wire"
+)
+
+// Dev is the name of the profile for work in a repository.
+const Dev = "dev"
+
+//go:embed dev.toml
+var devText string
+
+// data is the fixed part of a profile, under the names of the flags.
+type data struct {
+	Env       []string `toml:"env"`
+	Read      []string `toml:"read"`
+	DenyWrite []string `toml:"deny-write"`
+	Hide      []string `toml:"hide"`
+}
+
+var loaded struct {
+	sync.Once
+	data
+}
+
+func dev() *data {
+	loaded.Do(func() {
+		if err := toml.Unmarshal([]byte(devText), &loaded.data); err != nil {
+			panic(err) // it is part of the program
+		}
+	})
+	return &loaded.data
+}
+
+// Check refuses a name that is no profile's.
+func Check(name string) error {
+	if name != Dev {
+		return fmt.Errorf("there is no profile %q; the only one is %s", name, Dev)
+	}
+	return nil
+}
+
+// Passed lists the variables that the profile takes from the caller.
+func Passed() []string {
+	return slices.DeleteFunc(slices.Clone(dev().Env), func(entry string) bool { return strings.Contains(entry, "=") })
+}
+
+// Filter removes from env the variables that the profile does not pass on.
+func Filter(env []string) []string {
+	passed := Passed()
+	return slices.DeleteFunc(env, func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return name != "PWD" && !slices.Contains(passed, name)
+	})
+}
+
+// Settings are a profile as it applies to one workspace. Their paths are absolute.
+type Settings struct {
+	Workspace       string
+	Read            []string // which may not exist
+	Write           []string // besides the workspace
+	Cache           string   // writable too, and no part of the repository; may be empty
+	DenyWrite, Hide []string // patterns
+	Env             []string // NAME=VALUE, unless the workload is given another value
+	Watch           wire.Watch
+	Warnings        []string
+}

@@ -1,0 +1,170 @@
+package profile
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/contain/contain/internal/sys/glob"
+)
+
+// A finder gathers the Settings.
+type finder struct {
+	Settings
+	env   []string // the workload's
+	home  string   // as the caller spells it; may be empty
+	homes []string // free of symbolic links
+	store string   // the directory that keeps what lasts between runs; may be empty
+
+	repo, outer    *repository // the working directory's, and the workspace's; both or neither
+	global, system gitConfig
+	gitDirs        []string // those that have been protected
+	ignoreFile     string   // the user's own list of what Git ignores
+	hasCrate       bool
+}
+
+// Resolve applies the named profile to the repository in which dir lies, or else to dir.
+// env is the workload's environment.
+func Resolve(name, dir string, env []string) (*Settings, error) {
+	if err := Check(name); err != nil {
+		return nil, err
+	}
+	dir, err := realPath(dir)
+	if err != nil {
+		return nil, fmt.Errorf("the workspace: %w", err)
+	}
+	f := &finder{env: env}
+	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
+		f.home = filepath.Clean(home)
+	}
+	for _, home := range []string{f.home, accountHome()} {
+		if home, err := filepath.EvalSymlinks(home); err == nil && filepath.IsAbs(home) {
+			f.homes = append(f.homes, home)
+		}
+	}
+	if f.tooWide(dir) {
+		return nil, fmt.Errorf("the %s profile would make all of %s writable; run it in a project's directory", name, dir)
+	}
+	f.Workspace = dir
+	if err := f.findRepository(dir); err != nil {
+		return nil, err
+	}
+	for _, entry := range dev().Env {
+		if strings.Contains(entry, "=") {
+			f.Env = append(f.Env, entry)
+		}
+	}
+	f.openStore()
+	f.configureGit()
+	f.findToolchains()
+
+	for _, name := range dev().DenyWrite {
+		f.freeze(filepath.Join(f.Workspace, name))
+	}
+	f.scan()
+	f.hasCrate = f.hasCrate || exists(dir+"/Cargo.toml")
+	f.redirectCaches()
+	return &f.Settings, nil
+}
+
+// accountHome is the home directory that the caller has, whatever $HOME says.
+func accountHome() string {
+	for line := range strings.Lines(readSmall("/etc/passwd")) {
+		if fields := strings.Split(line, ":"); len(fields) == 7 && fields[2] == strconv.Itoa(os.Geteuid()) {
+			return fields[5]
+		}
+	}
+	return ""
+}
+
+// tooWide reports whether dir is the root or a home directory, or holds one.
+func (f *finder) tooWide(dir string) bool {
+	return dir == "/" || slices.ContainsFunc(f.homes, func(home string) bool { return beneath(home, dir) })
+}
+
+func (f *finder) freeze(path string) {
+	if pattern := glob.Quote(path); !slices.Contains(f.DenyWrite, pattern) {
+		f.DenyWrite = append(f.DenyWrite, pattern)
+	}
+}
+
+func (f *finder) warn(format string, args ...any) {
+	f.Warnings = append(f.Warnings, fmt.Sprintf(format, args...))
+}
+
+// inHome returns a path in the home directory, or "" if there is none.
+func (f *finder) inHome(path string) string {
+	if f.home == "" {
+		return ""
+	}
+	return filepath.Join(f.home, path)
+}
+
+// place returns the directory that the caller's variable names, or else its default in the home directory.
+func (f *finder) place(variable, standard string) string {
+	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
+		return filepath.Clean(dir)
+	}
+	return f.inHome(standard)
+}
+
+// getenv returns one of the workload's variables.
+func (f *finder) getenv(name string) string {
+	for _, entry := range slices.Backward(f.env) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+func realPath(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		cwd, err := syscall.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = cwd + "/" + cmp.Or(path, ".")
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+// from returns path as seen from dir.
+func from(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
+}
+
+func beneath(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+func exists(path string) bool { return syscall.Access(path, 0) == nil }
+
+// readSmall returns the first megabyte of a regular file, or "".
+func readSmall(path string) string { return string(readUpTo(path, 1<<20)) }
+
+// readUpTo reads a file that a workload may have made endless, or a FIFO.
+func readUpTo(path string, limit int64) []byte {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	content := make([]byte, min(info.Size(), limit))
+	n, _ := io.ReadFull(file, content)
+	return content[:n]
+}

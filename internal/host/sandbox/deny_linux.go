@@ -1,0 +1,342 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/contain/contain/internal/sys/glob"
+	"github.com/contain/contain/internal/wire"
+)
+
+const (
+	// maxProtected bounds the paths that need a mount each.
+	maxProtected = 4096
+	// maxSearched is how many entries of a protected directory are looked at for links.
+	maxSearched = 1000
+)
+
+// denials are the paths from which access is taken away.
+type denials struct {
+	hidden, frozen []string // free of symbolic links
+	links          []string // the symbolic links that lead to them
+	missing        []string // patterns for what may yet appear
+	known          []wire.Covered
+	linked         map[fileID]wire.CoverKind // the protected files that have other names
+}
+
+type fileID struct{ device, inode uint64 }
+
+func identify(info fs.FileInfo) (id fileID, names uint64) {
+	stat, _ := info.Sys().(*syscall.Stat_t)
+	return fileID{uint64(stat.Dev), stat.Ino}, uint64(stat.Nlink) //nolint:unconvert // their types depend on the architecture
+}
+
+// deny takes away what the patterns match. Relative ones start from cwd.
+func (l *layout) deny(cwd string, hide, denyWrite []string) error {
+	l.linked = map[fileID]wire.CoverKind{}
+	for kind, patterns := range [][]string{wire.Hidden: hide, wire.Frozen: denyWrite} {
+		for _, pattern := range patterns {
+			if err := l.denyPattern(cwd, pattern, wire.CoverKind(kind)); err != nil {
+				return fmt.Errorf("cannot protect %q: %w", pattern, err)
+			}
+		}
+	}
+	if err := l.denyOtherNames(); err != nil {
+		return err
+	}
+	if hidden := enclosing(l.hidden, l.dir); hidden != "" {
+		return fmt.Errorf("the working directory cannot be hidden, and %q is", hidden)
+	}
+	l.narrow()
+	return nil
+}
+
+func (l *layout) denyPattern(cwd, pattern string, kind wire.CoverKind) error {
+	if pattern == "" {
+		return errors.New("the path is empty")
+	}
+	if glob.IsPattern(pattern) { // a name such as app/[id] also stands for itself
+		if _, err := os.Lstat(pattern); err == nil {
+			if l.denyPath(cwd, pattern, kind); glob.Check(pattern) != nil {
+				return nil
+			}
+		}
+	}
+	if err := glob.Check(pattern); err != nil {
+		return err
+	}
+	fixed, rest := glob.Split(pattern)
+	if rest == "" {
+		l.denyPath(cwd, fixed, kind)
+		return nil
+	}
+	route := &layout{links: map[string]string{}}
+	fixed, _ = route.reach(cwd, fixed)
+	l.denials.links = slices.AppendSeq(l.denials.links, maps.Keys(route.links))
+	pattern = strings.TrimSuffix(glob.Quote(fixed), "/") + "/" + rest
+	found, err := glob.Find(pattern)
+	if len(found)+len(l.known) > maxProtected {
+		return fmt.Errorf("more than %d paths would be protected; name their directories instead", maxProtected)
+	}
+	for _, path := range found {
+		l.denyPath("/", path, kind)
+	}
+	if l.exposes(fixed, kind) || slices.ContainsFunc(l.openings, func(o opening) bool { return beneath(o.path, fixed) && o.exposes(kind) }) {
+		l.missing = append(l.missing, pattern)
+	}
+	return err
+}
+
+// reach is resolve for a path that may not exist. It stops at a directory that may
+// not be entered, whose owner could open it again.
+func (l *layout) reach(from, name string) (path string, exists bool) {
+	if name == "" {
+		return from, true
+	}
+	path, _, err := l.resolve(from, name)
+	if err == nil {
+		return path, true
+	}
+	parent, base := filepath.Split(strings.TrimRight(name, "/"))
+	if path, exists = l.reach(from, parent); !exists {
+		return filepath.Join(path, base), false
+	}
+	next := filepath.Join(path, base)
+	if _, err := os.Lstat(next); errors.Is(err, fs.ErrPermission) {
+		return path, true
+	}
+	if text, linkErr := os.Readlink(next); linkErr == nil && !errors.Is(err, syscall.ELOOP) && l.followed < 40 {
+		l.followed++
+		return l.reach(path, text)
+	}
+	return next, false
+}
+
+func (l *layout) denyPath(from, name string, kind wire.CoverKind) {
+	route := &layout{links: map[string]string{}}
+	path, _ := route.reach(from, name)
+	l.denials.links = slices.AppendSeq(l.denials.links, maps.Keys(route.links))
+	info, err := os.Lstat(path)
+	if err != nil {
+		if l.exposes(path, kind) {
+			l.missing = append(l.missing, glob.Quote(path))
+		}
+		return
+	}
+	if slices.Contains(l.hidden, path) || kind == wire.Frozen && slices.Contains(l.frozen, path) {
+		return
+	}
+	if kind == wire.Hidden {
+		l.hidden = append(l.hidden, path)
+	} else {
+		l.frozen = append(l.frozen, path)
+	}
+	id, _ := identify(info)
+	if !l.exposes(path, kind) {
+		id.inode = 0 // it is out of reach, whatever becomes of it
+	}
+	l.known = append(l.known, wire.Covered{Path: path, Inode: id.inode})
+	l.searchLinks(path, kind)
+}
+
+// searchLinks finds the other ways to what is in a protected path: a file's other
+// names, and the target of a symbolic link, such as a hook that is a link to a script.
+func (l *layout) searchLinks(root string, kind wire.CoverKind) {
+	left := maxSearched
+	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if left--; left < 0 {
+			return fs.SkipAll
+		}
+		switch {
+		case err != nil: // the workload cannot read it either
+		case path != root && l.opensByName(path):
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
+		case entry.Type() == fs.ModeSymlink && kind == wire.Frozen:
+			if target, _ := (&layout{links: map[string]string{}}).reach("/", path); !beneath(target, root) && l.exposes(target, kind) && !l.opensByName(target) {
+				l.denyPath("/", path, kind)
+			}
+		case entry.Type().IsRegular():
+			if info, err := entry.Info(); err == nil {
+				if id, names := identify(info); names > 1 {
+					if _, noted := l.linked[id]; !noted { // hiding comes first, and is the stronger
+						l.linked[id] = kind
+					}
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// denyOtherNames protects the hard links to protected files. Few have any, so the walk is rare.
+func (l *layout) denyOtherNames() error {
+	if len(l.linked) == 0 {
+		return nil
+	}
+	for _, o := range l.openings {
+		if o.access != writable && !o.named {
+			continue
+		}
+		_ = filepath.WalkDir(o.path, func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || !entry.Type().IsRegular() {
+				return nil //nolint:nilerr // the workload cannot read it either
+			}
+			if info, err := entry.Info(); err == nil {
+				id, _ := identify(info)
+				if kind, ok := l.linked[id]; ok && enclosing(l.hidden, path) == "" && (kind == wire.Hidden || enclosing(l.frozen, path) == "") {
+					l.denyPath("/", path, kind)
+				}
+			}
+			return nil
+		})
+	}
+	if len(l.known) > maxProtected {
+		return fmt.Errorf("with their hard links, more than %d paths would be protected", maxProtected)
+	}
+	return nil
+}
+
+func (o opening) exposes(kind wire.CoverKind) bool {
+	return kind == wire.Hidden || o.access == writable
+}
+
+// exposes reports whether an opening gives the access to path that kind takes away.
+func (l *layout) exposes(path string, kind wire.CoverKind) bool {
+	return slices.ContainsFunc(l.openings, func(o opening) bool { return beneath(path, o.path) && o.exposes(kind) })
+}
+
+func (l *layout) opensByName(path string) bool {
+	return slices.ContainsFunc(l.openings, func(o opening) bool { return o.path == path && o.named && o.access == writable })
+}
+
+// enclosing returns the longest of dirs in which path lies, or "".
+func enclosing(dirs []string, path string) (longest string) {
+	for _, dir := range dirs {
+		if beneath(path, dir) && len(dir) > len(longest) {
+			longest = dir
+		}
+	}
+	return longest
+}
+
+// narrow closes the openings that lie in denied paths, which takes no mount.
+// Only a writable path that was named, and is the narrower, wins.
+func (l *layout) narrow() {
+	var kept []opening
+	for _, o := range l.openings {
+		if hidden := enclosing(l.hidden, o.path); hidden != "" {
+			if o.named {
+				l.warn("%q is not opened, because %q is hidden", o.path, hidden)
+			}
+			continue
+		}
+		if frozen := enclosing(l.frozen, o.path); frozen != "" && o.access == writable && (!o.named || frozen == o.path) {
+			o.access, o.named = readable, false
+		}
+		kept = append(kept, o)
+	}
+	l.openings = kept
+}
+
+// covers returns what is left for mounts to do, parents first.
+func (l *layout) covers() (covers []wire.Cover) {
+	for _, path := range l.frozen {
+		if l.exposes(path, wire.Frozen) && enclosing(l.hidden, path) == "" {
+			covers = append(covers, wire.Cover{Kind: wire.Frozen, Path: path})
+		}
+	}
+	for _, o := range l.openings {
+		if frozen := enclosing(l.frozen, o.path); o.access == writable && frozen != "" && l.exposes(frozen, wire.Frozen) {
+			covers = append(covers, wire.Cover{Kind: wire.Reopened, Path: o.path})
+		}
+	}
+	for _, path := range l.hidden {
+		if l.exposes(path, wire.Hidden) && enclosing(l.hidden, filepath.Dir(path)) == "" {
+			covers = append(covers, wire.Cover{Kind: wire.Hidden, Path: path})
+		}
+	}
+	slices.SortFunc(covers, func(a, b wire.Cover) int { return strings.Compare(a.Path, b.Path) })
+	return slices.Compact(covers)
+}
+
+// needsMounts lists the protections that only a mount namespace can give this layout.
+func (l *layout) needsMounts() (needed []Protection) {
+	for _, c := range l.covers() {
+		if c.Kind == wire.Hidden {
+			needed = append(needed, Hide)
+		} else {
+			needed = append(needed, DenyWrite)
+		}
+	}
+	if slices.ContainsFunc(l.denials.links, func(link string) bool { return l.exposes(link, wire.Frozen) }) {
+		needed = append(needed, DenyWrite)
+	}
+	return needed
+}
+
+// guard returns the mounts that protect the denied paths among mounts, or nil if none does.
+func (l *layout) guard(mounts []wire.Mount) *wire.Guard {
+	g := &wire.Guard{Covers: l.covers()}
+	kinds := map[string]wire.MountKind{}
+	for _, m := range mounts {
+		kinds[m.Target] = m.Kind
+	}
+	targets := slices.Sorted(maps.Keys(kinds))
+	held := slices.Clone(l.denials.links)
+	for _, c := range g.Covers {
+		held = append(held, filepath.Dir(c.Path))
+	}
+	pins := map[string][]string{}
+	for _, path := range held {
+		for ; path != "/"; path = filepath.Dir(path) {
+			mount := enclosing(targets, path)
+			if kind := kinds[mount]; mount != path && (kind == wire.Writable || kind == wire.Layered) && l.exposes(path, wire.Frozen) {
+				pins[mount] = append(pins[mount], path)
+			}
+		}
+	}
+	for _, mount := range slices.Sorted(maps.Keys(pins)) {
+		g.Pins = append(g.Pins, wire.Pins{Mount: mount, Paths: slices.Compact(slices.Sorted(slices.Values(pins[mount])))})
+	}
+	if len(g.Covers)+len(g.Pins) == 0 {
+		return nil
+	}
+	return g
+}
+
+// watch adds to w what must be looked at after the run. It returns nil if there is nothing.
+func (l *layout) watch(w wire.Watch) *wire.Watch {
+	w.Patterns = append(w.Patterns, l.missing...)
+	w.Known = append(w.Known, l.known...)
+	for _, link := range l.denials.links {
+		w.Known = append(w.Known, wire.Covered{Path: link})
+	}
+	if len(w.Patterns)+len(w.Dirs) == 0 && !slices.ContainsFunc(w.Known, func(c wire.Covered) bool { return c.Inode != 0 }) {
+		return nil
+	}
+	return &w
+}
+
+func (l *layout) warn(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(l.warnings, text) {
+		l.warnings = append(l.warnings, text)
+	}
+}
+
+// warnOfIdleReads points out the paths that were named for reading, and are writable all the same.
+func (l *layout) warnOfIdleReads() {
+	for _, o := range l.openings {
+		if o.named && o.access == readable && l.exposes(o.path, wire.Frozen) && enclosing(l.frozen, o.path) == "" {
+			l.warn("--read %q does nothing, because it lies in a writable path; --deny-write makes it read-only", o.path)
+		}
+	}
+}

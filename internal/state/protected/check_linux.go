@@ -1,0 +1,107 @@
+package protected
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"syscall"
+
+	"github.com/contain/contain/internal/sys/glob"
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
+)
+
+// Check returns the sandbox's part of the report, with the paths that went
+// unprotected. Call it once the workload is dead.
+func Check(isolation wire.Isolation) *report.Sandbox {
+	if isolation.Watch == nil {
+		return isolation.Protections
+	}
+	sandbox := *isolation.Protections
+	sandbox.Unprotected = lapses(isolation.Watch)
+	return &sandbox
+}
+
+func lapses(w *wire.Watch) []report.Unprotected {
+	c := check{Watch: w, seen: map[string]bool{}}
+	for _, path := range w.SetAside {
+		if setAside(path) {
+			c.note(path, report.SetAside)
+		}
+	}
+	for _, known := range w.Known {
+		var stat syscall.Stat_t
+		if err := syscall.Lstat(known.Path, &stat); known.Inode != 0 && (err != nil || stat.Ino != known.Inode) {
+			c.note(known.Path, report.Replaced)
+		}
+		c.seen[known.Path] = true
+	}
+	for _, pattern := range w.Patterns {
+		found, err := glob.Find(pattern)
+		for _, path := range found {
+			c.note(path, report.Created)
+		}
+		if err != nil {
+			c.note(pattern, report.Unchecked)
+		}
+	}
+	c.checkDirs()
+	if len(c.found) > report.MaxListed {
+		c.found = append(c.found[:report.MaxListed-1], report.Unprotected{Path: "**", Cause: report.Unchecked})
+	}
+	return c.found
+}
+
+type check struct {
+	*wire.Watch
+	seen   map[string]bool
+	listed map[string]bool
+	found  []report.Unprotected
+}
+
+func (c *check) note(path string, cause report.Lapse) {
+	if !c.seen[path] {
+		c.seen[path] = true
+		c.found = append(c.found, report.Unprotected{Path: path, Cause: cause})
+	}
+}
+
+// setAside renames path, if it exists. The workload may have put something in the way.
+func setAside(path string) bool {
+	if _, err := os.Lstat(path); err != nil {
+		return false
+	}
+	_ = os.RemoveAll(path + ".untrusted") // if this fails, so does the next, and the path is reported as created
+	return os.Rename(path, path+".untrusted") == nil
+}
+
+func (c *check) checkDirs() {
+	for _, dir := range c.Dirs {
+		var stat syscall.Stat_t
+		if syscall.Lstat(dir.Path, &stat) == nil && stat.Mode&syscall.S_IFMT == syscall.S_IFDIR && stat.Ctim.Nano() != dir.Changed {
+			c.read(dir.Path, dir.Depth)
+		}
+	}
+}
+
+// read looks for the names in dir, and in those of its directories that are new.
+func (c *check) read(dir string, depth int) {
+	if c.listed == nil {
+		c.listed = make(map[string]bool, len(c.Dirs))
+		for _, dir := range c.Dirs {
+			c.listed[dir.Path] = true
+		}
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		c.note(dir, report.Unchecked)
+	}
+	for _, entry := range entries {
+		if slices.Contains(c.Names, entry.Name()) {
+			c.note(dir+"/"+entry.Name(), report.Created)
+		} else if path := dir + "/" + entry.Name(); entry.IsDir() && depth < c.Depth && !c.listed[path] && !c.seen[path] {
+			c.read(path, depth+1)
+		}
+	}
+}
