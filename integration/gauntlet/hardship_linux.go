@@ -3,13 +3,16 @@ package gauntlet
 import (
 	"errors"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
@@ -34,15 +37,23 @@ func HiddenProcesses() *Hardship {
 const TaskLimit = 120
 
 // NoThreads has the workload use up its user's limit on processes, beside busy processors.
-func NoThreads() *Hardship { return exhausted("ulimit -u "+strconv.Itoa(TaskLimit), nil) }
+func NoThreads() *Hardship {
+	h := exhausted()
+	h.steps, h.busy = "pin ulimit -u "+strconv.Itoa(TaskLimit), true
+	return h
+}
 
-// NoTasks is [NoThreads] for a cgroup's limit. The launcher must move itself into
-// a delegated cgroup that allows [TaskLimit] tasks, and exec its arguments.
-func NoTasks(launcher ...string) *Hardship { return exhausted("", launcher) }
+// NoTasks has the workload use up a cgroup's limit. The launcher must move itself into
+// a delegated scope that allows [TaskLimit] tasks, and exec its arguments.
+func NoTasks(launcher ...string) *Hardship {
+	h := exhausted()
+	fill := h.impose
+	h.launcher, h.impose = launcher, func(c *Cell) { c.tighten(); fill(c) }
+	return h
+}
 
-func exhausted(steps string, launcher []string) *Hardship {
+func exhausted() *Hardship {
 	return &Hardship{
-		steps: "pin " + steps, launcher: launcher, busy: true,
 		prelude: "crowded child [ touch hungry await eat exhaust " + strconv.Itoa(2*TaskLimit) + " full hang ] await hungry",
 		impose: func(c *Cell) {
 			c.observer.Tell("eat")
@@ -86,6 +97,22 @@ func (c *Cell) burden() {
 	}
 	c.cmd.Args = slices.Concat(h.launcher, c.cmd.Args)
 	c.cmd.Path = c.cmd.Args[0]
+}
+
+// tighten brings the limit on tasks near, since emulation makes each fork dear.
+func (c *Cell) tighten() {
+	const room = 4
+	group, err := cgroup.Of(c.Host.PID)
+	testbed.Check(c.t, err)
+	if !strings.HasSuffix(string(group), ".scope") { // contain has moved into a leaf of it
+		group = group.Parent()
+	}
+	if limit := testbed.Read(c.t, group.File("pids.max")); limit != strconv.Itoa(TaskLimit) {
+		c.t.Fatalf("%s allows %s tasks", group, limit)
+	}
+	current, err := strconv.Atoi(testbed.Read(c.t, group.File("pids.current")))
+	testbed.Check(c.t, err)
+	testbed.Check(c.t, os.WriteFile(group.File("pids.max"), []byte(strconv.Itoa(min(current+room, TaskLimit))), 0))
 }
 
 // proveHidden looks at /proc as the cell's user does.
