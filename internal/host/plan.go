@@ -27,7 +27,7 @@ import (
 
 // rescueThreads is what a host needs in order to end a workload alone, its relays aside.
 // The descriptors for that are those of the supervisor that it replaces.
-const rescueThreads = 4
+const rescueThreads = 6
 
 // A plan is a Spec whose Start is being completed, and what has been opened for it.
 type plan struct {

@@ -20,7 +20,7 @@ import (
 // beyond these, and share one thread.
 const (
 	endingDescriptors = 6
-	endingThreads     = 4
+	endingThreads     = 8 // one each for the loop, the poller, the reaper, both ways of the lease, and three queues
 
 	minClients, maxClients = 2, 256
 )
