@@ -137,6 +137,29 @@ type Cmd struct {
 	// Start fails with an error that matches [io/fs.ErrExist].
 	Name string
 
+	// Empty starts a workload with no command, which lasts until it is stopped,
+	// times out or loses a lease. It is a job for other commands to run in, so Name
+	// must be set, and Path must not. Its Process.Pid is 0. It needs Linux.
+	Empty bool
+
+	// Adopt, if not zero, is a running process of the caller's user that becomes the
+	// leader, in place of a command. What it starts from then on belongs to the
+	// workload. Its exit status stays unknown. Name must be set. It needs a cgroup.
+	Adopt int
+
+	// Job, if not empty, is the Name of a running workload inside which to run the
+	// command: under its limits, and in its namespaces and sandbox. It needs Linux.
+	//
+	// Env, Dir, Grace and StopSignal are the job's unless they are set. A relative
+	// Dir starts from the job's, and a Path with no slash, or one that [Command]
+	// looked for, is looked for inside the job. The command is in a session of its own.
+	//
+	// Its ending reaches what it started, and nothing else of the job.
+	// [KeepLeftovers] leaves them to the job, and their output to a writer that is no
+	// file goes to the job's log. If the job ends first, the error matches [ErrLeaseLost].
+	// If there is no such job, Start's matches [io/fs.ErrNotExist].
+	Job string
+
 	// Ready, if not nil, has Start wait until the workload is ready for use.
 	// See [ErrNotReady].
 	Ready *Readiness
@@ -187,6 +210,7 @@ type Cmd struct {
 	Result *Result
 
 	ctx              context.Context
+	lookup           lookup
 	canceled         chan error // has the error for a workload that ctx ended, once the run is over
 	started, waited  bool
 	childEnds, pipes []io.Closer // of StdinPipe and its like: closed after Start, and after Wait
@@ -199,7 +223,7 @@ type Result = report.Report
 // Command returns a Cmd that runs the named program, found as by [exec.Command].
 func Command(name string, arg ...string) *Cmd {
 	found := exec.Command(name, arg...)
-	return &Cmd{Path: found.Path, Args: found.Args, Err: found.Err}
+	return &Cmd{Path: found.Path, Args: found.Args, Err: found.Err, lookup: lookup{name, found.Path}}
 }
 
 // CommandContext is like [Command], and ends the workload when ctx is done.
@@ -224,8 +248,12 @@ func (c *Cmd) String() string {
 	return strings.Join(append([]string{c.Path}, c.argv()[1:]...), " ")
 }
 
-// Environ returns a copy of the environment in which the command would run.
+// Environ returns a copy of the environment in which the command would run. It
+// asks a Job for its own, which is empty if that is not running.
 func (c *Cmd) Environ() []string {
+	if c.Job != "" && c.Env == nil {
+		return host.JobEnviron(c.context(), c.Job)
+	}
 	env := (&exec.Cmd{Env: c.Env, Dir: c.Dir, SysProcAttr: c.SysProcAttr}).Environ()
 	if c.Env == nil && c.Sandbox != nil && c.Sandbox.Profile != "" {
 		return profile.Filter(env)
@@ -239,7 +267,7 @@ func (c *Cmd) spec() host.Spec {
 	idle, idleErr := c.idlePolicy()
 	spec := host.Spec{
 		Start: wire.Start{
-			Path: c.Path, Args: c.argv(), Env: c.Environ(), Dir: c.Dir, Files: c.ExtraFiles, Sys: c.SysProcAttr,
+			Path: c.Path, Args: c.argv(), Env: c.ownEnviron(), Dir: c.Dir, Files: c.ExtraFiles, Sys: c.SysProcAttr,
 			Policy: policy, Timeout: c.Timeout, Idle: idle, LeasePID: c.LeasePID, LeaseFile: c.LeaseFile,
 			Limits: wire.Limits{CPUTime: c.CPUTime}, Diagnosis: wire.Diagnosis{ShowArgs: c.ShowArgs},
 			Naming: wire.Naming{Name: c.Name, FailLeftovers: c.Leftovers == FailLeftovers},
@@ -252,7 +280,7 @@ func (c *Cmd) spec() host.Spec {
 		Detach: c.Detach, LogLimit: c.LogLimit, ReportPath: c.ReportPath, EventsPath: c.EventsPath,
 		Supervisor: c.Supervisor, Wrapper: c.Wrapper,
 	}
-	if c.Pool != nil {
+	if c.describeJob(&spec); c.Pool != nil {
 		spec.Pool = &c.Pool.pool
 	}
 	if c.Timeout < 0 || c.IdleTimeout < 0 {

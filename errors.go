@@ -155,6 +155,9 @@ func (c *Cmd) cause(o *host.Outcome) error {
 	case report.NotReady:
 		return ErrNotReady
 	case report.LeaseLost:
+		if c.Job != "" && c.LeasePID == 0 && c.LeaseFile == nil {
+			return fmt.Errorf("%w: the job %s has ended", ErrLeaseLost, c.Job)
+		}
 		return ErrLeaseLost
 	default:
 		return o.Lost
@@ -192,4 +195,9 @@ func (e *ExitError) quoteOutput() {
 }
 
 // program names the command in a message.
-func (c *Cmd) program() string { return program.Name(c.Path) }
+func (c *Cmd) program() string {
+	if c.commandless() {
+		return c.Name
+	}
+	return program.Name(c.Path)
+}

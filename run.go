@@ -88,9 +88,9 @@ func (c *Cmd) Wait() error {
 // checkCommand checks what os/exec does, in its order.
 func (c *Cmd) checkCommand() error {
 	switch {
-	case c.Path == "" && c.Err == nil:
+	case c.Path == "" && c.Err == nil && !c.commandless():
 		return errNoCommand
-	case c.Err != nil:
+	case c.Err != nil && !c.searchesJob():
 		return c.Err
 	case c.Cancel != nil && c.ctx == nil:
 		return errNoContext
@@ -99,7 +99,7 @@ func (c *Cmd) checkCommand() error {
 	case slices.ContainsFunc(c.Env, func(entry string) bool { return strings.ContainsRune(entry, 0) }):
 		return errors.New("exec: environment variable contains NUL")
 	}
-	if c.Dir != "" {
+	if c.Dir != "" && c.Job == "" {
 		if _, err := os.Stat(c.Dir); err != nil {
 			return &fs.PathError{Op: "chdir", Path: c.Dir, Err: errors.Unwrap(err)}
 		}

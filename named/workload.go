@@ -18,13 +18,7 @@ const answerPatience = 5 * time.Second
 
 // ErrNoWorkload is matched by the error for a name that no workload has or had.
 // It matches [fs.ErrNotExist] in turn.
-var ErrNoWorkload error = noWorkload{}
-
-type noWorkload struct{}
-
-func (noWorkload) Error() string { return "no such workload" }
-
-func (noWorkload) Unwrap() error { return fs.ErrNotExist }
+var ErrNoWorkload = registry.ErrNoWorkload
 
 var errSilent = errors.New("its supervisor does not answer; it may have been suspended")
 

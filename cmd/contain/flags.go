@@ -79,14 +79,9 @@ func (w *workload) defineOutput() {
 
 // complete finishes the Cmd once the flags have been parsed.
 func (w *workload) complete(args []string) error {
-	if len(args) == 0 {
-		return fmt.Errorf("no command was given; see: contain help %s", w.flags.Name())
-	}
-	if err := w.applyEnvironment(); err != nil {
+	if err := cmp.Or(w.setCommand(args), w.applyEnvironment()); err != nil {
 		return err
 	}
-	w.cmd.Args = args
-	w.cmd.Path, w.cmd.Err = resolve(args[0])
 	for _, check := range w.checks {
 		if err := check(); err != nil {
 			return err
@@ -102,7 +97,7 @@ func (w *workload) applyEnvironment() error {
 		text := os.Getenv(d.variable)
 		// A default parent does not stand in the way of a back end that has no use for one.
 		moot := d.flag == "cgroup-parent" && w.cmd.Backend != "" && w.cmd.Backend != report.Cgroup
-		if text == "" || moot || w.flags.Changed(d.flag) {
+		if text == "" || moot || w.cmd.Job != "" || w.flags.Changed(d.flag) {
 			continue
 		}
 		if err := w.flags.Lookup(d.flag).Value.Set(text); err != nil {

@@ -33,7 +33,7 @@ func (w *workload) defineEnvironment() {
 		if e.clear || len(e.unset)+len(e.set) > 0 {
 			w.cmd.Env = e.apply(w.cmd.Environ())
 		}
-		if w.cmd.Dir != "" && w.cmd.Err == nil {
+		if w.cmd.Dir != "" && w.cmd.Err == nil && w.cmd.Path != "" {
 			w.cmd.Path, err = fromHere(w.cmd.Path)
 		}
 		return err

@@ -41,7 +41,7 @@ type action func(args []string) (status, error)
 // commands lists the subcommands, in the order of the help.
 func commands() []command {
 	return []command{
-		runCommand(), startCommand(), psCommand(), treeCommand(), logsCommand(), stopCommand(), waitCommand(),
+		runCommand(), startCommand(), execCommand(), psCommand(), treeCommand(), logsCommand(), stopCommand(), waitCommand(),
 		pauseCommand(), resumeCommand(), gcCommand(), doctorCommand(), completionCommand(), candidatesCommand(),
 		versionCommand(), helpCommand(),
 	}

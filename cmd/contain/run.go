@@ -34,13 +34,19 @@ func runCommand() command {
 		help:       runHelp,
 		flagsFirst: true,
 		define: func(flags *pflag.FlagSet) action {
-			w := defineWorkload(flags)
-			w.defineStats()
-			output := defineOutput(flags)
-			flags.BoolVarP(&w.quiet, "quiet", "q", false, "say nothing of a timeout, a limit or leftovers")
-			return output.around(w.cmd, w.run)
+			w, around := defineRun(flags)
+			return around(w.run)
 		},
 	}
+}
+
+// defineRun declares the flags of a command that is waited for. around adds the handling of its output.
+func defineRun(flags *pflag.FlagSet) (w *workload, around func(action) action) {
+	w = defineWorkload(flags)
+	w.defineStats()
+	output := defineOutput(flags)
+	flags.BoolVarP(&w.quiet, "quiet", "q", false, "say nothing of a timeout, a limit or leftovers")
+	return w, func(run action) action { return output.around(w.cmd, run) }
 }
 
 func (w *workload) run(args []string) (status, error) {

@@ -40,6 +40,7 @@ func startCommand() command {
 		flagsFirst: true,
 		define: func(flags *pflag.FlagSet) action {
 			w := defineWorkload(flags)
+			w.defineJob()
 			w.defineReadiness()
 			define(flags, &w.cmd.LogLimit, resources.ParseSize, "log-limit", "keep the newest `SIZE` of output (default 64M)")
 			return w.start

@@ -66,6 +66,9 @@ func reportStatus(result *contain.Result) status {
 	case report.OOM:
 		return statusOOM
 	case report.Exit, report.Signal, report.Canceled:
+		if result.ExitCode == nil && result.Signal == nil { // it was empty, or its leader adopted
+			return 0
+		}
 		if result.ExitCode != nil {
 			return status(uint32(*result.ExitCode))
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os/exec"
 	"strings"
 	"time"
 
@@ -64,6 +65,9 @@ func (p *plan) tryBackends(ctx context.Context) (leader wire.Started, err error)
 		Claim: func(cgroup string) { p.link.claim(wire.Claim{Cgroup: cgroup}) },
 	}
 	backends, err := place.Backends(&request)
+	if err == nil {
+		backends, err = p.holdingBackends(backends)
+	}
 	if err != nil {
 		return leader, ours(err)
 	}
@@ -79,6 +83,8 @@ func (p *plan) tryBackends(ctx context.Context) (leader wire.Started, err error)
 			switch failure, refused := errors.AsType[*wire.Failure](err); {
 			case err == nil:
 				return leader, nil
+			case refused && failure.Stage == wire.Searching:
+				return leader, &exec.Error{Name: start.Path, Err: exec.ErrNotFound}
 			case refused && failure.Stage == wire.Executing:
 				return leader, &fs.PathError{Op: "fork/exec", Path: p.path, Err: failure.Errno}
 			case !refused || failure.Stage != wire.Placing:
@@ -89,7 +95,7 @@ func (p *plan) tryBackends(ctx context.Context) (leader wire.Started, err error)
 		}
 		refusals = append(refusals, place.Refusal{Backend: backend, Err: err})
 	}
-	return leader, ours(place.Explain(request, refusals))
+	return leader, ours(p.explainAdoption(place.Explain(request, refusals)))
 }
 
 // abort undoes a start that failed with err, and records the failure.

@@ -60,7 +60,7 @@ func (p *plan) planDetachment() error {
 
 // nameLeftovers makes up a name for leftovers, in case they are kept.
 func (p *plan) nameLeftovers() {
-	if p.Start.Policy.Leftovers != wire.Keep {
+	if p.Start.Policy.Leftovers != wire.Keep || p.job != nil {
 		return
 	}
 	dir, err := registry.DefaultDir()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 	"syscall"
@@ -36,11 +37,14 @@ type plan struct {
 	journal *journal.Journal
 	wrapper *wrapper.Wrapper
 	link    *link
+	job     *wire.Job // that it runs inside, or nil
 	tempDir string
 	program program.Verified
 	watch   *ready.Watch
 	streams *stdio.Streams
 	place   *place.Place
+
+	inherited []*os.File // copies of a wrapper's descriptors, for a job
 }
 
 // prepare does all that comes before the launch. The supervisor is started early,
@@ -53,7 +57,12 @@ func (p *plan) prepare(ctx context.Context) error {
 		return p.Err
 	}
 	p.Start.Records, p.Start.Sys = true, new(*cmp.Or(p.Start.Sys, &syscall.SysProcAttr{})) // a copy, to be changed
-	err := p.startSupervisor()
+	err := p.checkCommandless()
+	if err == nil && p.Step != nil {
+		err = p.enterJob(ctx)
+	} else if err == nil {
+		err = p.startSupervisor()
+	}
 	if err == nil {
 		err = p.planFiles(ctx)
 	}
@@ -104,6 +113,9 @@ func (p *plan) planFiles(ctx context.Context) (err error) {
 		return err
 	}
 	needs := stdio.Needs{Private: p.Sandbox != nil, Watched: p.Start.Idle.Output || p.Detach}
+	if p.job != nil { // which is in another session, and cannot share the host's terminal
+		needs.Private, needs.Watched = true, needs.Watched || p.relaysFiles()
+	}
 	if p.watch != nil && p.watch.Tap != nil {
 		needs.Watched, needs.Tap = true, p.watch.Tap
 	}
@@ -115,7 +127,7 @@ func (p *plan) planFiles(ctx context.Context) (err error) {
 	}
 	p.Start.Files, p.Start.Relayed = slices.Concat(p.streams.Files[:], p.Start.Files), p.streams.Sources()
 	return lineage.Plan(&p.Start, lineage.Spec{
-		Mirror: p.Wrapper, Detach: p.Detach, Sandboxed: p.Sandbox != nil, Terminal: p.streams.Terminal,
+		Mirror: p.Wrapper, Detach: p.Detach || p.job != nil, Sandboxed: p.Sandbox != nil, Terminal: p.streams.Terminal,
 		OwnGroup: p.Place.Backend == report.Pgroup || runtime.GOOS != "linux",
 	})
 }
@@ -199,6 +211,9 @@ func (p *plan) launched() {
 	p.Start.Isolation.Plan.Close()
 	for _, companion := range p.Start.Companions {
 		companion.Close()
+	}
+	for _, file := range p.inherited {
+		file.Close()
 	}
 	p.program.Close()
 	if p.streams != nil {

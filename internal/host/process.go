@@ -26,6 +26,7 @@ type process struct {
 	lease       *wire.Host
 	diagnostics diagnostics // its standard error
 	waited      sync.Once
+	remote      bool // it is a job's, and no child: Process is blank, and can be sent no signal
 }
 
 // spawn starts the executable at path as a supervisor, or this one if path is empty.
@@ -38,13 +39,20 @@ func spawn(path string) (*process, error) {
 }
 
 // kill leaves the workload to the host.
-func (p *process) kill() { _ = p.Kill() } // it may be dead already
+func (p *process) kill() {
+	if p.remote { // which then ends the workload itself, if it can
+		p.lease.Close()
+	}
+	_ = p.Kill() // it may be dead already
+}
 
 // wait ends the lease and reaps the supervisor. The error says how it died, and
 // what it printed, unless it exited in good order. Only the first call does anything.
 func (p *process) wait() (err error) {
 	p.waited.Do(func() {
-		p.lease.Close()
+		if p.lease.Close(); p.remote {
+			return
+		}
 		defer p.diagnostics.close()
 		exited := make(chan *os.ProcessState, 1)
 		go func() {
@@ -69,7 +77,9 @@ func (p *process) wait() (err error) {
 
 // leave lets go of a supervisor that goes on alone. It is still the host's child.
 func (p *process) leave() {
-	p.lease.Close()
+	if p.lease.Close(); p.remote {
+		return
+	}
 	p.diagnostics.close()
 	go p.Wait() //nolint:errcheck // it is no longer our business
 }

@@ -62,6 +62,7 @@ func (s *Session) follow() {
 	} else {
 		s.deliver()
 		s.outcome = Outcome{Outcome: *outcome, Released: outcome.Report.Kept && outcome.Leader == nil}
+		s.outcome.Lost = lostInJob(&outcome.Report)
 		s.dismiss(outcome)
 	}
 	if s.outcome.Stream = s.streamErr; isClosed(s.hurried) {

@@ -40,6 +40,7 @@ type Spec struct {
 	LogLimit               int64
 	ReportPath, EventsPath string
 
+	Step       *Step // nil unless it is to run inside a job
 	Supervisor string
 	Pool       *Pool
 	Wrapper    bool

@@ -74,6 +74,7 @@ func (w *workload) cleanUp() (usage report.Usage, delivery wire.Delivery) {
 	w.claims = nil
 	w.await(&w.disk, func() {
 		var err error
+		w.naming.job.Close(hostPatience)
 		usage, err = w.tree.Close()
 		delivery.Truncated = !drain(outputs)
 		w.naming.closeFiles()
@@ -101,7 +102,7 @@ func (w *workload) outcome() *wire.Outcome {
 	result.Wall = &report.Duration{Duration: time.Since(w.began)}
 	result.Guarantees = report.Guarantees{EscapeesHeld: w.tree.HoldsEscapees(), EndsWithHost: true, LimitsEnforced: limits.Resources || limits.Metered()}
 	switch {
-	case w.leader == nil:
+	case w.leader == nil || w.leader.Unknown:
 	case w.leader.Status.Signaled():
 		result.Signal = new(signals.Name(w.leader.Status.Signal()))
 	default:

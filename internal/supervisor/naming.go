@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/supervisor/steps"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -17,13 +18,15 @@ type naming struct {
 	record      registry.Record
 	log         *outputLog // nil unless the output is kept
 	connections int        // that its clients may have
+	spare       int        // descriptors, before those
+	job         *steps.Job // nil for a workload with no name
 }
 
 // prepareName comes before the launch, so that a name in use prevents it.
 func (w *workload) prepareName() (err error) {
 	n, site := &w.naming, w.config.Site
 	n.record = registry.Record{
-		Command: w.config.Args, Started: time.Now(), FailLeftovers: n.config.FailLeftovers,
+		Command: append([]string{}, w.config.Args...), Started: time.Now(), FailLeftovers: n.config.FailLeftovers,
 		Backend: site.Backend, Cgroup: site.Cgroup, Mark: site.Mark,
 	}
 	if n.config.Name == "" || n.config.IfKept {
@@ -55,6 +58,7 @@ func (n *naming) abort() {
 
 func (n *naming) serve(handle registry.Handler) {
 	_ = n.claim.Update(n.record) // the first record lacks only the PID
+	n.claim.Enter = n.job.Serve
 	go n.claim.Serve(handle, n.connections)
 }
 

@@ -26,7 +26,9 @@ func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 		}
 		return
 	}
-	w.host.alone, w.terminated = true, w.system.standAlone()
+	if w.config.Step == nil { // otherwise the job's supervisor takes the host's place
+		w.host.alone, w.terminated = true, w.system.standAlone()
+	}
 	w.dropRelayed()
 	for _, output := range release.Outputs {
 		to := io.Discard

@@ -72,7 +72,7 @@ func (s *supervisor) start(start *wire.Start) (_ *workload, err error) {
 func (w *workload) reserve() error {
 	c := w.config
 	spare, err := reserve.Descriptors(endingDescriptors + minClients)
-	w.naming.connections = min(minClients+spare/2, maxClients)
+	w.naming.connections, w.naming.spare = min(minClients+spare/2, maxClients), spare
 	threads := endingThreads + len(c.Relayed) + len(w.outputs) + len(c.Companions)
 	threads += diagnosisThreads(c)
 	for _, file := range []*os.File{c.LeaseFile, c.Journal.Report, c.Journal.Events} {
@@ -119,6 +119,7 @@ func (w *workload) begin() {
 	}
 	w.machine.Watch(w.idle, c.Limits, time.Now())
 	w.journal.Event(report.Event{Kind: report.EventStarted, PID: leader.PID, Backend: w.result.Backend})
+	w.openJob()
 	if w.naming.record.PID, w.naming.record.Birth = leader.PID, leader.Birth; w.naming.claim != nil {
 		recorded := w.disk.Add(func() { w.naming.serve(w.control) })
 		w.outbox.Add(func() { <-recorded })

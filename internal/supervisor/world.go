@@ -103,6 +103,6 @@ func (w *workload) AskSilence() {
 func (w *workload) heard(silence time.Duration) {
 	if asked := w.host.asked; !asked.IsZero() {
 		w.host.asked = time.Time{}
-		w.machine.Heard(min(silence, w.activity.Silence()), time.Since(asked), time.Now())
+		w.machine.Heard(w.naming.job.Silence(min(silence, w.activity.Silence())), time.Since(asked), time.Now())
 	}
 }

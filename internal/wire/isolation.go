@@ -16,6 +16,8 @@ type Plan struct {
 	// Program and ProgramFD are set by the supervisor, for a program that has been verified.
 	Program   string
 	ProgramFD int
+	// So are Door, which has the init start other supervisors on request, and Empty, for no leader.
+	Door, Empty bool
 }
 
 // Close releases the plan's descriptors.

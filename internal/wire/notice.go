@@ -10,6 +10,7 @@ import (
 
 // A Notice is a message from the supervisor. Exactly one field is set.
 type Notice struct {
+	Entered     *Job // comes first, from the supervisor of a job
 	Started     *Started
 	StartFailed *Failure
 	Answer      *Answer
@@ -84,6 +85,8 @@ func (o *Outcome) Add(d Delivery) {
 type Exit struct {
 	Status syscall.WaitStatus
 	Usage  syscall.Rusage
+	// Unknown says that there is no status: there was no leader, or it was another's child.
+	Unknown bool
 }
 
 // A Failure is an error in transit.
@@ -101,6 +104,7 @@ const (
 	Supervising Stage = iota
 	Placing           // another back end may work
 	Executing         // the program or its attributes; Errno says why
+	Searching         // a job has no program of that name
 )
 
 // Fail describes err. An err that already is a Failure keeps its stage.

@@ -18,6 +18,9 @@ type Order struct {
 
 	Plan          Plan
 	UserNamespace bool
+
+	// Lease asks an init that keeps a door for a supervisor, run from Program unless that is nil.
+	Lease, Program *os.File
 }
 
 // A Reply is a message from a helper. At most one field is set; none says that all is well.

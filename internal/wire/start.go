@@ -41,6 +41,11 @@ type Start struct {
 	LeaseFile *os.File
 	Journal   Journal
 
+	// Empty and Adopt stand in for a command: there is no leader, or it is that running process.
+	Empty bool
+	Adopt int
+	Step  *Step // nil unless the supervisor is inside a job
+
 	Reuse bool // the supervisor belongs to a pool
 
 	// Roomy says that no limit on threads is near.

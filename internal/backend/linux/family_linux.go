@@ -3,6 +3,7 @@ package linux
 import (
 	"iter"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -22,6 +23,8 @@ type family struct {
 	init   int          // of the workload's PID namespace: ours, and no member
 
 	companions companion.Set // root's children, and no members
+	door       *door         // whose guests are no members either; or nil
+	nested     atomic.Bool   // a member has been seen that is a supervisor
 
 	// foreign tells which of root's descendants are not the workload's. It is
 	// asked about parents first. If it is nil, all are.
@@ -33,13 +36,13 @@ func (f *family) members() iter.Seq[procfs.Stat] {
 	return func(yield func(procfs.Stat) bool) {
 		seen := map[int]bool{f.init: true}
 		for s := range f.descendants() {
-			if !seen[s.PID] && s.Alive() && !yield(s) {
+			if !seen[s.PID] && s.Alive() && !f.door.isGuest(s) && !yield(f.note(s)) {
 				return
 			}
 			seen[s.PID] = true
 		}
 		for _, s := range f.strangers(seen) {
-			if !yield(s) {
+			if !f.door.isGuest(s) && !yield(f.note(s)) {
 				return
 			}
 		}
@@ -135,6 +138,9 @@ func (f *family) Members(limit int) (listed []report.Process, count int) {
 // escaped reports whether s has left the leader's group or, if the leader still
 // lives, its ancestry.
 func (f *family) escaped(s procfs.Stat, leader *procfs.Stat) bool {
+	if command, ok := f.door.commandOf(s); ok {
+		return s.PID != command
+	}
 	if leader == nil {
 		return s.Group != f.leader.Group
 	}

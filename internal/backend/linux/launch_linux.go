@@ -16,6 +16,14 @@ import (
 // launch starts the leader, in isolation if that was asked for.
 func launch(start *wire.Start, attr *syscall.ProcAttr) (child isolate.Launch, err error) {
 	plan := start.Isolation.Plan
+	done, err := prepareStep(start, attr)
+	defer done()
+	switch {
+	case err != nil, start.Empty && plan == nil:
+		return child, err
+	case start.Adopt != 0:
+		return takeLeader(start)
+	}
 	if plan == nil {
 		child.Leader, err = backend.Execute(start, attr, spawner(start))
 		return child, err

@@ -67,6 +67,8 @@ type tree struct {
 	credited uint64 // reaped, at the last round of killing
 	tally    backend.Tally
 
+	killingSince time.Time
+
 	childless atomic.Pointer[chan struct{}] // set once only companions are left; closed when they are reaped
 }
 
@@ -77,6 +79,7 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
 	if err != nil {
 		return nil, err
 	}
+	door := newDoor(start)
 	child, err := launch(start, attr)
 	if err != nil {
 		companions.Discard()
@@ -86,13 +89,17 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
 	// Nothing has been reaped yet, so the PID is still the leader's.
 	leader := procfs.Look(child.Leader, cmp.Or(child.Init, os.Getpid()))
 	t.family = family{root: os.Getpid(), group: cgroup.Group(start.Site.Cgroup), leader: leader, init: child.Init}
-	t.companions = companions
+	t.companions, t.door = companions, door
+	door.open(t, &child)
 	t.meter.family, t.meter.limited = &t.family, start.Limits.Resources
 	var ctx context.Context
 	if ctx, t.unwatch = context.WithCancel(context.Background()); t.meter.limited {
 		go t.meter.watchMemory(ctx, t.events)
 	}
-	go t.reap(child.Changes)
+	go func() {
+		awaitGate(start.Step)
+		t.reap(child.Changes)
+	}()
 	if t.group != "" {
 		return freezable{t}, nil
 	}
@@ -127,6 +134,7 @@ func (t *tree) reap(relayed <-chan subreaper.Change) {
 		if t.companions.Changed(change.PID, change.Status) {
 			return
 		}
+		t.door.childChanged(change)
 		ended := change.Status.Exited() || change.Status.Signaled()
 		if ended {
 			t.reaped.Add(1)
@@ -138,13 +146,16 @@ func (t *tree) reap(relayed <-chan subreaper.Change) {
 			}
 		}
 	}
-	for remaining := true; remaining; t.pursuit.follow(&t.family) {
-		subreaper.Wait()
+	for {
 		reaping.Lock()
-		remaining = subreaper.Reap(collect)
+		remaining := subreaper.Reap(collect)
 		reaping.Unlock()
-		if remaining && t.onlyCompanions() {
-			t.reapRest(collect)
+		if t.pursuit.follow(&t.family); remaining && !t.onlyCompanions() {
+			subreaper.Wait()
+		} else if !t.door.awaitGuest() {
+			if remaining {
+				t.reapRest(collect)
+			}
 			break
 		}
 	}
@@ -162,7 +173,7 @@ func (t *tree) leaderChanged(change subreaper.Change) {
 	switch status := change.Status; {
 	case status.Exited() || status.Signaled():
 		t.announceLimit()
-		t.events <- backend.Event{Exited: &wire.Exit{Status: status, Usage: change.Usage}}
+		t.events <- backend.Event{Exited: &wire.Exit{Status: status, Usage: change.Usage, Unknown: t.door.leaderExited(status)}}
 	case status.Stopped():
 		t.events <- backend.Event{Suspended: status.StopSignal()}
 	default:
@@ -176,13 +187,19 @@ func (t *tree) announceLimit() {
 	}
 }
 
-func (t *tree) SignalLeader(sig syscall.Signal) error { return t.signal(t.leader, sig) }
+func (t *tree) SignalLeader(sig syscall.Signal) error {
+	if t.door != nil && t.door.start.Empty {
+		return errNoLeader
+	}
+	return t.signal(t.leader, sig)
+}
 
 // Stop ignores failures: whoever was not reached is killed or reported later.
 func (t *tree) Stop(sig syscall.Signal, leaderOnly bool) {
 	if t.group != "" {
 		defer t.group.Thaw() //nolint:errcheck // it may have been paused, too
 	}
+	defer t.door.stopping(!leaderOnly)
 	if leaderOnly {
 		_ = t.signal(t.leader, sig, unix.SIGCONT)
 		return
@@ -197,12 +214,13 @@ func (t *tree) Stop(sig syscall.Signal, leaderOnly bool) {
 	if t.group == "" {
 		t.pursuit.begin(sig, members)
 	}
-	for _, member := range members {
-		_ = t.signal(member, sig, unix.SIGCONT)
-	}
+	t.stopMembers(members, sig)
 }
 
 func (t *tree) Kill(round int) (progress backend.Progress) {
+	if t.killAroundSupervisors(round) {
+		return backend.Dying
+	}
 	if reaped := t.reaped.Load(); reaped != t.credited {
 		t.credited, progress = reaped, backend.Dying
 	}
@@ -222,6 +240,7 @@ func (t *tree) Sample(more backend.Measures) wire.Sample { return t.meter.sample
 
 func (t *tree) Close() (report.Usage, error) {
 	t.unwatch()
+	t.door.close()
 	usage := t.meter.usage()
 	if t.group == "" {
 		return usage, nil

@@ -44,7 +44,7 @@ func help(parent *helper.Parent) error {
 			return err
 		}
 	}
-	if o.Path == "" {
+	if o.Path == "" && !o.Plan.Empty {
 		return parent.Send(wire.Reply{})
 	}
 	if err := repin(&o.Plan); err != nil {
@@ -53,7 +53,7 @@ func help(parent *helper.Parent) error {
 	if err := restrict(o, passed); err != nil {
 		return err
 	}
-	if o.Plan.PIDNamespace {
+	if o.Plan.PIDNamespace || o.Plan.Empty {
 		return runInit(parent, o, passed)
 	}
 	return parent.Become(o)
@@ -72,6 +72,9 @@ func runInit(parent *helper.Parent, o *wire.Order, passed []int) error {
 	}
 	signals.DropHandlers() // the kernel discards what a PID 1 does not handle, where Go's handlers would exit
 	helper.SetTitle(role)
+	if err := prepareDoor(&o.Plan); err != nil {
+		return err
+	}
 
 	files := []uintptr{descriptor.Closed, descriptor.Closed, descriptor.Closed}
 	for stream, file := range o.Streams {
@@ -109,6 +112,9 @@ func runInit(parent *helper.Parent, o *wire.Order, passed []int) error {
 			leader = 0 // the number may be used again
 		}
 	}
+	if o.Plan.Door {
+		return keepDoor(parent, o.Plan.Empty, report)
+	}
 	for subreaper.Reap(report) {
 		subreaper.Wait()
 	}
@@ -116,6 +122,9 @@ func runInit(parent *helper.Parent, o *wire.Order, passed []int) error {
 }
 
 func fork(o *wire.Order, attr *syscall.ProcAttr) (int, error) {
+	if o.Plan.Empty {
+		return 0, nil
+	}
 	if !o.Plan.ListenPID {
 		return syscall.ForkExec(o.Path, o.Argv, attr)
 	}

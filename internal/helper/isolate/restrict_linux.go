@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/sys/descriptor"
+	"github.com/contain/contain/internal/sys/peer"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -27,6 +28,9 @@ func restrict(o *wire.Order, passed []int) error {
 		return dropCapabilities()
 	}
 	if err := completeRuleset(s, passed); err != nil {
+		return err
+	}
+	if err := peer.Mark(); err != nil {
 		return err
 	}
 	emptyBoundingSet()

@@ -23,18 +23,20 @@ type Launch struct {
 	Leader int
 	// Init is PID 1 of the namespace, and the caller's child. It exits once it is
 	// alone there, and is killed if the caller dies. It is 0 if there is no
-	// namespace, and the leader is then the caller's child.
+	// namespace, and the leader is then the caller's child. An empty plan always has one.
 	Init int
 	// Changes carries the leader's stops, continuations and exit, and is closed
 	// when Init has gone. It must be drained. It is nil if Init is 0.
 	Changes <-chan subreaper.Change
+	// Door is the way in, if the plan asked for one. It is nil if Init is 0.
+	Door *Door
 }
 
 // Start starts a program as plan says. If the program cannot be executed, the
 // error is a bare [syscall.Errno]; no other failure matches one. Nothing else in
 // the process may reap children until Start returns.
 func Start(plan *wire.Plan, path string, argv []string, attr *syscall.ProcAttr, spawn helper.Spawn) (launch Launch, err error) {
-	if path == "" {
+	if path == "" && !plan.Empty {
 		return launch, unix.ENOENT
 	}
 	started := make(chan struct{})
@@ -48,14 +50,15 @@ func Start(plan *wire.Plan, path string, argv []string, attr *syscall.ProcAttr, 
 			return
 		}
 		defer child.Close()
-		if !plan.PIDNamespace {
+		if !plan.PIDNamespace && !plan.Empty {
 			close(started)
 			return
 		}
 		changes, leader := make(chan subreaper.Change, 1), launch.Leader
-		launch.Init, launch.Changes = child.PID, changes
+		door := newDoor(child, plan)
+		launch.Init, launch.Changes, launch.Door = child.PID, changes, door
 		close(started)
-		relay(child, leader, changes)
+		relay(door, leader, changes)
 	}()
 	<-started
 	return launch, err
@@ -85,8 +88,11 @@ func start(o wire.Order, attr *syscall.ProcAttr, spawn helper.Spawn) (child *hel
 		return nil, 0, explain(&o, err)
 	}
 	inner, err := child.Direct(o, attr.Files)
-	if leader = child.PID; err == nil && inner != 0 {
-		if leader, err = outerPID(child.PID, inner); err == nil && child.Send(wire.Order{}) != nil { // the init may now reap
+	if leader = child.PID; err == nil && (inner != 0 || o.Plan.Empty) {
+		if leader = 0; inner != 0 {
+			leader, err = OuterPID(child.PID, inner)
+		}
+		if err == nil && child.Send(wire.Order{}) != nil { // the init may now reap
 			err = helper.ErrDied
 		}
 	}
@@ -96,13 +102,13 @@ func start(o wire.Order, attr *syscall.ProcAttr, spawn helper.Spawn) (child *hel
 	return child, leader, err
 }
 
-func relay(init *helper.Child, leader int, changes chan<- subreaper.Change) {
+func relay(init *Door, leader int, changes chan<- subreaper.Change) {
 	defer close(changes)
 	ended := false
-	for reply, err := init.Receive(); err == nil && reply.Changed != nil; reply, err = init.Receive() {
-		status := reply.Changed.Status
+	for change := init.nextChange(); change != nil; change = init.nextChange() {
+		status := change.Status
 		ended = status.Exited() || status.Signaled()
-		changes <- subreaper.Change{PID: leader, Status: status, Usage: reply.Changed.Usage}
+		changes <- subreaper.Change{PID: leader, Status: status, Usage: change.Usage}
 	}
 	if !ended { // the kernel kills a namespace whose init has died
 		changes <- subreaper.Change{PID: leader, Status: syscall.WaitStatus(unix.SIGKILL)}
@@ -178,9 +184,10 @@ func explain(o *wire.Order, err error) error {
 // failure hides err's type, so that it is not taken for a failure of exec.
 func failure(what string, err error) error { return errors.New(what + ": " + err.Error()) }
 
-// outerPID returns the caller's number for the child of init that is inner inside.
-func outerPID(init, inner int) (int, error) {
-	for _, pid := range procfs.Children(init) {
+// OuterPID returns the caller's number for the child of init, or of another process
+// in its namespace, that is inner inside.
+func OuterPID(init, inner int) (int, error) {
+	for _, pid := range slices.Backward(procfs.Children(init)) { // it is the newest
 		status, _ := procfs.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
 		_, line, _ := bytes.Cut(status, []byte("\nNSpid:"))
 		line, _, _ = bytes.Cut(line, []byte("\n"))

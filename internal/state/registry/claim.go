@@ -5,10 +5,15 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/contain/contain/internal/wire"
 )
 
 // A Claim is a supervisor's hold on a name.
 type Claim struct {
+	// Enter, if set before [Claim.Serve], is given the lease of each client that wants to run a command.
+	Enter func(*wire.Supervisor)
+
 	entry    Entry
 	dir      *os.Root
 	lock     *os.File

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"syscall"
 	"time"
@@ -41,6 +42,9 @@ const (
 	ExamineArgs Op = "examine-args"
 )
 
+// Enter makes the connection a lease, over which to run a command in the workload.
+const Enter Op = "enter"
+
 // A Phase is how far a live workload has come.
 type Phase string
 
@@ -64,6 +68,8 @@ type Snapshot struct {
 type request struct {
 	Version int `json:"version"`
 	Op      Op  `json:"op"`
+	// Name is the workload that is meant. Whoever can write to the state directory can move a socket.
+	Name string `json:"name,omitzero"`
 }
 
 // A Response is a supervisor's answer.
@@ -136,8 +142,17 @@ func (c *Claim) answer(conn connection, handle Handler) {
 }
 
 func (c *Claim) respond(req request, conn connection, handle Handler) (response Response, wanted bool) {
-	var err error
+	err := checkClient(conn, req.Op == Enter)
+	if err == nil && req.Name != "" && req.Name != c.entry.Name {
+		err = errors.New("its control socket is another workload's; the state directory has been tampered with")
+	}
+	if err != nil {
+		return Response{Error: err.Error()}, true
+	}
 	switch req.Op {
+	case Enter:
+		c.letIn(conn)
+		return Response{}, false
 	case Ping, Wait:
 	case Inspect, Examine, ExamineArgs, Ready, Pause, Resume, Stop, Kill:
 		response.Snapshot, err = handle(req.Op)
@@ -175,16 +190,29 @@ func hangUp(conn connection) <-chan struct{} {
 	return left
 }
 
+// ErrNoWorkload is the error for a name that no workload has or had. It matches [fs.ErrNotExist].
+var ErrNoWorkload error = noWorkload{}
+
+type noWorkload struct{}
+
+func (noWorkload) Error() string { return "no such workload" }
+
+func (noWorkload) Unwrap() error { return fs.ErrNotExist }
+
 // ErrGone is matched by the error of a call to a workload that is not live.
 var ErrGone = errors.New("it is not running")
 
 // Call asks the workload's supervisor to do op, and waits for its answer.
 func (e Entry) Call(ctx context.Context, op Op) (Response, error) {
+	return e.retry(ctx, func() (Response, error) { return e.exchange(ctx, op) })
+}
+
+func (e Entry) retry(ctx context.Context, exchange func() (Response, error)) (Response, error) {
 	// A supervisor that is starting or dying holds its lock but does not answer,
 	// and a busy one has a full backlog. None of that lasts.
 	var giveUp time.Time
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		response, err := e.exchange(ctx, op)
+		response, err := exchange()
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(5 * time.Second)
 		}
@@ -228,7 +256,7 @@ func (e Entry) exchange(ctx context.Context, op Op) (response Response, err erro
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
-	if err := json.NewEncoder(conn).Encode(request{Version: version, Op: op}); err != nil {
+	if err := json.NewEncoder(conn).Encode(request{Version: version, Op: op, Name: e.Name}); err != nil {
 		return response, err
 	}
 	err = json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(&response)

@@ -1,0 +1,114 @@
+package linux
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/backend/pgroup"
+	"github.com/contain/contain/internal/helper/isolate"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
+)
+
+// A guest is a supervisor that came through a door.
+type guest struct {
+	procfs.Stat
+	door  *door
+	lease *wire.Host
+}
+
+func (g *guest) Lease() *wire.Host { return g.lease }
+
+func (g *guest) Locate(leader wire.Started) wire.Started {
+	if plan := g.door.start.Isolation.Plan; plan != nil && plan.PIDNamespace {
+		leader.PID, _ = isolate.OuterPID(g.PID, leader.PID) // 0 if the guest has died, which its lease will show
+	}
+	return leader
+}
+
+func (g *guest) Kill() { _ = g.door.tree.signal(g.Stat, unix.SIGKILL) } // it may be dead already
+
+func (g *guest) Rescue(group string, leader wire.Started) (_ report.Report, complete bool) {
+	ctx := context.Background()
+	// Its children are orphans only once it is dead, which can be after its lease has ended.
+	backend.Kill(ctx, func(int) backend.Progress {
+		if g.Kill(); lives(g.Stat) {
+			return backend.Stalled
+		}
+		return backend.Gone
+	})
+	switch d := g.door; {
+	case group != "":
+		return backend.Rescue(ctx, reaped{Remains(cgroup.Group(group), leader, nil), d, group}, leader.PID), true
+	case d.start.Empty:
+		return backend.Rescue(ctx, &strays{door: d, leader: leader}, leader.PID), true
+	default: // its orphans cannot be told from those of the job's own command
+		return backend.Rescue(ctx, pgroup.Remains("", leader, false), leader.PID), false
+	}
+}
+
+// reaped is the remains of a cgroup whose processes this one is reaping.
+type reaped struct {
+	backend.Remains
+	door  *door
+	group string
+}
+
+func (r reaped) Kill(round int) backend.Progress {
+	progress := r.Remains.Kill(round)
+	zombie := func(pid int) bool { return inCgroup(pid, r.group) }
+	if progress == backend.Gone && slices.ContainsFunc(procfs.Children(r.door.adopter()), zombie) {
+		return backend.Stalled
+	}
+	return progress
+}
+
+// strays are the processes of a job with no command that are beneath no living guest.
+type strays struct {
+	door   *door
+	leader wire.Started
+	tally  backend.Tally
+}
+
+func (s *strays) family() *family {
+	guarded := map[int]bool{}
+	return &family{root: s.door.adopter(), leader: procfs.Stat{PID: s.leader.PID, Start: s.leader.Birth}, foreign: func(p procfs.Stat) bool {
+		guarded[p.PID] = guarded[p.Parent] || (p.Alive() && s.door.isGuest(p))
+		return guarded[p.PID]
+	}}
+}
+
+// lost reports whether the init has died. The job's own ending then does the work, and the init's PID is free for a stranger.
+func (s *strays) lost() bool { return s.door.init != nil && s.door.init.Gone() }
+
+func (s *strays) Members(limit int) ([]report.Process, int) {
+	s.door.admitting.Lock()
+	defer s.door.admitting.Unlock()
+	if s.lost() {
+		return nil, 0
+	}
+	return s.family().Members(limit)
+}
+
+func (s *strays) Kill(int) backend.Progress {
+	s.door.admitting.Lock()
+	defer s.door.admitting.Unlock()
+	if s.lost() {
+		return s.tally.Left(len(slices.Collect(s.door.tree.members())))
+	}
+	left := len(s.family().kill())
+	// One that outran the walk has left a child or a zombie. A list that changes as it is read can lack it, so read two.
+	for range 2 {
+		for _, pid := range procfs.Children(s.door.adopter()) {
+			if child := procfs.Look(pid, 0); !child.Alive() || !s.door.isGuest(child) {
+				left = max(left, 1)
+			}
+		}
+	}
+	return s.tally.Left(left)
+}

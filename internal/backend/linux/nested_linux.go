@@ -1,0 +1,95 @@
+package linux
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/sys/procfs"
+)
+
+const (
+	// supervisorName is what every supervisor calls itself.
+	supervisorName = "contain-super"
+	// reprieve is how long a supervisor inside a workload outlives the others, to write its result.
+	reprieve = 2 * time.Second
+)
+
+// stopMembers sends sig to each member, except those that have a supervisor of
+// their own to stop them, with their own signal, target and grace.
+func (t *tree) stopMembers(members []procfs.Stat, sig syscall.Signal) {
+	supervised := map[int]bool{}
+	for _, guest := range t.door.living() {
+		supervised[guest.PID] = true
+	}
+	for _, member := range members {
+		switch {
+		case supervised[member.Parent]:
+			supervised[member.PID] = true
+		case standsAlone(member):
+			supervised[member.PID] = true
+			_ = t.signal(member, unix.SIGTERM, unix.SIGCONT)
+		default:
+			_ = t.signal(member, sig, unix.SIGCONT)
+		}
+	}
+}
+
+// note remembers whether a member is a supervisor, so that killing looks for none otherwise.
+func (f *family) note(member procfs.Stat) procfs.Stat {
+	if member.Name == supervisorName {
+		f.nested.Store(true)
+	}
+	return member
+}
+
+// standsAlone reports whether s is a supervisor that has been released. Only then does it catch SIGTERM.
+func standsAlone(s procfs.Stat) bool {
+	if s.Name != supervisorName {
+		return false
+	}
+	status, _ := procfs.ReadFile("/proc/" + strconv.Itoa(s.PID) + "/status")
+	_, rest, _ := bytes.Cut(status, []byte("\nSigCgt:"))
+	mask, _, _ := bytes.Cut(rest, []byte("\n"))
+	caught, _ := strconv.ParseUint(string(mask[max(0, len(mask)-4):]), 16, 16)
+	return caught&(1<<(unix.SIGTERM-1)) != 0
+}
+
+// killAroundSupervisors is a round of killing that spares the supervisors inside the
+// workload, so that their workloads do not end as lost. It reports false if there is
+// none, or their time is up. A process that borrows their name gains only that time.
+func (t *tree) killAroundSupervisors(round int) (spared bool) {
+	if t.door.killing(); round == 0 {
+		t.killingSince = time.Now()
+	}
+	guests := t.door.living()
+	if time.Since(t.killingSince) > reprieve {
+		for _, guest := range guests {
+			_ = t.signal(guest, unix.SIGKILL)
+		}
+		return false
+	}
+	if len(guests) == 0 && !t.nested.Load() {
+		return false
+	}
+	if round == 0 && t.group != "" {
+		_ = t.group.Thaw() // it may be paused; if it stays so, the reprieve runs out
+	}
+	spared = len(guests) > 0
+	for _, member := range slices.Collect(t.members()) { // parents first, so a supervisor knows why its processes die
+		switch {
+		case member.Name != supervisorName:
+			_ = t.signal(member, unix.SIGKILL)
+		case round == 0:
+			_ = t.signal(member, unix.SIGTERM, unix.SIGCONT)
+			fallthrough
+		default:
+			spared = true
+		}
+	}
+	return spared
+}

@@ -1,0 +1,97 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/sys/descriptor"
+	"github.com/contain/contain/internal/sys/peer"
+	"github.com/contain/contain/internal/wire"
+)
+
+// welcome answers [Enter] in place of a [Response]. After it the connection is a lease.
+const welcome = "+"
+
+// checkClient refuses one in a sandbox that the workload is outside of. strict is
+// for an operation that runs code, or tells secrets.
+func checkClient(conn connection, strict bool) error {
+	gate.Lock()
+	defer gate.Unlock()
+	if err := descriptor.Control(conn, func(fd int) error { return peer.Check(fd, strict) }); err != nil {
+		return fmt.Errorf("refused: unlike the workload's supervisor, the caller %w", err)
+	}
+	return nil
+}
+
+// checkServer keeps a caller's streams and secrets from a sandbox that has put its own socket in a workload's place.
+func checkServer(conn *os.File) error {
+	if err := descriptor.Control(conn, func(fd int) error { return peer.Check(fd, false) }); err != nil {
+		return fmt.Errorf("refused: unlike the caller, the workload's supervisor %w", err)
+	}
+	return nil
+}
+
+// letIn turns a client's connection into a lease, which no longer counts as a client's.
+func (c *Claim) letIn(conn connection) {
+	if fd, err := leaseOf(conn); err == nil && c.Enter == nil {
+		unix.Close(fd)
+	} else if err == nil {
+		if _, err = io.WriteString(conn, welcome); err != nil {
+			unix.Close(fd)
+			return
+		}
+		go c.Enter(wire.Open[wire.Notice, wire.Request](fd, true))
+	}
+}
+
+func leaseOf(conn syscall.Conn) (copied int, err error) {
+	err = descriptor.Control(conn, func(fd int) (err error) {
+		copied, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3)
+		return err
+	})
+	return copied, err
+}
+
+// Enter returns a lease on the workload's supervisor, over which to run one command in it.
+func (e Entry) Enter(ctx context.Context) (lease *wire.Host, err error) {
+	_, err = e.retry(ctx, func() (response Response, err error) {
+		conn, err := dial(e)
+		if err != nil {
+			return response, err
+		}
+		defer conn.Close()
+		if err := checkServer(conn); err != nil {
+			return Response{Error: err.Error()}, nil //nolint:nilerr // trying again would not help
+		}
+		defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
+		// A name needs no quoting, and package json would take longer to start than the rest of this.
+		if _, err := fmt.Fprintf(conn, `{"version":%d,"op":%q,"name":%q}`, version, Enter, e.Name); err != nil {
+			return response, err
+		}
+		first := make([]byte, len(welcome))
+		if _, err := io.ReadFull(conn, first); err != nil {
+			return response, err
+		}
+		if string(first) != welcome {
+			err = json.NewDecoder(io.MultiReader(strings.NewReader(string(first)), io.LimitReader(conn, maxMessage))).Decode(&response)
+			if err == nil && response.Error == "" {
+				err = wire.ErrProtocol
+			}
+			return Response{Error: response.Error, Unsupported: response.Unsupported}, err
+		}
+		fd, err := leaseOf(conn)
+		if err == nil {
+			lease = wire.Open[wire.Request, wire.Notice](fd, true)
+		}
+		return response, err
+	})
+	return lease, err
+}

@@ -1,0 +1,22 @@
+//go:build !linux
+
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/contain/contain/internal/wire"
+)
+
+// There are no sandboxes here, and no way into a workload.
+
+func checkClient(connection, bool) error { return nil }
+
+func (*Claim) letIn(connection) {}
+
+// Enter is refused on this system.
+func (Entry) Enter(context.Context) (*wire.Host, error) {
+	return nil, fmt.Errorf("running a command inside a workload needs Linux: %w", errors.ErrUnsupported)
+}

@@ -1,0 +1,6 @@
+package steps
+
+import "syscall"
+
+// inheritUser has nothing to do on a system whose workloads cannot be entered.
+func inheritUser(_, _ *syscall.SysProcAttr) {}

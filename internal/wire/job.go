@@ -1,0 +1,40 @@
+package wire
+
+import (
+	"os"
+	"reflect"
+
+	"github.com/contain/contain/report"
+)
+
+// A Job describes a running workload to a host that wants to run a command in it.
+// From then on their connection is a lease.
+type Job struct {
+	Dir    string
+	Env    []string
+	Policy Policy
+	// Cgroup is where the command's own is to be made. It is empty if it can have none.
+	Cgroup string
+	// Isolated says that the job has a sandbox or a PID namespace.
+	Isolated    bool
+	Protections *report.Sandbox // nil without a sandbox
+	// Terminals is the multiplexer of the sandbox's own pseudo-terminals, as the host can open it.
+	Terminals string
+}
+
+// A Step marks a [Start] that a job's supervisor passes to a supervisor inside the job.
+type Step struct {
+	// Search is the PATH for a command whose own environment has none.
+	Search    string
+	Sandboxed bool
+	// Gate, if not nil, reaches end of file when the leader may be reaped. Until
+	// then it can be looked for from outside its PID namespace.
+	Gate *os.File
+}
+
+// Descriptors lists every file in s.
+func (s *Start) Descriptors() []*os.File {
+	var e encoder
+	e.value(reflect.ValueOf(s))
+	return e.files
+}
