@@ -182,6 +182,26 @@ type Cmd struct {
 	// and files that name processes. Command lines can hold secrets.
 	ShowArgs bool
 
+	// TimelinePath names a file that shows which process ran when, and what the
+	// workload used over time: a page if it ends in .html, or a Chrome trace if it
+	// ends in .json. SummaryPath names one to which a summary in Markdown is
+	// appended. Both are written as the report is, and fill in Result's Sampled and Top.
+	TimelinePath string
+	SummaryPath  string
+
+	// BeforeStop, if not empty, is a command for /bin/sh that runs after a timeout
+	// of any kind and before the stop signal, with the workload's PIDs in
+	// CONTAIN_PIDS. It has the caller's environment and directory, runs outside
+	// any Sandbox, and writes to Stderr. It is killed with all that it started
+	// after BeforeStopTimeout, for which zero means 30 seconds. It needs Unix.
+	BeforeStop        string
+	BeforeStopTimeout time.Duration
+
+	// SampledLimits lets Start succeed where the kernel cannot enforce the limits
+	// on memory and processes in Resources. The workload is then watched, and
+	// killed soon after it passes one. See [ErrOOM] and [ErrTooManyProcesses].
+	SampledLimits bool
+
 	// Supervisor is the path of a contain executable to use as the supervisor.
 	// Empty means the calling program.
 	Supervisor string
@@ -280,6 +300,8 @@ func (c *Cmd) spec() host.Spec {
 		Detach: c.Detach, LogLimit: c.LogLimit, ReportPath: c.ReportPath, EventsPath: c.EventsPath,
 		Supervisor: c.Supervisor, Wrapper: c.Wrapper,
 	}
+	spec.TimelinePath, spec.SummaryPath, spec.SampledLimits = c.TimelinePath, c.SummaryPath, c.SampledLimits
+	spec.BeforeStop, spec.Start.Policy.BeforeStop = c.BeforeStop, c.BeforeStopTimeout
 	if c.describeJob(&spec); c.Pool != nil {
 		spec.Pool = &c.Pool.pool
 	}

@@ -151,7 +151,9 @@ func (c *Cmd) cause(o *host.Outcome) error {
 	case report.CPUTime:
 		return fmt.Errorf("%w of %v", ErrCPUTime, c.CPUTime)
 	case report.OOM:
-		return c.outOfMemory()
+		return withLargest(c.outOfMemory(), o.Report.Sampled)
+	case report.PIDs:
+		return c.tooManyProcesses()
 	case report.NotReady:
 		return ErrNotReady
 	case report.LeaseLost:

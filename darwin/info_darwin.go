@@ -31,6 +31,9 @@ func uniqueIDs(pid int) (own, parent uint64) {
 type Usage struct {
 	User, System  time.Duration // with that of the children it has waited for
 	Read, Written uint64        // its own, in bytes of storage
+
+	Own       time.Duration // its own part of User and System
+	Footprint uint64        // the bytes of memory that are charged to it now
 }
 
 // timebase is the number of Mach time units in a second.
@@ -43,7 +46,9 @@ func (p Process) Usage() (Usage, error) {
 	var info struct {
 		_                      [16]byte
 		user, system           uint64
-		_                      [8]uint64
+		_                      [5]uint64
+		footprint              uint64
+		_                      [2]uint64
 		childUser, childSystem uint64
 		_                      [4]uint64
 		read, written          uint64
@@ -64,6 +69,6 @@ func (p Process) Usage() (Usage, error) {
 	}
 	return Usage{
 		User: duration(info.user + info.childUser), System: duration(info.system + info.childSystem),
-		Read: info.read, Written: info.written,
+		Read: info.read, Written: info.written, Own: duration(info.user + info.system), Footprint: info.footprint,
 	}, nil
 }

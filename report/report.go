@@ -49,6 +49,13 @@ type Report struct {
 	Guarantees Guarantees `json:"guarantees"`
 	Sandbox    *Sandbox   `json:"sandbox"`
 
+	// Sampled and Top are nil unless the workload was sampled: for a timeline, a
+	// summary or sampled limits. Top has the heaviest programs, the busiest first.
+	Sampled *Sampled  `json:"sampled"`
+	Top     []Program `json:"top"`
+
+	BeforeStop *BeforeStop `json:"before_stop"` // nil unless such a command was due
+
 	// Error is what went wrong in starting or containing the workload.
 	Error *string `json:"error"`
 }
@@ -96,6 +103,7 @@ const (
 	Idle           Reason = "idle"            // nothing happened for the idle timeout
 	CPUTime        Reason = "cpu_time"        // the CPU time limit was used up
 	OOM            Reason = "oom"             // the memory limit was hit
+	PIDs           Reason = "pids"            // a sampled limit on processes was passed
 	NotReady       Reason = "not_ready"       // it exited, or was late, before becoming ready
 	LeaseLost      Reason = "lease_lost"      // its owner went away
 	SupervisorLost Reason = "supervisor_lost" // its supervisor died

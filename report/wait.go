@@ -69,6 +69,9 @@ func (w Wait) String() string {
 
 func (w Wait) describe() string {
 	holders, target := printable.List(w.Holders, len(w.Holders)), printable.Escape(w.Target)
+	if n := len(w.Holders); n == 2 || n == 3 {
+		holders = printable.List(w.Holders[:n-1], n-1) + " and " + w.Holders[n-1].String()
+	}
 	optional := func(before, text, after string) string {
 		if text == "" {
 			return ""

@@ -22,7 +22,7 @@ func explain(cmd *contain.Cmd, err error) string {
 		return explainStart(cmd, err)
 	case result.Error != nil && (err == nil || !strings.Contains(err.Error(), *result.Error)):
 		return *result.Error
-	case isFailure(result, err), result.Reason == report.LeaseLost, result.Reason == report.OOM:
+	case isFailure(result, err), result.Reason == report.LeaseLost, result.Reason == report.OOM, result.Reason == report.PIDs:
 		return err.Error()
 	case result.TreeCount > 0:
 		return fmt.Sprintf("%v; ended %s: %s", err, processes(result.TreeCount, ""), printable.List(result.Tree, result.TreeCount))

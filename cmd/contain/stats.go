@@ -34,7 +34,14 @@ func formatStats(result *contain.Result) string {
 		statsRow("disk read", usage.IORead, resources.FormatSize),
 		statsRow("disk written", usage.IOWrite, resources.FormatSize),
 		statsRow("oom kills", usage.OOMKills, count),
-	}, "")
+	}, "") + sampledStats(result.Sampled)
+}
+
+func sampledStats(s *report.Sampled) string {
+	if s == nil {
+		return ""
+	}
+	return statsRow("sampled peak", s.MemoryPeak, resources.FormatSize)
 }
 
 func statsRow[T any](label string, value *T, format func(T) string) string {

@@ -63,7 +63,7 @@ func reportStatus(result *contain.Result) status {
 		return statusTimeout
 	}
 	switch result.Reason {
-	case report.OOM:
+	case report.OOM, report.PIDs:
 		return statusOOM
 	case report.Exit, report.Signal, report.Canceled:
 		if result.ExitCode == nil && result.Signal == nil { // it was empty, or its leader adopted

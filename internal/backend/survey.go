@@ -45,3 +45,9 @@ func Survey(t Tree, more Measures) (wire.Sample, []Reading) {
 	}
 	return t.Sample(more), readings
 }
+
+// A Reaper is a [Tree] that reaps every child of this process.
+type Reaper interface {
+	// Exempt keeps what a child uses out of the workload's usage. It is still ended with the workload.
+	Exempt(pid int)
+}

@@ -42,7 +42,7 @@ func Start(ctx context.Context, spec Spec) (*Session, *report.Report, error) {
 }
 
 func (p *plan) launch(ctx context.Context) (wire.Started, error) {
-	leader, err := p.tryBackends(ctx)
+	leader, err := p.tryLimits(ctx)
 	if !errors.Is(err, errStale) {
 		return leader, err
 	}
@@ -53,7 +53,7 @@ func (p *plan) launch(ctx context.Context) (wire.Started, error) {
 		return leader, ours(err)
 	}
 	p.link.replace(s)
-	return p.tryBackends(ctx)
+	return p.tryLimits(ctx)
 }
 
 // tryBackends starts the leader on the first back end that works.

@@ -53,8 +53,14 @@ func (p *plan) prepare(ctx context.Context) error {
 	if err := p.openJournal(ctx); err != nil {
 		return ours(err)
 	}
+	if err := p.openAccounts(ctx); err != nil {
+		return ours(err)
+	}
 	if p.Err != nil {
 		return p.Err
+	}
+	if err := p.planHook(); err != nil {
+		return ours(err)
 	}
 	p.Start.Records, p.Start.Sys = true, new(*cmp.Or(p.Start.Sys, &syscall.SysProcAttr{})) // a copy, to be changed
 	err := p.checkCommandless()

@@ -149,7 +149,7 @@ func (s *Session) hurry(why report.Reason) {
 // expectEnd holds the supervisor to an ending that is due.
 func (s *Session) expectEnd() {
 	const slack = 30 * time.Second
-	s.link.watchdog.arm(min(s.Start.Policy.Grace, math.MaxInt64/2) + wire.KillLimit + slack)
+	s.link.watchdog.arm(min(s.Start.Policy.Grace, math.MaxInt64/2) + min(s.Start.Policy.BeforeStop, math.MaxInt64/4) + wire.KillLimit + slack)
 }
 
 func (s *Session) keepAwake(every time.Duration, until <-chan struct{}) {

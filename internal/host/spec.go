@@ -40,6 +40,10 @@ type Spec struct {
 	LogLimit               int64
 	ReportPath, EventsPath string
 
+	TimelinePath, SummaryPath string
+	BeforeStop                string
+	SampledLimits             bool
+
 	Step       *Step // nil unless it is to run inside a job
 	Supervisor string
 	Pool       *Pool

@@ -26,5 +26,22 @@ func diagnosisThreads(c *wire.Start) (n int) {
 	if c.Timeout > 0 || c.Idle.Timeout > 0 || c.Limits.Metered() || c.Ready != nil || c.Naming.Name != "" || c.Diagnosis.ShowArgs {
 		n++ // a description that is stuck is left behind
 	}
+	if c.Diagnosis.Recorded() || c.Limits.Sampled() {
+		n++ // surveys go on during the ending
+	}
+	if c.Diagnosis.BeforeStop != nil {
+		n++
+	}
+	return n
+}
+
+// diagnosisDescriptors is how many it can have open at once.
+func diagnosisDescriptors(c *wire.Start) (n int) {
+	if c.Diagnosis.Recorded() || c.Limits.Sampled() {
+		n++
+	}
+	if c.Diagnosis.BeforeStop != nil {
+		n += 8 // to start its supervisor
+	}
 	return n
 }

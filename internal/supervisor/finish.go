@@ -22,6 +22,7 @@ const hostPatience = 3 * time.Second
 func (w *workload) finish() (reusable bool) {
 	w.stopTending()
 	w.wakeHost()
+	w.dropHook()
 	wall := time.Since(w.began)
 	w.stepUntil(func() bool { return w.busy == 0 }, ending.WalkPatience)
 	quiet := w.busy == 0
@@ -100,7 +101,8 @@ func (w *workload) outcome() *wire.Outcome {
 		result.LeftoverCount = max(result.LeftoverCount, 1)
 	}
 	result.Wall = &report.Duration{Duration: time.Since(w.began)}
-	result.Guarantees = report.Guarantees{EscapeesHeld: w.tree.HoldsEscapees(), EndsWithHost: true, LimitsEnforced: limits.Resources || limits.Metered()}
+	result.Guarantees = report.Guarantees{EscapeesHeld: w.tree.HoldsEscapees(), EndsWithHost: true, LimitsEnforced: (limits.Resources || limits.Metered()) && !limits.Sampled()}
+	w.history.Fill(&result, limits)
 	switch {
 	case w.leader == nil || w.leader.Unknown:
 	case w.leader.Status.Signaled():

@@ -117,6 +117,7 @@ type playedTree struct {
 	temper  temper
 	events  chan backend.Event
 	unstick chan struct{}
+	playedDiagnosis
 
 	mu                   sync.Mutex
 	leaderGone, empty    bool
@@ -177,6 +178,7 @@ func (p *playedTree) Members(int) ([]report.Process, int) {
 }
 
 func (p *playedTree) Stop(syscall.Signal, bool) {
+	p.noteStop()
 	if p.walk(); p.temper == obedient {
 		p.exit(true)
 	}

@@ -108,7 +108,7 @@ func (p *process) withdraw(start *wire.Start) {
 		p.changed = true
 	}
 	// It writes the report from the background, for which a terminal may stop it.
-	if isDevice(start.Journal.Report) || isDevice(start.Journal.Events) {
+	if isDevice(start.Journal.Report) || isDevice(start.Journal.Events) || isDevice(start.Diagnosis.Summary.Report) {
 		signal.Ignore(unix.SIGTTOU)
 		p.changed = true
 	}

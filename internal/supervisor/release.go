@@ -62,6 +62,8 @@ func (w *workload) keep(delivery wire.Delivery, answer func(*wire.Answer)) {
 	if limit := w.config.Timeout; limit > 0 { // which still bounds the wait for the report's reader
 		time.AfterFunc(limit-time.Since(w.began), w.hurry)
 	}
+	w.machine.Record(false, time.Now())
+	w.dropHook()
 	outcome, finished := w.outcome(), w.journal
 	outcome.Add(delivery)
 	w.journal, _ = journal.Open(wire.Journal{})

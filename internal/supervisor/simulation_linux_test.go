@@ -28,16 +28,20 @@ import (
 const (
 	deadline = time.Minute
 	grace    = 5 * time.Second
+	hookTime = 10 * time.Second
 	forever  = 24 * time.Hour
 )
 
 // A scenario is a workload, and what happens to it in which order.
 type scenario struct {
 	leftovers wire.Leftovers
-	starting  bool // it has to become ready
-	idle      bool // it has an idle timeout, and prints nothing
-	delivers  bool // the host has output to deliver
-	legacy    bool // the host is of the first release
+	starting  bool          // it has to become ready
+	idle      bool          // it has an idle timeout, and prints nothing
+	delivers  bool          // the host has output to deliver
+	legacy    bool          // the host is of the first release
+	hook      time.Duration // that a command before the stop takes, if there is one
+	limited   bool          // it has a sampled limit on memory
+	summary   bool          // it is recorded
 	tree      temper
 	events    []string
 }
@@ -55,7 +59,7 @@ const (
 )
 
 var (
-	treeEvents = []string{"leader exits", "all exit", "out of memory"}
+	treeEvents = []string{"leader exits", "all exit", "out of memory", "memory grows"}
 	hostEvents = []string{"stop", "kill", "cancel", "ready", "inspect", "release"}
 	clockTicks = []string{"a moment passes", "the deadline passes"}
 	mishaps    = []string{"host stalls", "host dies"}
@@ -93,6 +97,8 @@ func draw(random *rand.Rand, events []string) scenario {
 	s := scenario{leftovers: wire.Leftovers(random.IntN(3)), legacy: oneIn(6), tree: temper(random.IntN(int(tempers))), events: events}
 	if !s.legacy {
 		s.starting, s.idle, s.delivers = oneIn(4) && s.leftovers != wire.Keep, oneIn(4), oneIn(2)
+		s.hook, s.summary = []time.Duration{0, time.Second, forever}[random.IntN(3)], oneIn(30)
+		s.limited = slices.Contains(events, "memory grows") && oneIn(3)
 	}
 	return s
 }
@@ -101,6 +107,12 @@ func simulate(t *testing.T, s scenario) {
 	t.Helper()
 	log := newLog(t)
 	defer log.Close()
+	summary := newLog(t)
+	defer summary.Close()
+	forever := forever
+	if s.limited || s.summary { // it is surveyed all the while
+		forever = 2 * deadline
+	}
 	synctest.Test(t, func(t *testing.T) {
 		tree := &playedTree{temper: s.tree, events: make(chan backend.Event, 8), unstick: make(chan struct{})}
 		host := &playedHost{requests: make(chan wire.Request, 64), dead: make(chan struct{}), scenario: s}
@@ -115,6 +127,15 @@ func simulate(t *testing.T, s scenario) {
 		if s.idle {
 			start.Idle = wire.Idle{Timeout: deadline / 3, Output: true}
 		}
+		if s.hook > 0 {
+			start.Policy.BeforeStop, start.Diagnosis.BeforeStop, tree.hookTakes = hookTime, &wire.Hook{}, s.hook
+		}
+		if s.limited {
+			start.Limits.Memory = playedLimit
+		}
+		if s.summary {
+			start.Diagnosis.Summary.Report, _ = descriptor.Copy(int(summary.Fd()), "summary")
+		}
 		host.requests <- wire.Request{Start: start}
 		served := make(chan error, 1)
 		began := time.Now()
@@ -122,13 +143,19 @@ func simulate(t *testing.T, s scenario) {
 		synctest.Wait()
 		for i, event := range s.events {
 			play(event, host, tree)
+			if event == "memory grows" && s.limited && s.tree != stuck {
+				time.Sleep(time.Second + 2*ending.WalkPatience)
+				if synctest.Wait(); !tree.emptyOrAttacked() {
+					t.Fatalf("%+v: the sampled limit was not held", s)
+				}
+			}
 			if i+1 == len(s.events) || s.events[i+1] != "at once" {
 				synctest.Wait()
 			}
 		}
 
 		// Whatever state the host is in, the deadline must have been acted on.
-		time.Sleep(time.Until(began.Add(deadline + 2*ending.WalkPatience + grace + time.Second)))
+		time.Sleep(time.Until(began.Add(deadline + 2*ending.WalkPatience + hookTime + grace + time.Second)))
 		synctest.Wait()
 		if kept := host.kept() || slices.ContainsFunc(readLog(t, log), isKept); !kept && !tree.emptyOrAttacked() {
 			t.Fatalf("%+v: the deadline did not fire", s)
@@ -145,6 +172,10 @@ func simulate(t *testing.T, s scenario) {
 			t.Fatalf("%+v: the supervisor has not exited", s)
 		}
 		close(tree.unstick)
+		synctest.Wait()
+		if written, _ := io.ReadAll(io.NewSectionReader(summary, 0, 1<<20)); s.summary && bytes.Count(written, []byte("###")) != 1 {
+			t.Fatalf("%+v: the summary is %q", s, written)
+		}
 		if problem := judge(s, host, tree, readLog(t, log)); problem != "" {
 			t.Fatalf("%+v: %s", s, problem)
 		}
@@ -157,6 +188,8 @@ func play(event string, host *playedHost, tree *playedTree) {
 		tree.exit(event == "all exit")
 	case "out of memory":
 		tree.send(backend.Event{Exceeded: report.OOM})
+	case "memory grows":
+		tree.memory.Store(playedLimit + 1)
 	case "stop":
 		host.request(wire.Request{Stop: &wire.Stop{Reason: report.Canceled}})
 	case "kill":
@@ -224,6 +257,14 @@ func judge(s scenario, host *playedHost, tree *playedTree, events []report.Event
 		return fmt.Sprintf("the reason is %q, and there were also %v", result.Reason, causes)
 	case !result.Kept && result.SurvivorCount == 0 && !tree.emptyAtClose:
 		return "a success without an empty tree"
+	case tree.hooks.Load() > 1 || tree.hookRunning.Load():
+		return "the hook ran twice, or was left running"
+	case (result.BeforeStop != nil && !wire.TimedOut(result.Reason)) || (tree.hooks.Load() == 1 && result.BeforeStop == nil):
+		return "it is wrong about the hook"
+	case tree.stoppedDuringHook.Load():
+		return "the stop signal did not wait for the hook"
+	case s.limited && (result.Guarantees.LimitsEnforced || result.Sampled == nil):
+		return "a sampled limit passes for an enforced one"
 	case result.Killed != tree.killed && !result.Kept && !tree.emptyAtClose:
 		return "it is wrong about the kill"
 	}

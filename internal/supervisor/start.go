@@ -40,6 +40,7 @@ func (s *supervisor) start(start *wire.Start) (_ *workload, err error) {
 		w.relayed = append(w.relayed, relay.Park(source))
 	}
 	defer func() {
+		w.keepHookOutput()
 		for _, file := range start.Files {
 			file.Close() // or its reader would never see the end
 		}
@@ -52,6 +53,9 @@ func (s *supervisor) start(start *wire.Start) (_ *workload, err error) {
 		}
 	}()
 	if w.journal, err = journal.Open(start.Journal); err != nil {
+		return nil, err
+	}
+	if err := w.prepareHistory(); err != nil {
 		return nil, err
 	}
 	if err := w.watchLeases(); err != nil {
@@ -71,7 +75,7 @@ func (s *supervisor) start(start *wire.Start) (_ *workload, err error) {
 // reserve takes what the ending will need, while the workload cannot yet use it up.
 func (w *workload) reserve() error {
 	c := w.config
-	spare, err := reserve.Descriptors(endingDescriptors + minClients)
+	spare, err := reserve.Descriptors(endingDescriptors + diagnosisDescriptors(c) + minClients)
 	w.naming.connections, w.naming.spare = min(minClients+spare/2, maxClients), spare
 	threads := endingThreads + len(c.Relayed) + len(w.outputs) + len(c.Companions)
 	threads += diagnosisThreads(c)
@@ -118,6 +122,9 @@ func (w *workload) begin() {
 		w.idle = cmp.Or(w.idle, c.Naming.Log.Idle)
 	}
 	w.machine.Watch(w.idle, c.Limits, time.Now())
+	if c.Diagnosis.Recorded() {
+		w.machine.Record(true, time.Now())
+	}
 	w.journal.Event(report.Event{Kind: report.EventStarted, PID: leader.PID, Backend: w.result.Backend})
 	w.openJob()
 	if w.naming.record.PID, w.naming.record.Birth = leader.PID, leader.Birth; w.naming.claim != nil {
@@ -131,6 +138,7 @@ func (w *workload) close() {
 	w.cancel()
 	w.naming.close()
 	w.journal.Close()
+	w.dropHook()
 	w.dropRelayed()
 	w.config.Site.Lock.Close()
 	w.config.Site.Job.Close()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/state/history"
 	"github.com/contain/contain/internal/state/journal"
 	"github.com/contain/contain/internal/supervisor/ending"
 	"github.com/contain/contain/internal/sys/relay"
@@ -28,6 +29,8 @@ type workload struct {
 	machine *ending.Machine
 	journal *journal.Journal
 	naming  naming
+	history *history.History // nil unless it is surveyed
+	hook    hookState
 
 	ctx     context.Context // done when the loop is
 	cancel  context.CancelFunc

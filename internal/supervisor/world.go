@@ -37,6 +37,7 @@ func (w *workload) Signal(target ending.Target, sig syscall.Signal) {
 	first := !w.sent
 	if first {
 		w.sent, w.signal = true, sig
+		w.mark("stop (" + signals.Name(sig) + ")")
 	}
 	w.onTree(&w.signals, func() { w.tree.Stop(sig, target == ending.Leader) }, func() {
 		if first {
@@ -56,6 +57,7 @@ func (w *workload) logSignal() {
 func (w *workload) Kill() {
 	w.onTree(&w.kills, func() { backend.Kill(w.tending, w.tree.Kill) }, w.machine.GaveUp)
 	w.result.Killed = true
+	w.mark("kill")
 	w.logSignal()
 	w.journal.Event(report.Event{Kind: report.EventKilled, Reason: w.machine.Cause()})
 }
@@ -89,7 +91,17 @@ func (w *workload) takeSample() {
 		more |= backend.IO
 	}
 	at := time.Now()
-	w.onTree(&w.readings, func() { sample = w.tree.Sample(more) }, func() { w.machine.Sampled(sample, at) })
+	// Idleness and CPU time are judged by changes, so their counters are always read in the same way.
+	survey, counters := w.machine.SurveyDue(at), w.idle.CPU || w.idle.IO || w.config.Limits.Metered()
+	w.onTree(&w.readings, func() {
+		if survey {
+			sample = w.survey()
+		}
+		if found := sample.Survey; counters || !survey {
+			sample = w.tree.Sample(more)
+			sample.Survey = found
+		}
+	}, func() { w.machine.Sampled(sample, at) })
 }
 
 // AskSilence asks the host even if output does not count: one that is slow to

@@ -44,6 +44,14 @@ type Sample struct {
 	IO     uint64  // bytes read and written
 	Memory *uint64 // bytes in use
 	Paused bool    // it is frozen, so its silence is not its own doing
+	Survey *Survey // nil unless every process was read
+}
+
+// A Survey is the sum of the readings of all a workload's processes.
+type Survey struct {
+	Memory     uint64        // bytes, each page counted once
+	Tasks      uint64        // processes and threads
+	Cost, Took time.Duration // of the reading: processor time, and elapsed
 }
 
 // An Outcome is how a workload ended.

@@ -79,7 +79,11 @@ type Policy struct {
 	StopSignal  syscall.Signal
 	LeaderFirst bool // the others are signalled once the leader has gone
 	Leftovers   Leftovers
+	BeforeStop  time.Duration // for [Diagnosis.BeforeStop]; 0 if there is none
 }
+
+// DefaultBeforeStop is [Policy.BeforeStop] if the caller does not say.
+const DefaultBeforeStop = 30 * time.Second
 
 // KillLimit is how long killing goes on at most, once the grace is over.
 const KillLimit = time.Minute
@@ -152,6 +156,8 @@ type Site struct {
 // Limits is the supervisor's part in limiting a workload.
 type Limits struct {
 	CPUTime time.Duration
+	// Memory and Tasks are held by surveys, where the kernel cannot hold them. 0 is no limit.
+	Memory, Tasks uint64
 	// Resources says that the host has put limits on the workload's site.
 	Resources bool
 }

@@ -23,3 +23,5 @@ func (t *tree) Survey(more backend.Measures) (wire.Sample, []backend.Reading) {
 	}
 	return sample, readings
 }
+
+func (t *tree) Exempt(pid int) { t.exempt.Store(int64(pid)) }

@@ -64,7 +64,8 @@ type tree struct {
 	events   chan backend.Event
 	unwatch  context.CancelFunc
 	reaped   atomic.Uint64
-	credited uint64 // reaped, at the last round of killing
+	exempt   atomic.Int64 // a child whose usage is not the workload's
+	credited uint64       // reaped, at the last round of killing
 	tally    backend.Tally
 
 	killingSince time.Time
@@ -138,7 +139,9 @@ func (t *tree) reap(relayed <-chan subreaper.Change) {
 		ended := change.Status.Exited() || change.Status.Signaled()
 		if ended {
 			t.reaped.Add(1)
-			t.meter.add(&change.Usage)
+			if !t.exempt.CompareAndSwap(int64(change.PID), 0) {
+				t.meter.add(&change.Usage)
+			}
 		}
 		if change.PID == leader && relayed == nil {
 			if t.leaderChanged(change); ended {

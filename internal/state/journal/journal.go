@@ -25,6 +25,8 @@ type Journal struct {
 	// dir is held from before the workload runs, so that it cannot redirect the report.
 	dir *os.Root
 
+	attached []attachment
+
 	events serial.Queue
 	failed atomic.Pointer[error] // the first failure to write an event
 }
@@ -92,6 +94,7 @@ func (j *Journal) Finish(outcome *wire.Outcome, hurry <-chan struct{}) {
 		return true
 	}
 	failed(j.Flush())
+	failed(j.writeAttached(&outcome.Report, hurry))
 	failed(j.writeReport(&outcome.Report, hurry))
 	j.Event(report.Event{Kind: report.EventFinished, Report: &outcome.Report})
 	if failed(j.Flush()) && j.dir != nil {
@@ -99,20 +102,22 @@ func (j *Journal) Finish(outcome *wire.Outcome, hurry <-chan struct{}) {
 	}
 }
 
-func (j *Journal) writeReport(result *report.Report, hurry <-chan struct{}) (err error) {
+func (j *Journal) writeReport(result *report.Report, hurry <-chan struct{}) error {
 	if j.dir == nil && j.to.Report == nil {
 		return nil
 	}
 	line, _ := json.Marshal(result) // these types always encode
-	if line = append(line, '\n'); j.dir != nil {
-		err = j.replace(line)
-	} else {
-		err = j.writeInPlace(line, hurry)
-	}
-	if err != nil {
+	if err := j.put(append(line, '\n'), hurry); err != nil {
 		return fmt.Errorf("write the report: %w", err)
 	}
 	return nil
+}
+
+func (j *Journal) put(content []byte, hurry <-chan struct{}) error {
+	if j.dir != nil {
+		return j.replace(content)
+	}
+	return j.writeInPlace(content, hurry)
 }
 
 func (j *Journal) writeInPlace(line []byte, hurry <-chan struct{}) error {
@@ -146,6 +151,9 @@ func (j *Journal) Close() {
 	// Closing a nil file is harmless, and closing one does not wait for a stalled write.
 	j.to.Report.Close()
 	j.to.Events.Close()
+	for _, a := range j.attached {
+		a.to.Close()
+	}
 }
 
 func (j *Journal) replace(content []byte) error {

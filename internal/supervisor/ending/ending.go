@@ -5,7 +5,9 @@
 //	   │                          │            │            │
 //	   └────────── stop ──────────┴────────────┴────────────┴──> looking ──> stopping ──> killing
 //
-// From any state, an empty tree leads to done. So does killing that is given up.
+// After a timeout, hooking comes between looking and stopping if there is a
+// command to run before the stop. From any state, an empty tree leads to done.
+// So does killing that is given up.
 package ending
 
 import (
@@ -43,6 +45,10 @@ const (
 type World interface {
 	// Look notes who is alive, and leads to [Machine.Looked].
 	Look()
+	// StartHook runs the command that comes before the stop, and leads to [Machine.HookEnded].
+	StartHook()
+	// CallOffHook kills that command.
+	CallOffHook()
 	// Signal sends sig, and then SIGCONT, to the target, and leads to [Machine.Signalled].
 	Signal(target Target, sig syscall.Signal)
 	// Kill kills everyone, and leads to [Machine.Emptied] or [Machine.GaveUp].
@@ -68,6 +74,7 @@ const (
 	checking
 	waiting
 	looking
+	hooking
 	stopping
 	killing
 	done
@@ -85,6 +92,7 @@ type Machine struct {
 	starting    bool // it has yet to become ready
 	hurried     bool
 	forced      bool // there is to be no grace
+	noHook      bool // it has run, or nobody would wait for it
 	empty       bool
 	checks      int
 	signal      syscall.Signal
@@ -167,7 +175,10 @@ func (m *Machine) LeaderExited(how report.Reason) {
 
 // Stop begins a graceful ending, unless one has begun.
 func (m *Machine) Stop(cause report.Reason) {
-	if m.blame(cause); m.Ending() {
+	if m.blame(cause); !wire.TimedOut(cause) {
+		m.skipHook()
+	}
+	if m.Ending() {
 		return
 	}
 	if m.state != checking { // in which a look is under way
@@ -194,7 +205,7 @@ func (m *Machine) Request(sig syscall.Signal, now time.Time) {
 
 // Kill ends the workload with no grace, or no more of it.
 func (m *Machine) Kill(cause report.Reason) {
-	m.forced = true
+	m.forced, m.noHook = true, true
 	if m.Stop(cause); m.state == stopping {
 		m.kill()
 	}
@@ -231,6 +242,8 @@ func (m *Machine) TimerFired() {
 		m.act()
 	case looking:
 		m.act()
+	case hooking:
+		m.skipHook()
 	case stopping:
 		m.kill()
 	case killing:
@@ -250,6 +263,9 @@ func (m *Machine) act() {
 	if m.provisional {
 		m.state = waiting
 		m.world.OfferRelease()
+		return
+	}
+	if m.startHook() {
 		return
 	}
 	if m.forced {

@@ -22,6 +22,8 @@ func (r *recorder) Look()                      { r.acts = append(r.acts, "look")
 func (r *recorder) Kill()                      { r.acts = append(r.acts, "kill") }
 func (r *recorder) OfferRelease()              { r.acts = append(r.acts, "offer") }
 func (r *recorder) AskSilence()                { r.acts = append(r.acts, "ask") }
+func (r *recorder) StartHook()                 { r.acts = append(r.acts, "hook") }
+func (r *recorder) CallOffHook()               { r.acts = append(r.acts, "call-off") }
 func (r *recorder) Hurry(report.Reason)        {}
 func (r *recorder) SetTimer(d time.Duration)   { r.timer = d }
 func (r *recorder) Sample(after time.Duration) { r.sample = after }
@@ -54,6 +56,14 @@ func (t *trial) apply(event string) {
 	case "sample":
 		t.now = t.now.Add(t.world.sample)
 		t.Sampled(wire.Sample{}, t.now)
+	case "at-limits":
+		t.Sampled(wire.Sample{Survey: &wire.Survey{Memory: 100, Tasks: 10}}, t.now)
+	case "much-memory":
+		t.Sampled(wire.Sample{Survey: &wire.Survey{Memory: 101, Tasks: 10}}, t.now)
+	case "many-tasks":
+		t.Sampled(wire.Sample{Survey: &wire.Survey{Memory: 100, Tasks: 11}}, t.now)
+	case "hooked":
+		t.HookEnded()
 	case "silent":
 		t.Heard(math.MaxInt64, 0, t.now)
 	case "output":
@@ -86,7 +96,10 @@ func TestEndings(t *testing.T) {
 	type settings struct {
 		wire.Policy
 		starting bool
+		limits   wire.Limits
 	}
+	hook := func(s *settings) { s.BeforeStop = time.Minute }
+	limited := func(s *settings) { s.limits = wire.Limits{Memory: 100, Tasks: 10} }
 	usual := func(*settings) {}
 	wait := func(s *settings) { s.Leftovers = wire.Wait }
 	keep := func(s *settings) { s.Leftovers = wire.Keep }
@@ -121,6 +134,24 @@ func TestEndings(t *testing.T) {
 		{"nor is a suspended host", usual, "sample suspended", "ask", ""},
 		{"nor a pause", usual, "resume sample", "", ""},
 
+		{"the stop waits for the hook", hook, "timeout seen timeout exit", "look hook", report.Timeout},
+		{"and follows it", hook, "timeout seen hooked hooked timer", "look hook all:15 kill", report.Timeout},
+		{"a hook that takes too long", hook, "timeout seen timer hooked", "look hook call-off all:15", report.Timeout},
+		{"a hook after idleness", hook, "sample silent seen hooked", "ask look hook all:15", report.Idle},
+		{"a hook with no grace", func(s *settings) { hook(s); s.Grace = 0 }, "timeout seen hooked", "look hook kill", report.Timeout},
+		{"a request during the hook", hook, "timeout seen request", "look hook call-off all:15", report.Timeout},
+		{"a kill during the hook", hook, "timeout seen kill", "look hook call-off kill", report.Timeout},
+		{"a request before the hook", hook, "timeout request seen", "look all:15", report.Timeout},
+		{"no hook without a timeout", hook, "request timeout seen", "look all:15", report.Canceled},
+		{"nor for leftovers", hook, "exit timeout seen", "look all:15", report.Exit},
+
+		{"at the sampled limits", limited, "at-limits", "", ""},
+		{"too much memory", limited, "much-memory seen much-memory", "look kill", report.OOM},
+		{"too many tasks", limited, "many-tasks seen", "look kill", report.PIDs},
+		{"too much memory in the grace", limited, "timeout seen much-memory", "look all:15 kill", report.Timeout},
+		{"or during the hook", func(s *settings) { hook(s); limited(s) }, "timeout seen much-memory", "look hook call-off kill", report.Timeout},
+		{"a survey with no limits", usual, "much-memory many-tasks", "", ""},
+
 		{"ready in time", starting, "ready late", "", ""},
 		{"ready too late", starting, "late ready seen", "look all:15", report.NotReady},
 		{"an exit before readiness", starting, "exit empty", "", report.NotReady},
@@ -130,7 +161,7 @@ func TestEndings(t *testing.T) {
 		c.change(&s)
 		world := &recorder{}
 		trial := &trial{New(s.Policy, s.starting, world), world, time.Unix(1, 0)}
-		trial.Watch(wire.Idle{Timeout: time.Hour, Output: true}, wire.Limits{}, trial.now)
+		trial.Watch(wire.Idle{Timeout: time.Hour, Output: true}, s.limits, trial.now)
 		for event := range strings.FieldsSeq(c.events) {
 			trial.apply(event)
 		}

@@ -33,6 +33,9 @@ type watch struct {
 	active time.Time
 	due    time.Time // of the next sample
 	asked  time.Time // of an AskSilence that is still open
+
+	recording  time.Time // since when, if the workload's course is recorded
+	nextSurvey time.Time
 }
 
 // Watch holds the workload to these from now on, in place of any earlier ones.
@@ -50,6 +53,11 @@ func (m *Machine) Sampled(sample wire.Sample, at time.Time) {
 	if w.latest = sample; at.Sub(w.due) > overslept || w.moved() {
 		w.before, w.active = sample, at
 	}
+	var took time.Duration
+	if sample.Survey != nil {
+		took = sample.Survey.Took
+		m.surveyed(*sample.Survey, at)
+	}
 	switch {
 	case m.Ending():
 	case w.limits.CPUTime > 0 && sample.CPU >= w.limits.CPUTime:
@@ -59,6 +67,7 @@ func (m *Machine) Sampled(sample wire.Sample, at time.Time) {
 		m.world.AskSilence()
 	}
 	m.sampleAgain(at)
+	w.due = w.due.Add(took) // the pause begins only now
 }
 
 // Heard reports how long there has been no output. It took delay to find that out.
@@ -88,7 +97,13 @@ func (m *Machine) sampleAgain(now time.Time) {
 			pause = min(pause, w.idle.Timeout/idleSamples)
 		}
 	}
-	if pause < math.MaxInt64 && !m.Ending() {
+	if m.Ending() {
+		pause = math.MaxInt64
+	}
+	if w.surveys() && !m.Done() {
+		pause = min(pause, max(0, w.nextSurvey.Sub(now)))
+	}
+	if pause < math.MaxInt64 {
 		w.due = now.Add(pause)
 		m.world.Sample(pause)
 	}

@@ -209,7 +209,8 @@ func (s *scene) onSeveral(pid int, t thread) (waits []report.Wait) {
 			waits = append(waits, *wait)
 		}
 	}
-	if len(waits) == 0 && known && t.timed {
+	// A loop hears of its children through its own pipe, so with those the timeout may be beside the point.
+	if len(waits) == 0 && known && t.timed && (len(watched) == 0 || len(procfs.Children(pid)) == 0) {
 		return []report.Wait{{Kind: report.WaitTimer}}
 	}
 	return waits

@@ -21,7 +21,8 @@ type record struct {
 	_                              [8]uintptr
 	pid, parent, group, _, session int32
 	_                              [41]int32 // ki_tsid to ki_groups
-	_                              [6]int    // ki_size to ki_ssize
+	_, resident                    int       // pages
+	_                              [4]int    // ki_swrss to ki_ssize
 	_                              [6]int32  // ki_xstat to ki_cow
 	runtime                        uint64    // microseconds
 	start, childTime               unix.Timeval
@@ -144,6 +145,9 @@ func (id ID) Usage() Usage {
 	return Usage{
 		CPU: time.Duration(r.runtime)*time.Microsecond + time.Duration(r.childTime.Nano()),
 		IO:  uint64(r.usage.Inblock + r.usage.Oublock),
+
+		OwnCPU: time.Duration(r.runtime) * time.Microsecond,
+		Memory: uint64(r.resident) * uint64(unix.Getpagesize()),
 	}
 }
 

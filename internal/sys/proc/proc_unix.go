@@ -66,6 +66,10 @@ type Table struct {
 type Usage struct {
 	CPU time.Duration
 	IO  uint64 // in the system's own unit
+
+	// These are the process's alone. Linux has better ways, and leaves them 0.
+	OwnCPU time.Duration
+	Memory uint64 // bytes
 }
 
 // A Child is the state of a child process. It is zero for one that is running.

@@ -138,6 +138,11 @@ func (d *doctor) tryLimits() {
 			causes, remedies := separate(refused.Refusals)
 			err, remedy = errors.New(causes), cmp.Or(remedies, remedy)
 		}
+		if err != nil && limit.name != "cpus" {
+			if _, err := d.try(func(cmd *contain.Cmd) { cmd.Resources, cmd.SampledLimits = &limit.resources, true }); err == nil {
+				remedy = strings.TrimPrefix(remedy+"; or "+place.SamplingRemedy, "; or ")
+			}
+		}
 		d.note(LimitFinding, limit.name, "with "+string(backend), err, remedy)
 	}
 	backend, err := d.try(func(cmd *contain.Cmd) { cmd.CPUTime = time.Minute })

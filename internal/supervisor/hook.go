@@ -1,0 +1,86 @@
+package supervisor
+
+import (
+	"context"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/sys/serial"
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
+)
+
+// hookState is how the command that runs before the stop signal stands.
+type hookState struct {
+	output  *os.File           // the workload's standard error
+	callOff context.CancelFunc // nil unless it is running
+	pid     atomic.Int64       // of its supervisor
+}
+
+// A hookRunner is a [system] that can run such a command. The host refuses one elsewhere.
+type hookRunner interface {
+	// runHook returns once the command and all that it started are gone. It
+	// passes started the PID of their ancestor, which reports whether another will reap that.
+	runHook(ctx context.Context, hook wire.Hook, output *os.File, started func(pid int) bool) report.BeforeStop
+}
+
+// keepHookOutput takes the workload's standard error out of the files that are closed after the launch.
+func (w *workload) keepHookOutput() {
+	if c := w.config; c.Diagnosis.BeforeStop != nil && len(c.Files) > 2 {
+		w.hook.output, c.Files[2] = c.Files[2], nil
+	}
+}
+
+func (w *workload) StartHook() {
+	var ctx context.Context
+	ctx, w.hook.callOff = context.WithCancel(w.ctx)
+	w.result.BeforeStop = &report.BeforeStop{CutShort: true} // unless it says otherwise
+	w.mark("before-stop")
+	var result report.BeforeStop
+	w.onTree(new(serial.Queue), func() { result = w.runHook(ctx) }, func() {
+		w.result.BeforeStop = &result
+		w.CallOffHook()
+		w.machine.HookEnded()
+	})
+}
+
+func (w *workload) CallOffHook() {
+	if w.hook.callOff != nil {
+		w.hook.callOff()
+		w.hook.callOff = nil
+	}
+}
+
+// dropHook follows the last moment at which the hook could be wanted.
+func (w *workload) dropHook() {
+	w.CallOffHook()
+	w.hook.output.Close()
+}
+
+func (w *workload) runHook(ctx context.Context) report.BeforeStop {
+	runner, ok := w.system.(hookRunner)
+	if !ok || w.config.Diagnosis.BeforeStop == nil {
+		return report.BeforeStop{Error: new("this supervisor cannot run it")}
+	}
+	var pids []string
+	for _, pid := range w.pids() {
+		pids = append(pids, strconv.Itoa(pid))
+	}
+	// Linux takes no variable of more than 128 KiB.
+	const maxPIDs = 16_000
+	hook := *w.config.Diagnosis.BeforeStop
+	env := wire.Start{Env: hook.Env}
+	env.Setenv("CONTAIN_PIDS", strings.Join(pids[:min(len(pids), maxPIDs)], " "))
+	hook.Env = env.Env
+	return runner.runHook(ctx, hook, w.hook.output, func(pid int) bool {
+		w.hook.pid.Store(int64(pid))
+		reaper, reaps := w.tree.(backend.Reaper)
+		if reaps {
+			reaper.Exempt(pid)
+		}
+		return reaps
+	})
+}

@@ -1,0 +1,76 @@
+//go:build unix
+
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"strconv"
+	"syscall"
+
+	"github.com/contain/contain/internal/helper"
+	"github.com/contain/contain/internal/helper/headstart"
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
+)
+
+// runHook makes the hook a workload of its own, with this process as its host.
+// The end of that lease is how it is called off, and how it dies with us.
+func (p *process) runHook(ctx context.Context, hook wire.Hook, output *os.File, started func(int) bool) report.BeforeStop {
+	result, err := superviseHook(ctx, hook, output, started)
+	switch {
+	case err == nil:
+		return report.BeforeStop{ExitCode: result.ExitCode, Signal: result.Signal, Error: result.Error}
+	case ctx.Err() != nil:
+		return report.BeforeStop{CutShort: true}
+	default:
+		return report.BeforeStop{Error: new(err.Error())}
+	}
+}
+
+func superviseHook(ctx context.Context, hook wire.Hook, output *os.File, started func(int) bool) (*report.Report, error) {
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+	path, err := helper.Executable()
+	if err != nil || ctx.Err() != nil {
+		return nil, errors.Join(err, ctx.Err())
+	}
+	s, err := headstart.Start(path, helper.Environ())
+	if err != nil {
+		return nil, fmt.Errorf("start its supervisor: %w", err)
+	}
+	defer syscall.Close(s.Diagnostics)
+	if !started(s.PID) {
+		defer (&os.Process{Pid: s.PID}).Wait() //nolint:errcheck // the lease tells how it went
+	}
+	lease := wire.Open[wire.Request, wire.Notice](s.Lease, true)
+	defer lease.Close()
+	defer context.AfterFunc(ctx, func() { lease.Close() })()
+
+	start := &wire.Start{
+		Path: "/bin/sh", Args: []string{"sh", "-c", hook.Script}, Env: hook.Env, Dir: hook.Dir,
+		Files: []*os.File{null, output, output}, Sys: &syscall.SysProcAttr{Setsid: true},
+		Inheritance: wire.Inheritance{NoDescriptors: true}, Site: wire.Site{Backend: report.Subreaper},
+		Policy: wire.Policy{StopSignal: syscall.SIGKILL}, Records: true,
+	}
+	if runtime.GOOS != "linux" {
+		start.Site = wire.Site{Backend: report.Pgroup, Mark: strconv.FormatUint(rand.Uint64(), 36)}
+	}
+	for err = lease.Send(wire.Request{Start: start}); err == nil; {
+		var notice wire.Notice
+		switch notice, err = lease.Receive(); {
+		case notice.StartFailed != nil:
+			return nil, notice.StartFailed
+		case notice.Finished != nil:
+			return &notice.Finished.Report, nil
+		}
+	}
+	return nil, fmt.Errorf("lost its supervisor: %w", err)
+}
