@@ -20,6 +20,8 @@ type workload struct {
 	quiet bool
 
 	environment environment
+	// defaultProfile is the sandbox of a command that must have one, if no flag chooses.
+	defaultProfile string
 
 	checks     []func() error          // run after parsing, to finish the Cmd
 	afterwards []func(*contain.Result) // run when "contain run" has a result

@@ -42,6 +42,9 @@ func (w *workload) defineSandbox() {
 	w.afterwards = append(w.afterwards, w.mentionSandbox)
 	// It comes first, because a profile changes the variables that --env adds to.
 	w.checks = slices.Insert(w.checks, 0, func() (err error) {
+		if !*wanted {
+			sandbox.Profile = cmp.Or(sandbox.Profile, w.defaultProfile)
+		}
 		if *wanted || sandbox.Profile != "" {
 			if w.cmd.Sandbox = &sandbox; w.cmd.Dir != "" {
 				sandbox.Workspace = "." // --chdir grants nothing

@@ -42,7 +42,7 @@ type action func(args []string) (status, error)
 func commands() []command {
 	return []command{
 		runCommand(), startCommand(), execCommand(), psCommand(), treeCommand(), logsCommand(), stopCommand(), waitCommand(),
-		pauseCommand(), resumeCommand(), gcCommand(), doctorCommand(), completionCommand(), candidatesCommand(),
+		pauseCommand(), resumeCommand(), mcpCommand(), gcCommand(), doctorCommand(), completionCommand(), candidatesCommand(),
 		versionCommand(), helpCommand(),
 	}
 }

@@ -30,7 +30,7 @@ func Escape(text string) string {
 func Tail(output []byte, limit int) string {
 	// Stripping comes first, or the cut could turn half a sequence into text.
 	const slack = 16 << 10
-	text := strings.TrimSpace(strip(string(output[max(0, len(output)-limit-slack):])))
+	text := strings.TrimSpace(strings.ReplaceAll(Strip(string(output[max(0, len(output)-limit-slack):])), "\t", " "))
 	start := max(0, len(text)-limit)
 	for start < len(text) && !utf8.RuneStart(text[start]) {
 		start++
@@ -38,7 +38,9 @@ func Tail(output []byte, limit int) string {
 	return text[start:]
 }
 
-func strip(text string) string {
+// Strip removes escape sequences from what a program printed, and every control
+// character but tabs and newlines.
+func Strip(text string) string {
 	var out strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
@@ -48,13 +50,26 @@ func strip(text string) string {
 		case r == '\n' || (r == '\r' && !strings.HasPrefix(text, "\r\n")):
 			out.WriteByte('\n')
 		case r == '\t':
-			out.WriteByte(' ')
+			out.WriteByte('\t')
 		case strconv.IsGraphic(r) && (r != utf8.RuneError || size > 1):
 			out.WriteRune(r)
 		}
 		text = text[size:]
 	}
 	return out.String()
+}
+
+// Whole returns the length of output less a character, line ending or escape sequence that more of it may complete.
+func Whole(output []byte) int {
+	const longest = 256 // of a sequence that is worth waiting for
+	for at := max(0, len(output)-longest); at < len(output); at++ {
+		rest := string(output[at:])
+		// A sequence that is not whole takes in whatever follows.
+		if !utf8.FullRuneInString(rest) || rest == "\r" || (rest[0] == '\x1b' && sequenceLength(rest+"m") > len(rest)) {
+			return at
+		}
+	}
+	return len(output)
 }
 
 // sequenceLength measures the ECMA-48 escape sequence with which text begins.

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/pflag"
+
+	"github.com/contain/contain/internal/host/profile"
+	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/sys/remedy"
+)
+
+const mcpHelp = `
+This is a Model Context Protocol server on standard input and output. Its tools
+run, poll, stop and list commands, all in one sandbox that lasts as long as the
+connection. The flags set that sandbox, and no tool call can widen it. Unless a
+flag or a policy chooses another, it is --profile dev. This needs Linux.
+
+Examples:
+  contain mcp
+  contain mcp --memory 4G --allow-host packages.example.com --overlay review
+`
+
+// mcpProgram speaks the protocol. Linked into this one, it would slow every run.
+const mcpProgram = "contain-mcp"
+
+// notForMCP are the flags of a workload that mean nothing for a job of commands that come and go.
+var notForMCP = []string{"pty", "leftovers", "linger", "stop-target", "lease-pid", "lease-fd", "idle-timeout", "idle-on"}
+
+func mcpCommand() command {
+	return command{
+		name:    "mcp",
+		summary: "Serve an agent's commands in one sandbox, over MCP",
+		help:    mcpHelp,
+		define: func(flags *pflag.FlagSet) action {
+			all := pflag.NewFlagSet(flags.Name(), pflag.ContinueOnError)
+			all.SortFlags = false
+			w := defineWorkload(all)
+			all.VisitAll(func(flag *pflag.Flag) {
+				if !slices.Contains(notForMCP, flag.Name) {
+					flags.AddFlag(flag)
+				}
+			})
+			return w.serveMCP
+		},
+	}
+}
+
+// serveMCP starts a job that ends with this process, and then becomes the server. It returns only on failure.
+func (w *workload) serveMCP(args []string) (status, error) {
+	if err := noArguments("mcp", args); err != nil {
+		return 0, err
+	}
+	if runtime.GOOS != "linux" {
+		return 0, fmt.Errorf("mcp needs Linux: %w", errors.ErrUnsupported)
+	}
+	server, err := findSibling(mcpProgram)
+	if err != nil {
+		return 0, err
+	}
+	c := w.cmd
+	c.Empty, w.defaultProfile = true, profile.Dev
+	if err := w.complete(nil); err != nil {
+		return 0, err
+	}
+	c.Name = cmp.Or(c.Name, "mcp-"+registry.NewID()[:6])
+	c.Stdin, c.Stdout, c.Stderr = nil, nil, nil
+	c.Detach, c.LeasePID = true, os.Getpid()
+	if err := c.Start(); err != nil {
+		return 0, err
+	}
+	return 0, &os.PathError{Op: "exec", Path: server, Err: syscall.Exec(server, []string{mcpProgram, c.Name}, os.Environ())}
+}
+
+// findSibling does not search PATH, on which a workspace can have a say.
+func findSibling(name string) (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(filepath.Dir(self), name)
+	if _, err := os.Stat(path); err != nil {
+		return "", remedy.For(fmt.Errorf("%s is not installed", path), "make install, the packages and \"go install ./cmd/...\" put it beside contain")
+	}
+	return path, nil
+}

@@ -1,0 +1,118 @@
+// Package mcp_test drives "contain mcp" with real clients.
+package mcp_test
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/contain/contain/internal/test/testbed"
+)
+
+func TestMain(m *testing.M) { testbed.Main(m) }
+
+// A client is connected to a server in a repository of its own.
+type client struct {
+	*mcp.ClientSession
+	*testbed.Observer // whose directory is the repository
+	t                 testing.TB
+	server            *exec.Cmd
+	progress          chan string
+}
+
+// serverIn returns the command for a server in dir, which it makes a repository.
+func serverIn(t testing.TB, dir string, flags ...string) *exec.Cmd {
+	t.Helper()
+	testbed.Binary(t, "cmd/contain-mcp")
+	home := testbed.Dir(t)
+	testbed.Check(t, os.WriteFile(home+"/.gitconfig", []byte("[user]\nname = Tester\nemail = tester@example.com\n"), 0o644))
+	testbed.Check(t, exec.Command("git", "init", "-q", dir).Run())
+	cmd := exec.Command(testbed.Contain(t), append([]string{"mcp", "--grace", "200ms", "--read", filepath.Dir(testbed.Fixture(t))}, flags...)...)
+	cmd.Dir, cmd.Stderr = dir, os.Stderr
+	cmd.Env = append(os.Environ(), "HOME="+home, "XDG_CACHE_HOME=", "XDG_CONFIG_HOME=")
+	trial := exec.Command(cmd.Path, "run", "--profile", "dev", "--", "true")
+	trial.Dir, trial.Env = cmd.Dir, cmd.Env
+	if out, err := trial.CombinedOutput(); err != nil {
+		testbed.Skip(t, "needs a sandbox: "+string(out))
+	}
+	return cmd
+}
+
+func connect(t testing.TB, flags ...string) *client {
+	t.Helper()
+	c := &client{Observer: testbed.Observe(t), t: t, progress: make(chan string, 100)}
+	c.server = serverIn(t, c.Dir, flags...)
+	options := &mcp.ClientOptions{ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) {
+		c.progress <- r.Params.Message
+	}}
+	transport := &mcp.CommandTransport{Command: c.server, TerminateDuration: testbed.Patience()}
+	var err error
+	c.ClientSession, err = mcp.NewClient(&mcp.Implementation{Name: "test"}, options).Connect(testbed.Context(t), transport, nil)
+	testbed.Check(t, err)
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+type arguments = map[string]any
+
+// A reply is any tool's result.
+type reply struct {
+	Output, Reason, ID string
+	DroppedBytes       int64 `json:"dropped_bytes"`
+	ExitCode           *int  `json:"exit_code"`
+	Commands           []struct{ ID string }
+	Processes          []struct {
+		PID   int
+		Name  string
+		Ports []int
+	}
+
+	text    string
+	refused bool
+}
+
+func (c *client) try(ctx context.Context, tool string, args arguments) (r reply, err error) {
+	result, err := c.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: args, Meta: mcp.Meta{"progressToken": "token"}})
+	if err != nil {
+		return r, err
+	}
+	structure, _ := json.Marshal(result.StructuredContent)
+	r.text, r.refused = result.Content[0].(*mcp.TextContent).Text, result.IsError
+	return r, json.Unmarshal(structure, &r)
+}
+
+// call makes a call that must not be a tool error.
+func (c *client) call(tool string, args arguments) reply {
+	c.t.Helper()
+	r, err := c.try(testbed.Context(c.t), tool, args)
+	if err != nil || r.refused {
+		c.t.Fatalf("%s %v: %v %s", tool, args, err, r.text)
+	}
+	return r
+}
+
+// run runs a command that must succeed, and returns its output.
+func (c *client) run(command string) string {
+	c.t.Helper()
+	r := c.call("run", arguments{"command": command})
+	if r.ExitCode == nil || *r.ExitCode != 0 {
+		c.t.Fatalf("%s: %s", command, r.text)
+	}
+	return r.Output
+}
+
+// pollUntil returns the output up to and including want.
+func (c *client) pollUntil(id, want string) (output string) {
+	c.t.Helper()
+	testbed.Await(c.t, "the output "+want, func() bool {
+		output += c.call("poll", arguments{"id": id, "wait_s": 0.02}).Output
+		return strings.Contains(output, want)
+	})
+	return output
+}
