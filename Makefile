@@ -15,11 +15,11 @@ RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >
 .PHONY: build install test test-release test-vm test-windows lint vet bench soak soak-vm stress fuzz mutate dist check-install clean
 
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/contain
+	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/...
 
 install: build
 	install -d $(DESTDIR)$(PREFIX)/bin
-	install -m 755 bin/contain $(DESTDIR)$(PREFIX)/bin/contain
+	install -m 755 bin/contain bin/contain-mcp $(DESTDIR)$(PREFIX)/bin/
 
 test:
 	go test $(RACE) -count=1 $(TESTFLAGS) ./...

@@ -11,6 +11,7 @@ description: |-
   including processes that have detached themselves.
 contents:
   - {src: contain, dst: /usr/bin/contain, file_info: {mode: 0755}}
+  - {src: contain-mcp, dst: /usr/bin/contain-mcp, file_info: {mode: 0755}}
   - {src: contain.1.gz, dst: /usr/share/man/man1/contain.1.gz}
   - {src: contain.bash, dst: /usr/share/bash-completion/completions/contain}
   - {src: contain.fish, dst: /usr/share/fish/vendor_completions.d/contain.fish}
