@@ -30,10 +30,11 @@ func resolve(name string) (string, error) {
 	var denied string
 	for dir := range strings.SplitSeq(search, ":") {
 		path := cmp.Or(dir, ".") + "/" + name
-		if info, err := os.Stat(path); err != nil || info.IsDir() {
+		info, err := os.Stat(path)
+		if err != nil || name == "" {
 			continue
 		}
-		if unix.Access(path, unix.X_OK) == nil {
+		if !info.IsDir() && unix.Access(path, unix.X_OK) == nil {
 			return path, nil
 		}
 		denied = cmp.Or(denied, path)

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/pflag"
 
@@ -61,37 +59,6 @@ func oneOf[T any](choices []choice[T]) func(string) (T, error) {
 		last := len(names) - 1
 		return value, fmt.Errorf("want %s or %s", strings.Join(names[:last], ", "), names[last])
 	}
-}
-
-// parseDuration reads what Go's and GNU timeout's notations allow between them.
-func parseDuration(text string) (time.Duration, error) {
-	const day = 24 * time.Hour
-	malformed := errors.New("want a duration such as 90, 1.5, 500ms, 1m30s or 2d")
-	if strings.HasPrefix(text, "-") {
-		return 0, errors.New("a duration cannot be negative")
-	}
-	number, rest, unit := text, "", time.Second
-	if days, after, ok := strings.Cut(text, "d"); ok {
-		number, rest, unit = days, after, day
-	} else if strings.ContainsAny(text, "smh") {
-		number, rest = "0", text
-	}
-	count, err := strconv.ParseFloat(number, 64)
-	if err != nil || strings.Trim(number, "0123456789.eE+-") != "" || strings.ContainsAny(rest, "+-") {
-		return 0, malformed
-	}
-	d, err := time.ParseDuration(cmp.Or(rest, "0"))
-	if err != nil {
-		return 0, malformed
-	}
-	whole := math.Round(count * float64(unit))
-	if whole+float64(d) >= math.MaxInt64 {
-		return 0, errors.New("the duration is too long")
-	}
-	if d += time.Duration(whole); d == 0 && (count > 0 || strings.ContainsAny(rest, "123456789")) {
-		return 1, nil // rounding must not turn a short time into "never"
-	}
-	return d, nil
 }
 
 func parseSignal(text string) (os.Signal, error) {
