@@ -7,9 +7,14 @@ import (
 	"errors"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/contain/contain/internal/wire"
 )
+
+// busyPatience is about how long a program may stay open for writing. One that the
+// host has just written is open in any child that it has forked, until that executes.
+const busyPatience = time.Second
 
 // Execute starts the program through spawn, which has the meaning of
 // [syscall.ForkExec]. A bare errno from that is blamed on the program.
@@ -23,6 +28,10 @@ func Execute(start *wire.Start, attr *syscall.ProcAttr, spawn func(string, []str
 		}
 	}
 	pid, err := spawn(path, start.Args, attr)
+	for pause := time.Millisecond; errors.Is(err, syscall.ETXTBSY) && pause < busyPatience; pause *= 2 {
+		time.Sleep(pause)
+		pid, err = spawn(path, start.Args, attr)
+	}
 	if start.Inheritance.ShellFallback && !pinned && errors.Is(err, syscall.ENOEXEC) && isText(start.Path) {
 		pid, err = spawn("/bin/sh", append([]string{"sh", "--", start.Path}, start.Args[1:]...), attr)
 	}
