@@ -1,6 +1,7 @@
 package place
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/cgroup/limits"
+	"github.com/contain/contain/cgroup/scope"
 	"github.com/contain/contain/internal/backend/linux"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/sys/remedy"
@@ -64,7 +66,7 @@ func (p *Place) provide(parent cgroup.Group, request Request, needed []string) e
 		return err
 	}
 	if unix.Access(parent.File("cgroup.subtree_control"), unix.W_OK) != nil ||
-		(request.Parent == "" && isUnit(parent) && !isDelegated(parent)) {
+		(request.Parent == "" && isUnit(parent) && !isDelegated(parent) && !saidToBeDelegated(parent)) {
 		enabled, _ := parent.EnabledControllers()
 		if slices.ContainsFunc(needed, func(name string) bool { return !slices.Contains(enabled, name) }) {
 			return remedy.For(fmt.Errorf("%s is not delegated", parent), howToDelegate)
@@ -147,6 +149,18 @@ func isWorkload(g cgroup.Group) bool {
 // isUnit reports whether g is named as systemd names its own.
 func isUnit(g cgroup.Group) bool {
 	return slices.Contains([]string{".service", ".scope", ".slice", ".socket"}, path.Ext(string(g)))
+}
+
+// saidToBeDelegated asks systemd about a service. An old user manager's has neither
+// the mark nor an owner of its own, and a scope would escape that service's limits.
+func saidToBeDelegated(g cgroup.Group) bool {
+	if path.Ext(string(g)) != ".service" {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), managerPatience)
+	defer cancel()
+	delegated, _ := scope.Delegated(ctx, g) // a scope would meet the same error, and tell it
+	return delegated
 }
 
 // isDelegated reports whether systemd has handed a unit's cgroup over. Before
