@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -41,6 +42,9 @@ func (p *plan) openInPlace(ctx context.Context, name string) (*os.File, error) {
 	}
 	for waited := time.Duration(0); ; waited += fifoInterval {
 		file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND|unix.O_NONBLOCK|unix.O_NOCTTY, 0o666)
+		if err == nil && runtime.GOOS == "darwin" { // Go does not poll a FIFO there, so a full one would give EAGAIN
+			_ = descriptor.Control(file, func(fd int) error { return unix.SetNonblock(fd, false) }) // cannot fail on an open descriptor
+		}
 		if !errors.Is(err, unix.ENXIO) {
 			return file, err
 		}

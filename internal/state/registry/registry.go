@@ -162,6 +162,9 @@ func (r *Registry) FindSettled(name string) (entry Entry, err error) {
 func (r *Registry) exclusively(change func() error) error {
 	const patience = 30 * time.Second
 	file, err := r.root.OpenFile(lockFile, os.O_RDWR|os.O_CREATE, 0o600)
+	if errors.Is(err, fs.ErrNotExist) { // which is how macOS tells the loser of a race to create it
+		file, err = r.root.OpenFile(lockFile, os.O_RDWR, 0)
+	}
 	if err != nil {
 		return err
 	}

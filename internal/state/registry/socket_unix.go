@@ -43,10 +43,12 @@ func socket(entry Entry, attach func(fd int, address syscall.Sockaddr) error) (*
 		return nil, err
 	}
 	defer dir.Close()
-	address := &syscall.SockaddrUnix{Name: shortPath(dir) + "/" + controlFile}
-	if limit := len(syscall.RawSockaddrUnix{}.Path); len(address.Name) >= limit {
-		return nil, fmt.Errorf("socket path %s exceeds %d bytes; shorten the name or CONTAIN_STATE_DIR", address.Name, limit-1)
+	path, done, err := socketPath(shortPath(dir))
+	if err != nil {
+		return nil, fmt.Errorf("shorten the path of the control socket: %w", err)
 	}
+	defer done()
+	address := &syscall.SockaddrUnix{Name: path}
 	fd, err := private(func() (int, error) { return syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM, 0) })
 	if err == nil {
 		if err = attach(fd, address); err != nil {

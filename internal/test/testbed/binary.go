@@ -23,6 +23,10 @@ var (
 
 // Main runs the tests of a package that uses [Binary]. Call it from TestMain.
 func Main(m *testing.M) {
+	// The path of a socket holds about 100 bytes, of which macOS's $TMPDIR takes 49.
+	if runtime.GOOS != "windows" && len(os.TempDir()) > 16 {
+		os.Setenv("TMPDIR", "/tmp")
+	}
 	dir, err := os.MkdirTemp("", "contain-test-")
 	if err == nil {
 		err = os.Chmod(dir, 0o755)

@@ -5,6 +5,7 @@ package testbed
 import (
 	"os"
 	"os/exec"
+	"runtime"
 	"syscall"
 	"testing"
 )
@@ -30,7 +31,9 @@ func Unprivileged(cmd *exec.Cmd) *exec.Cmd {
 // NeedRoot skips a test that an ordinary user cannot run.
 func NeedRoot(t testing.TB) {
 	t.Helper()
-	if os.Geteuid() != 0 {
+	if os.Geteuid() != 0 && runtime.GOOS != "linux" {
+		t.Skip("needs root, which CI has only on Linux")
+	} else if os.Geteuid() != 0 {
 		Skip(t, "needs root")
 	}
 }
