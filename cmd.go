@@ -111,9 +111,14 @@ type Cmd struct {
 	PIDNamespace bool
 
 	// PTY gives the workload a terminal of its own. Stdin is typed into it, and
-	// all that it shows goes to Stdout. If Stdin is a terminal it is put into raw
-	// mode meanwhile, and changes of its size are passed on.
+	// all that it shows goes to Stdout. If both are terminals, Stdin is put into raw
+	// mode meanwhile; if only Stdin is, or under Wrapper, then only while the
+	// workload has changed its own terminal's modes. Changes of size are passed on.
 	PTY bool
+
+	// KeepInputOpen has no end of file typed into that terminal when Stdin ends or
+	// is nil, for a server that would take it as a request to quit.
+	KeepInputOpen bool
 
 	// TempDirEnv lists environment variables, such as TMPDIR, to be set to a new,
 	// private directory with a short path. It is removed when the workload has
@@ -293,7 +298,7 @@ func (c *Cmd) spec() host.Spec {
 			Naming: wire.Naming{Name: c.Name, FailLeftovers: c.Leftovers == FailLeftovers},
 		},
 		Err:     c.checkCommand(),
-		Stdio:   stdio.Spec{Stdin: c.Stdin, Stdout: markPrompt(c.Stdout), Stderr: markPrompt(c.Stderr), PTY: c.PTY, WaitDelay: c.WaitDelay},
+		Stdio:   stdio.Spec{Stdin: c.Stdin, Stdout: markPrompt(c.Stdout), Stderr: markPrompt(c.Stderr), PTY: c.PTY, KeepInputOpen: c.KeepInputOpen, WaitDelay: c.WaitDelay},
 		Place:   place.Spec{Backend: c.Backend, Parent: c.CgroupParent, Resources: c.Resources},
 		Sandbox: (*sandbox.Spec)(c.Sandbox), PIDNamespace: c.PIDNamespace, Ready: c.Ready.spec(),
 		TempDirEnv: c.TempDirEnv, TempDirLink: c.TempDirLink, SHA256: c.SHA256,

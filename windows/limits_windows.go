@@ -98,7 +98,8 @@ func (j Job) extendedInfo() (*sys.JOBOBJECT_EXTENDED_LIMIT_INFORMATION, error) {
 	return info, nil
 }
 
-// LimitHits counts the requests that a job's limits have refused.
+// LimitHits counts the requests that a job's limits have refused, and those that
+// the limits of a job nested in it have. Windows does not tell them apart.
 type LimitHits struct {
 	Memory    uint64 // allocations
 	Processes uint64 // creations

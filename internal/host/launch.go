@@ -48,7 +48,7 @@ func (p *plan) launch(ctx context.Context) (wire.Started, error) {
 	}
 	_ = p.place.Close() // nothing has been in it
 	p.place = nil
-	s, err := spawn(p.Supervisor)
+	s, err := spawn(p.Supervisor, p.Detach)
 	if err != nil {
 		return leader, ours(err)
 	}

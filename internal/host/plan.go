@@ -101,7 +101,7 @@ func (p *plan) startSupervisor() (err error) {
 	if s != nil {
 		p.link = newLink(s, true)
 		p.Start.Inheritance.WorkDir, err = lineage.OpenWorkDir()
-	} else if s, err = spawn(p.Supervisor); err == nil {
+	} else if s, err = spawn(p.Supervisor, p.Detach); err == nil {
 		p.link = newLink(s, false)
 	}
 	if err == nil && p.wrapper != nil {
@@ -122,6 +122,7 @@ func (p *plan) planFiles(ctx context.Context) (err error) {
 	if p.job != nil { // which is in another session, and cannot share the host's terminal
 		needs.Private, needs.Watched = true, needs.Watched || p.relaysFiles()
 	}
+	needs.Wrapper, needs.Members = p.Wrapper, p.link.members
 	if p.watch != nil && p.watch.Tap != nil {
 		needs.Watched, needs.Tap = true, p.watch.Tap
 	}
@@ -151,7 +152,7 @@ func (p *plan) planSurroundings(ctx context.Context) (err error) {
 	if err := p.planIsolation(); err != nil || p.wrapper == nil {
 		return err
 	}
-	return p.wrapper.Catch()
+	return p.wrapper.Catch(p.streams.PTY())
 }
 
 func (p *plan) planIsolation() error {

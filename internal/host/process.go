@@ -30,8 +30,9 @@ type process struct {
 }
 
 // spawn starts the executable at path as a supervisor, or this one if path is empty.
-func spawn(path string) (*process, error) {
-	p, err := startProcess(path)
+// One that is to be detached leaves what would end it with the host, where it can.
+func spawn(path string, detached bool) (*process, error) {
+	p, err := startProcess(path, detached)
 	if err != nil {
 		return nil, fmt.Errorf("start the supervisor: %w", err)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/contain/contain/internal/wire"
 )
 
-func startProcess(path string) (_ *process, err error) {
+func startProcess(path string, _ bool) (_ *process, err error) {
 	var s *headstart.Supervisor
 	if path == "" {
 		s = headstart.Take()

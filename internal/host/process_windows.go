@@ -1,6 +1,7 @@
 package host
 
 import (
+	"errors"
 	"os"
 	"syscall"
 
@@ -14,7 +15,7 @@ import (
 	"github.com/contain/contain/internal/helper/headstart"
 )
 
-func startProcess(path string) (_ *process, err error) {
+func startProcess(path string, detached bool) (_ *process, err error) {
 	if path == "" {
 		path, err = helper.Executable()
 	} else {
@@ -47,9 +48,15 @@ func startProcess(path string) (_ *process, err error) {
 	}
 	p := &process{diagnostics: diagnostics{pipe: os.NewFile(uintptr(pipe), "diagnostics")}}
 	p.lease, err = wire.New(func(far windows.Handle) (windows.Handle, error) {
-		pid, handle, err := syscall.StartProcess(path, []string{headstart.Role}, &syscall.ProcAttr{
-			Dir: dir, Env: helper.Environ(), Files: []uintptr{uintptr(far), null.Fd(), uintptr(stderr)}, Sys: sys,
-		})
+		attr := &syscall.ProcAttr{Dir: dir, Env: helper.Environ(), Files: []uintptr{uintptr(far), null.Fd(), uintptr(stderr)}, Sys: sys}
+		if detached { // the job of an SSH session kills its members when the session ends, but lets them leave
+			sys.CreationFlags |= windows.CREATE_BREAKAWAY_FROM_JOB
+		}
+		pid, handle, err := syscall.StartProcess(path, []string{headstart.Role}, attr)
+		if detached && errors.Is(err, windows.ERROR_ACCESS_DENIED) { // this job does not, as a workload's own does not
+			sys.CreationFlags &^= windows.CREATE_BREAKAWAY_FROM_JOB
+			pid, handle, err = syscall.StartProcess(path, []string{headstart.Role}, attr)
+		}
 		if err != nil {
 			return 0, &os.PathError{Op: "fork/exec", Path: path, Err: err}
 		}

@@ -57,6 +57,11 @@ func (p *process) launch(start *wire.Start) (backend.Tree, error) {
 	if from.Terminal != nil {
 		start.Sys.Ctty = int(from.Terminal.Fd())
 	}
+	if from.HoldTerminal {
+		if err := p.holdTerminal(start); err != nil {
+			return nil, err
+		}
+	}
 	t, err := native.Start(start, &syscall.ProcAttr{Dir: start.Dir, Env: start.Env, Files: p.descriptors(start), Sys: start.Sys})
 	runtime.KeepAlive(start)
 	if err == nil {
@@ -100,6 +105,9 @@ func (p *process) withdraw(start *wire.Start) {
 	p.inherited = nil
 	_ = os.Chdir("/")
 
+	if start.Inheritance.HoldTerminal && start.Sys.Foreground {
+		ignoreJobControl()
+	}
 	if start.Inheritance.LeaveSession {
 		_ = unix.Setpgid(0, start.Sys.Pgid) // a group's leader may not leave
 	}

@@ -36,7 +36,12 @@ func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 			to = output.Destination
 		}
 		// The host is about to let go, so a failure can only break the pipe.
-		_ = w.relay(to, output.Source, func(error) { output.Destination.Close() })
+		isTerminal := w.isTerminal(output.Source)
+		_ = w.relay(to, output.Source, func(err error) {
+			if output.Destination.Close(); err != nil && isTerminal {
+				go w.post(func() { w.hangUp(nil) })
+			}
+		})
 	}
 	if socket := w.config.Naming.Notify; socket != nil {
 		go dropMessages(socket)

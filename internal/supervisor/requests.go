@@ -47,7 +47,11 @@ func (w *workload) handle(request wire.Request) {
 	case request.Stop != nil:
 		w.stop(*request.Stop)
 	case request.Break > 0 && request.Break <= len(w.relayed):
-		w.relayed[request.Break-1].Take().Close()
+		if source := w.relayed[request.Break-1].Take(); w.isTerminal(source) {
+			w.hangUp(source)
+		} else {
+			source.Close()
+		}
 	case request.Silence != nil:
 		w.heard(*request.Silence)
 	case request.Delivered != nil:

@@ -169,6 +169,8 @@ func (w *workload) treeChanged(event backend.Event) {
 	case event.Suspended != 0 && w.config.Inheritance.Mirror && !w.host.alone && w.outbox.Len() < backlog:
 		w.host.suspended = true
 		w.notify(wire.Notice{Suspended: event.Suspended})
+	case event.Suspended != 0 && (!w.config.Inheritance.Mirror || w.host.alone):
+		w.overrideStop(event.Suspended)
 	case event.Resumed:
 		w.machine.Resumed(time.Now())
 		w.wakeHost()

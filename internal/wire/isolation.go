@@ -13,6 +13,9 @@ type Plan struct {
 	// Sandbox is nil for a PID namespace alone.
 	Sandbox *Sandbox
 
+	// HoldTerminal has the init do what [Inheritance] asks. The supervisor sets it.
+	HoldTerminal bool
+
 	// Program and ProgramFD are set by the supervisor, for a program that has been verified.
 	Program   string
 	ProgramFD int

@@ -136,6 +136,9 @@ type Inheritance struct {
 	LeaveSession bool
 	// Mirror says that the host stops when the leader does, and must be continued.
 	Mirror bool
+	// HoldTerminal says that the terminal which Sys names is the workload's own, and
+	// that its session is to be led by a process which outlasts the workload.
+	HoldTerminal bool
 	// ShellFallback has /bin/sh run a file that the kernel does not recognise.
 	ShellFallback bool
 }

@@ -3,6 +3,7 @@ package job
 import (
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/windows"
 
@@ -13,7 +14,27 @@ import (
 func (t *jobTree) sendBreak() {
 	if group, ok := t.breakGroup(); ok {
 		_ = console.Break(group)
+		if t.flags&console.Private != 0 {
+			t.workers.Go(t.leaveConsole)
+		}
 	}
+}
+
+// leaveConsole leaves the members' console once they have. Its host is a member
+// too, and would last until the kill. Leaving at once could let the CTRL_BREAK
+// find this process without its shield.
+func (t *jobTree) leaveConsole() {
+	const interval = 50 * time.Millisecond
+	for over := false; !over; {
+		select {
+		case <-t.closed:
+			return
+		case <-time.After(interval):
+			over = len(console.Processes()) <= 1
+		}
+	}
+	console.Leave()
+	_ = console.Shield() // no event can come now but one that is under way
 }
 
 // breakGroup picks a process group. It never picks one whose leader has left the

@@ -40,19 +40,26 @@ func (m *meter) watch(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-time.After(meterInterval):
-			m.check()
+			m.check(false)
 		}
 	}
 }
 
-// check sends Exceeded, once, if memory has been refused.
-func (m *meter) check() {
+// check sends Exceeded, once, if memory has been refused. The refusals of a nested
+// job are told in the same words, so one counts only if this job has come near its
+// own limit, or the leader has failed.
+func (m *meter) check(failed bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.limits.Memory != 0 && !m.exceeded && m.watcher.Hits().Memory > 0 {
+	if m.limits.Memory != 0 && !m.exceeded && m.watcher.Hits().Memory > 0 && (failed || m.nearLimit()) {
 		m.exceeded = true
 		m.events <- backend.Event{Exceeded: report.OOM}
 	}
+}
+
+func (m *meter) nearLimit() bool {
+	usage, err := m.job.Usage()
+	return err != nil || usage.MemoryPeak >= m.limits.Memory-m.limits.Memory/8
 }
 
 // finish returns the totals. Nothing may be in watch or check.

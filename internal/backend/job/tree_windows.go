@@ -24,6 +24,7 @@ type jobTree struct {
 	tally  backend.Tally
 
 	stop    context.CancelFunc
+	closed  <-chan struct{}
 	workers sync.WaitGroup
 
 	mu     sync.Mutex
@@ -47,7 +48,7 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (_ backend.Tree, err error
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	t.stop = stop
+	t.stop, t.closed = stop, ctx.Done()
 	t.workers.Go(func() { t.meter.watch(ctx) })
 	t.workers.Go(func() { t.follow(ctx) })
 	return t, nil
@@ -71,7 +72,7 @@ func (t *jobTree) follow(ctx context.Context) {
 	exit := &wire.Exit{}
 	exit.Status, _ = t.leader.Status() // neither can fail on the creator's handle
 	exit.Usage, _ = t.leader.Times()
-	t.meter.check()
+	t.meter.check(exit.Status.ExitCode != 0)
 	t.events <- backend.Event{Exited: exit}
 
 	if t.job.Wait(ctx) != nil {

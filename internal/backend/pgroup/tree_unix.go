@@ -72,6 +72,7 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
 		leader: leader.ID, census: census.New(leader.ID, start.Site.Mark, session),
 		events: make(chan backend.Event, 8), done: make(chan struct{}),
 	}
+	t.census.OwnSession = start.Inheritance.HoldTerminal
 	var ctx context.Context
 	ctx, t.cancel = context.WithCancel(context.Background())
 	go t.follow(ctx)

@@ -82,10 +82,11 @@ func runInit(parent *helper.Parent, o *wire.Order, passed []int) error {
 			files[stream] = uintptr(stream)
 		}
 	}
-	leader, err := fork(o, &syscall.ProcAttr{
-		Env: o.Env, Files: files,
-		Sys: &syscall.SysProcAttr{Setsid: o.Setsid, Setpgid: o.Setpgid, Setctty: o.Setctty, Ctty: o.Ctty},
-	})
+	sys, err := leaderAttributes(o)
+	if err != nil {
+		return err
+	}
+	leader, err := fork(o, &syscall.ProcAttr{Env: o.Env, Files: files, Sys: sys})
 	if err != nil {
 		return wire.Fail(wire.Executing, err)
 	}
@@ -93,7 +94,7 @@ func runInit(parent *helper.Parent, o *wire.Order, passed []int) error {
 		unix.Close(fd) // a reader must see end of file when the workload closes it
 	}
 	// Stay clear of what is sent to the caller's group, and leave that group as
-	// orphaned as it was. The init leads no group, so this cannot fail.
+	// orphaned as it was. This fails only if the init has done it already.
 	_, _ = unix.Setsid()
 
 	// The leader must stay unreaped until the supervisor has found it.

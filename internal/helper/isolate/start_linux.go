@@ -134,7 +134,7 @@ func divide(o *wire.Order, asked *syscall.SysProcAttr) (*syscall.SysProcAttr, er
 	if asked == nil {
 		asked = &syscall.SysProcAttr{}
 	}
-	if asked.Chroot != "" || asked.Cloneflags|asked.Unshareflags != 0 || len(asked.AmbientCaps) > 0 || asked.Ptrace || asked.Foreground {
+	if asked.Chroot != "" || asked.Cloneflags|asked.Unshareflags != 0 || len(asked.AmbientCaps) > 0 || asked.Ptrace || (asked.Foreground && o.Plan.PIDNamespace) {
 		return nil, errors.New("a sandbox or PID namespace cannot be combined with Chroot, Cloneflags, Unshareflags, AmbientCaps, Ptrace or Foreground")
 	}
 	o.Credential = asked.Credential
@@ -143,6 +143,9 @@ func divide(o *wire.Order, asked *syscall.SysProcAttr) (*syscall.SysProcAttr, er
 	o.Setctty, o.Ctty = asked.Setctty, asked.Ctty
 
 	sys := &syscall.SysProcAttr{}
+	if asked.Foreground { // of a terminal whose session the supervisor leads: the host has refused any other
+		o.Setsid, sys.Foreground, sys.Ctty = false, true, asked.Ctty
+	}
 	if !o.Plan.PIDNamespace {
 		return sys, nil
 	}

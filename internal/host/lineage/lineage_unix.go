@@ -28,6 +28,7 @@ func plan(start *wire.Start, spec Spec) (err error) {
 		return errors.New("a terminal of its own leaves no room for Setpgid, Foreground, Setctty or Noctty in SysProcAttr")
 	case spec.Terminal >= 0:
 		sys.Setsid, sys.Setctty, sys.Ctty, sys.Pgid = true, true, spec.Terminal, 0
+		from.HoldTerminal, from.Mirror = true, spec.Mirror && !spec.Detach
 	case spec.Detach || spec.Sandboxed:
 		sys.Setsid, sys.Setpgid = true, false
 	case sys.Foreground: // Ctty is then a descriptor of the host's

@@ -4,6 +4,7 @@ package stdio
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/contain/contain/internal/sys/relay"
 	"github.com/contain/contain/internal/sys/terminal"
 	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
 )
 
 // A Spec is the caller's streams.
@@ -20,6 +22,7 @@ type Spec struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	PTY            bool
+	KeepInputOpen  bool
 	// WaitDelay, if not zero, bounds the delivery of the last output.
 	WaitDelay time.Duration
 }
@@ -31,6 +34,8 @@ type Prompt struct{ io.Writer }
 type Needs struct {
 	Private bool // the workload must not be given the host's terminal
 	Watched bool // all output must be relayed
+	Wrapper bool // the host passes its signals on
+	Members func() ([]report.Process, error)
 	// Tap, if not nil, returns a writer that is to see one stream of relayed output.
 	Tap func() io.Writer
 }
@@ -71,6 +76,9 @@ type output struct {
 // Open plans the streams. They must be closed even after an error.
 func Open(spec Spec, needs Needs) (s *Streams, err error) {
 	s = &Streams{spec: spec, needs: needs, Terminal: -1}
+	if spec.KeepInputOpen && !spec.PTY {
+		return s, errors.New("KeepInputOpen has no effect without PTY")
+	}
 	files := &s.Files
 	if err = s.openTerminal(); err == nil && files[0] == nil {
 		files[0], err = s.openInput()
@@ -150,12 +158,7 @@ func sameWriter(a, b io.Writer, byFile bool) bool {
 	}
 	fileA, okA := a.(*os.File)
 	fileB, okB := b.(*os.File)
-	if !byFile || !okA || !okB {
-		return false
-	}
-	infoA, errA := fileA.Stat()
-	infoB, errB := fileB.Stat()
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+	return byFile && okA && okB && sameFile(fileA, fileB)
 }
 
 // Divert gives the relays to the supervisor from the start, so that the log has
@@ -181,6 +184,9 @@ func (s *Streams) Sources() (sources []*os.File) {
 	}
 	return sources
 }
+
+// PTY returns the workload's own terminal, or nil.
+func (s *Streams) PTY() *terminal.PTY { return s.pty }
 
 // Relays returns how many streams the host copies.
 func (s *Streams) Relays() int {

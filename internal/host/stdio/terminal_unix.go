@@ -25,9 +25,6 @@ func (s *Streams) openTerminal() (err error) {
 		return nil
 	}
 	keyboard, screen := spec.Stdin, spec.Stdout
-	if !serves[0] {
-		keyboard, in = nil, nil
-	}
 	if !serves[1] { // an echo goes where the key came from
 		out = in
 		if serves[2] {
@@ -35,7 +32,13 @@ func (s *Streams) openTerminal() (err error) {
 		}
 		screen = out
 	}
-	if s.pty, err = terminal.OpenPTY(in, out); err != nil {
+	if !serves[0] && s.needs.Wrapper && isPipe(in) && terminal.Controls(out) { // a pager reads its keys from /dev/tty
+		keyboard, in = out, out
+	} else if !serves[0] {
+		keyboard, in = nil, nil
+	}
+	options := terminal.Options{In: in, Out: out, PassesSignals: s.needs.Wrapper, Polls: s.polls}
+	if s.pty, err = terminal.OpenPTY(options); err != nil {
 		return fmt.Errorf("open a terminal: %w", err)
 	}
 	for i, served := range serves {
@@ -46,7 +49,13 @@ func (s *Streams) openTerminal() (err error) {
 	if err := s.add(screen, s.pty.Master); err != nil {
 		return err
 	}
-	keys, err := s.pty.Keys(keyboard)
+	s.outputs[0].to = s.pty.Display(s.outputs[0].to)
+	keys, err := s.pty.Keys(keyboard, spec.KeepInputOpen)
 	s.feedFrom, s.feedTo = keys, keys
 	return err
+}
+
+func isPipe(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0
 }

@@ -35,6 +35,9 @@ type Wrapper struct {
 	start      *wire.Start
 	supervisor int
 	terminal   *terminal.Controlling // or nil
+	pty        *terminal.PTY         // the workload's own, or nil
+	suspended  chan syscall.Signal   // the stops of a leader that is not in this process's group
+	piped      bool                  // the standard output was a pipe
 	service    interface{ Close() }  // the relay of sd_notify, or nil
 	workload   Workload
 	started    chan struct{} // closed when workload is set
@@ -43,7 +46,7 @@ type Wrapper struct {
 
 // Become is the part that must precede the supervisor.
 func Become(start *wire.Start, backend report.Backend) *Wrapper {
-	w := &Wrapper{start: start, started: make(chan struct{}), closed: make(chan struct{})}
+	w := &Wrapper{start: start, started: make(chan struct{}), closed: make(chan struct{}), suspended: make(chan syscall.Signal, 1)}
 	start.Inheritance.ShellFallback = true
 	if start.LeaseFile != nil {
 		Withhold(start, int(start.LeaseFile.Fd()))
@@ -61,6 +64,10 @@ func Become(start *wire.Start, backend report.Backend) *Wrapper {
 func (w *Wrapper) Start(workload Workload, stdin, stdout bool) {
 	w.workload = workload
 	w.Adopter.Tend(w.supervisor)
+	if w.terminal != nil {
+		info, err := os.Stdout.Stat()
+		w.piped = err == nil && info.Mode()&os.ModeNamedPipe != 0
+	}
 	giveUpDescriptors(stdin, stdout)
 	close(w.started)
 }
@@ -69,7 +76,7 @@ func (w *Wrapper) Start(workload Workload, stdin, stdout bool) {
 // terminal right. Signals stay caught, so that none can come between a workload and its status.
 func (w *Wrapper) Close(killed bool) {
 	if killed {
-		w.terminal.Repair()
+		w.terminal.Repair(func() bool { return w.piped && hasNeighbours() })
 	}
 	w.terminal.Close()
 	w.Adopter.Close()

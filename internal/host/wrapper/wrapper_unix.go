@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/sys/descriptor"
-	"github.com/contain/contain/internal/sys/proc"
 	"github.com/contain/contain/internal/sys/signals"
 	"github.com/contain/contain/internal/sys/terminal"
 	"github.com/contain/contain/internal/wire"
@@ -41,32 +40,61 @@ func giveUpDescriptors(stdin, stdout bool) {
 	}
 }
 
-// Catch has the wrapper act on signals from now on. Call it just before the launch.
-func (w *Wrapper) Catch() error {
+// Catch has the wrapper act on signals from now on. Call it just before the
+// launch, with the workload's own terminal if it has one.
+func (w *Wrapper) Catch(pty *terminal.PTY) error {
+	w.pty = pty
 	wanted := []os.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT}
-	if w.start.Inheritance.SharedGroup {
+	rare := signals.Rare()
+	switch {
+	case w.start.Inheritance.SharedGroup:
 		w.terminal = terminal.OpenControlling()
 		wanted = append(wanted, unix.SIGTSTP) // whether Ctrl-Z stops the job is for the leader to decide
-	} else if !w.start.Sys.Setctty {
+	case w.start.Naming.Log != nil: // what is being detached is no part of this job
 		wanted = append(wanted, unix.SIGWINCH)
+	case pty != nil:
+		wanted = append(wanted, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT)
+	default:
+		rare = append(rare, unix.SIGCONT, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGWINCH)
 	}
-	caught := make(chan os.Signal, 16)
+	if w.start.Sys.Setctty { // which tells it of its size
+		wanted, rare = without(wanted, unix.SIGWINCH), without(rare, unix.SIGWINCH)
+	}
+	if os.Getpid() == 1 { // any of them may be the container's stop signal
+		wanted, rare = append(wanted, rare...), nil
+	}
+	caught := make(chan os.Signal, 2*signals.Last)
 	signal.Notify(caught, slices.DeleteFunc(wanted, signal.Ignored)...)
 	children := make(chan os.Signal, 1) // apart, so that a flood of orphans crowds out no other signal
 	signal.Notify(children, unix.SIGCHLD)
-	go w.standIn(caught, children)
+	signals.DropUncatchable()
+	go w.standIn(caught, children, rare)
 	return nil
+}
+
+func without(sigs []os.Signal, sig os.Signal) []os.Signal {
+	return slices.DeleteFunc(sigs, func(s os.Signal) bool { return s == sig })
 }
 
 // standIn acts on signals for good. The first few came early: before the launch,
 // so that no key can have sent them to the leader.
-func (w *Wrapper) standIn(caught, children <-chan os.Signal) {
+func (w *Wrapper) standIn(caught chan os.Signal, children <-chan os.Signal, rare []os.Signal) {
 	<-w.started
-	for early := len(caught); ; {
+	early := len(caught)
+	w.pty.Started(w.workload.Leader().PID)
+	// Each signal takes the runtime two switches of thread to catch, which the launch must not wait for.
+	for _, sig := range rare {
+		signal.Notify(caught, sig)
+	}
+	for job := (&job{Wrapper: w}); ; {
 		select {
 		case sig := <-caught:
-			w.passOn(sig.(syscall.Signal), early > 0) //nolint:forcetypeassert // os/signal delivers no other type
+			job.passOn(sig.(syscall.Signal), early > 0) //nolint:forcetypeassert // os/signal delivers no other type
 			early--
+		case sig := <-w.suspended:
+			job.leaderStopped(sig)
+		case <-job.look:
+			job.lookAgain()
 		case <-children: // someone may have stopped the supervisor
 			w.workload.Wake()
 		}
@@ -74,32 +102,27 @@ func (w *Wrapper) standIn(caught, children <-chan os.Signal) {
 }
 
 // passOn ignores failure, which means that the workload has ended.
-func (w *Wrapper) passOn(sig syscall.Signal, early bool) {
-	typed := (sig == unix.SIGINT || sig == unix.SIGQUIT) && !early && w.terminal.Foreground()
+func (j *job) passOn(sig syscall.Signal, early bool) {
+	key := (sig == unix.SIGINT || sig == unix.SIGQUIT) && !early
 	switch {
-	case sig == unix.SIGTSTP:
-		// A leader decides for itself: see Mirror. One that has answered by exiting leaves nothing to stop for.
-		if !w.leaderLives() && w.workload.Lasts() {
-			signals.Raise(sig)
-		}
-	case typed:
-		// The group has had it, and must not get a second. It is the leader's
+	case sig == unix.SIGTSTP || sig == unix.SIGTTIN || sig == unix.SIGTTOU:
+		j.suspend(sig)
+	case sig == unix.SIGCONT:
+		j.continued()
+	case key && (j.terminal.Foreground() || j.pty.Foreground()):
+		// A shared group has had it, and must not get a second. It is the leader's
 		// business if there still is one, and otherwise ends the wait for the rest.
-		if !w.leaderLives() {
-			_ = w.workload.Stop(0)
+		lives := j.leaderLives()
+		if j.pty != nil {
+			j.pty.Interrupt(sig)
+		}
+		if !lives {
+			_ = j.workload.Stop(0)
 		}
 	case sig == unix.SIGTERM || sig == unix.SIGINT || sig == unix.SIGQUIT || sig == unix.SIGABRT:
-		_ = w.workload.Stop(sig)
+		_ = j.workload.Stop(sig)
+	case sig == unix.SIGPIPE && j.start.Delivers: // a write of the wrapper's own may have raised it
 	default:
-		_ = w.workload.Signal(sig)
-	}
-}
-
-// Mirror stops the wrapper with its leader, so that the shell sees the job stop.
-func (w *Wrapper) Mirror(sig syscall.Signal) {
-	leader := w.workload.Leader()
-	// The news may be stale. If the leader is hidden, it is all that there is to go by.
-	if now, seen := (proc.ID{PID: leader.PID, Birth: leader.Birth}).Refresh(); now.State == proc.Stopped || (!seen && unix.Kill(leader.PID, 0) == nil) {
-		signals.Raise(sig)
+		_ = j.workload.Signal(sig)
 	}
 }

@@ -40,7 +40,7 @@ func giveUp(stream **os.File, which uint32) {
 }
 
 // Catch has the wrapper act on console events from now on. Call it just before the launch.
-func (w *Wrapper) Catch() error {
+func (w *Wrapper) Catch(*terminal.PTY) error {
 	w.terminal = terminal.OpenControlling()
 	return console.Handle(func(event uint32) {
 		go w.passOn(event)
@@ -59,6 +59,9 @@ func (w *Wrapper) passOn(event uint32) {
 		_ = w.workload.Stop(0) // it may have just ended
 	}
 }
+
+// hasNeighbours cannot tell: there are no jobs in the shell's sense here.
+func hasNeighbours() bool { return false }
 
 // Mirror does nothing: a leader does not stop here.
 func (*Wrapper) Mirror(syscall.Signal) {}

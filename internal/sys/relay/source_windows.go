@@ -103,7 +103,8 @@ func (s *source) begin(pipe windows.Handle, p []byte, operation *windows.Overlap
 			return errDrained
 		}
 	}
-	if err := windows.ReadFile(pipe, p, nil, operation); err != nil && !errors.Is(err, windows.ERROR_IO_PENDING) {
+	var ignored uint32 // the race detector's part of ReadFile reads it
+	if err := windows.ReadFile(pipe, p, &ignored, operation); err != nil && !errors.Is(err, windows.ERROR_IO_PENDING) {
 		return err
 	}
 	s.reading = operation

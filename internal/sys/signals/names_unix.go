@@ -5,6 +5,7 @@
 package signals
 
 import (
+	"cmp"
 	"strconv"
 	"syscall"
 
@@ -19,5 +20,6 @@ func Name(sig syscall.Signal) string {
 	return "SIG" + strconv.Itoa(int(sig))
 }
 
-// Number is the inverse of [Name] for signals with names, and otherwise 0.
-func Number(name string) syscall.Signal { return unix.SignalNum(name) }
+// Number is the inverse of [Name] for signals with names, and also knows such
+// as "SIGRTMIN+3". Otherwise it is 0.
+func Number(name string) syscall.Signal { return cmp.Or(unix.SignalNum(name), realTime(name)) }

@@ -20,37 +20,35 @@ import (
 const firstLook, slowestLook = 5 * time.Millisecond, 250 * time.Millisecond
 
 // Keys returns the two ends of a relay that types what from holds into the
-// terminal, and then end of file. From may be nil. Closing them ends the relay.
-func (p *PTY) Keys(from io.Reader) (io.ReadWriteCloser, error) {
-	k := &keys{pty: p, from: from, stopped: make(chan struct{})}
+// terminal and then, unless it is to stay open, end of file. From may be nil.
+// Closing them ends the relay.
+func (p *PTY) Keys(from io.Reader, staysOpen bool) (io.ReadWriteCloser, error) {
+	k := &keys{pty: p, from: from, staysOpen: staysOpen, stopped: make(chan struct{})}
 	if file, ok := from.(*os.File); ok {
 		var err error
 		if k.file, err = newInterruptible(file); err != nil {
 			return nil, err
 		}
-		k.from = k.file
+		if k.from = k.file; p.keyboard != nil {
+			k.from = &typing{keyboard: p.keyboard, wait: k.file}
+		}
 	}
 	return k, nil
 }
 
 type keys struct {
-	pty     *PTY
-	from    io.Reader      // nil after its end
-	file    *interruptible // from, if that is a file
-	stopped chan struct{}
-	stop    sync.Once
+	pty       *PTY
+	from      io.Reader      // nil after its end
+	file      *interruptible // from, if that is a file
+	staysOpen bool
+	stopped   chan struct{}
+	stop      sync.Once
 
 	toldRaw bool // end of file has been typed since the terminal became raw
+	column  int  // how much of the current line has been typed
 }
 
 func (k *keys) Read(buffer []byte) (int, error) {
-	if k.pty.keyboard != nil {
-		select {
-		case <-k.pty.attached: // reading from the background would stop the host
-		case <-k.stopped:
-			return 0, io.EOF
-		}
-	}
 	if k.from != nil {
 		n, err := k.from.Read(buffer)
 		if !errors.Is(err, io.EOF) {
@@ -59,6 +57,9 @@ func (k *keys) Read(buffer []byte) (int, error) {
 		if k.from = nil; n > 0 {
 			return n, nil
 		}
+	}
+	if k.staysOpen {
+		<-k.stopped
 	}
 	for pause := firstLook; ; pause = min(2*pause, slowestLook) {
 		select {
@@ -80,21 +81,39 @@ func (k *keys) endOfFile() (key byte, due bool) {
 		return 0, false
 	}
 	raw := modes.Lflag&unix.ICANON == 0
-	_ = descriptor.Control(k.pty.Slave, func(fd int) error {
-		unread, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-		due = err == nil && unread == 0 && (!raw || !k.toldRaw)
-		return nil
-	})
+	due = !k.pty.unread() && (!raw || !k.toldRaw)
 	k.toldRaw = raw && (k.toldRaw || due)
 	return modes.Cc[unix.VEOF], due
 }
 
 func (k *keys) Write(data []byte) (int, error) {
-	n, err := k.pty.Master.Write(data)
-	if err != nil {
-		return n, os.ErrClosed // the workload is no longer there to read
+	typed := data
+	if k.pty.keyboard == nil {
+		typed = k.fold(data)
 	}
-	return n, nil
+	if _, err := k.pty.Master.Write(typed); err != nil {
+		return 0, os.ErrClosed // the workload is no longer there to read
+	}
+	return len(data), nil
+}
+
+// fold hands a long line over in parts, since a terminal drops what does not fit.
+// In the middle of a line, the key for end of file only ends the part.
+func (k *keys) fold(data []byte) (typed []byte) {
+	modes, err := modesOf(k.pty.Slave)
+	if err != nil || modes.Lflag&unix.ICANON == 0 {
+		k.column = 0
+		return data
+	}
+	for _, c := range data {
+		if c == '\n' || c == modes.Cc[unix.VEOF] || (c == '\r' && modes.Iflag&unix.ICRNL != 0) {
+			k.column = 0
+		} else if k.column++; k.column > maxLine {
+			typed, k.column = append(typed, modes.Cc[unix.VEOF]), 1
+		}
+		typed = append(typed, c)
+	}
+	return typed
 }
 
 func (k *keys) Close() error {
@@ -108,7 +127,7 @@ func (k *keys) Close() error {
 }
 
 // An interruptible reads a file that others share and that so must stay in
-// blocking mode. Once closed, it takes no keystroke that was meant for them.
+// blocking mode. Once closed, it takes nothing that was meant for them.
 type interruptible struct {
 	file, wake, waker *os.File
 }
@@ -125,26 +144,33 @@ func newInterruptible(file *os.File) (_ *interruptible, err error) {
 	return r, nil
 }
 
-func (r *interruptible) Read(buffer []byte) (int, error) {
-	fds := []unix.PollFd{{Events: unix.POLLIN}, {Events: unix.POLLIN}}
-	err := descriptor.Control(r.file, func(file int) error {
+// await waits that long or, if limit is negative, for ever; but if forInput, only
+// until there is some. Its error is [io.EOF], after Close.
+func (r *interruptible) await(forInput bool, limit time.Duration) (pending bool, err error) {
+	fds := []unix.PollFd{{Fd: -1, Events: unix.POLLIN}, {Events: unix.POLLIN}}
+	err = descriptor.Control(r.file, func(file int) error {
 		return descriptor.Control(r.wake, func(wake int) error {
-			fds[0].Fd, fds[1].Fd = int32(file), int32(wake)
+			if fds[1].Fd = int32(wake); forInput {
+				fds[0].Fd = int32(file)
+			}
 			for {
-				if _, err := unix.Poll(fds, -1); !errors.Is(err, unix.EINTR) {
+				if _, err := unix.Poll(fds, int(limit.Milliseconds())); !errors.Is(err, unix.EINTR) {
 					return err
 				}
 			}
 		})
 	})
 	if err != nil || fds[1].Revents != 0 {
-		return 0, io.EOF
+		return false, io.EOF
 	}
-	n, err := r.file.Read(buffer)
-	if errors.Is(err, unix.EIO) { // the terminal hung up
-		return n, io.EOF
+	return fds[0].Revents != 0, nil
+}
+
+func (r *interruptible) Read(buffer []byte) (int, error) {
+	if _, err := r.await(true, -time.Millisecond); err != nil {
+		return 0, err
 	}
-	return n, err
+	return r.file.Read(buffer)
 }
 
 func (r *interruptible) Close() {

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"sync"
+	"syscall"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -21,31 +21,38 @@ type PTY struct {
 	Master *os.File // for the relay of its output, which closes it
 	Slave  *os.File
 
-	keyboard, screen *os.File // the host's terminal as input and as output; either may be nil
-	signals          chan os.Signal
-	closed           chan struct{}
-
-	mu       sync.Mutex
-	saved    *unix.Termios // the keyboard's modes, once it has been made raw
-	attached chan struct{} // closed at that moment
+	keyboard *keyboard // the host's terminal as input, or nil
+	screen   *os.File  // and as output, or nil
+	signals  chan os.Signal
+	closed   chan struct{}
 }
 
-// OpenPTY returns a terminal that stands in for the host's in and out. Either
-// may be nil, or no terminal.
-func OpenPTY(in, out *os.File) (_ *PTY, err error) {
-	p := &PTY{closed: make(chan struct{}), attached: make(chan struct{})}
+// Options say how a [PTY] is joined to the host.
+type Options struct {
+	// In and Out are the host's streams. Either may be nil, or no terminal.
+	In, Out *os.File
+	// PassesSignals says that the host calls [PTY.Interrupt] for the keys that
+	// its own terminal turns into signals.
+	PassesSignals bool
+	// Polls reports whether the workload may be waiting for input without reading.
+	Polls func() bool
+}
+
+// OpenPTY returns a terminal that stands in for the host's.
+func OpenPTY(options Options) (_ *PTY, err error) {
+	p := &PTY{closed: make(chan struct{})}
 	if p.Master, p.Slave, err = pty.Open(); err != nil {
 		return nil, err
 	}
 	var failures [4]error
 	p.Master, failures[0] = relay.Pollable(p.Master)
-	if Is(in) {
-		p.keyboard, failures[1] = relay.Duplicate(in)
+	if Is(options.Out) {
+		p.screen, failures[1] = relay.Duplicate(options.Out)
 	}
-	if Is(out) {
-		p.screen, failures[2] = relay.Duplicate(out)
+	failures[2] = p.copyModes(options.In)
+	if Is(options.In) {
+		p.keyboard, failures[3] = openKeyboard(p, options)
 	}
-	failures[3] = p.copyModes()
 	if err := errors.Join(failures[:]...); err != nil {
 		p.Master.Close()
 		p.Close()
@@ -57,31 +64,27 @@ func OpenPTY(in, out *os.File) (_ *PTY, err error) {
 		go p.follow()
 	}
 	p.resize()
-	p.attach()
+	p.keyboard.adjust()
 	return p, nil
 }
 
-func (p *PTY) copyModes() error {
-	model := p.Slave
-	if p.keyboard != nil && p.inForeground() {
-		model = p.keyboard
+// copyModes starts from the host's modes, unless they may be a neighbour's: the
+// shell's own while this job is in the background, or those of a pager.
+func (p *PTY) copyModes(in *os.File) error {
+	modes, err := modesOf(in)
+	typed := err == nil
+	if !typed || !inForeground(in) || (p.screen == nil && !cooked(modes)) {
+		if modes, err = modesOf(p.Slave); err != nil {
+			return err
+		}
 	}
-	modes, err := modesOf(model)
-	if err != nil {
-		return err
-	}
-	if p.keyboard == nil { // nobody is typing
+	if !typed {
 		modes.Lflag &^= unix.ECHO
 	}
-	if p.keyboard == nil || p.screen == nil { // newlines are translated further on, or should not be
+	if p.screen == nil { // a file or a pipe gets newlines as they were written
 		modes.Oflag &^= unix.ONLCR
 	}
 	return apply(p.Slave, modes)
-}
-
-func (p *PTY) inForeground() (ok bool) {
-	_ = descriptor.Control(p.keyboard, func(fd int) error { ok = foreground(fd); return nil })
-	return ok
 }
 
 func (p *PTY) follow() {
@@ -89,7 +92,7 @@ func (p *PTY) follow() {
 		select {
 		case sig := <-p.signals:
 			if p.resize(); sig == unix.SIGCONT {
-				p.attach()
+				p.keyboard.continued()
 			}
 		case <-p.closed:
 			return
@@ -99,36 +102,49 @@ func (p *PTY) follow() {
 
 // resize ignores failure, which leaves the size as it was.
 func (p *PTY) resize() {
-	size := &unix.Winsize{Row: 24, Col: 80}
-	_ = descriptor.Control(cmp.Or(p.screen, p.keyboard), func(fd int) error {
-		outer, err := unix.IoctlGetWinsize(fd, unix.TIOCGWINSZ)
-		if err == nil && outer.Col > 0 {
-			size = outer
+	size, outer := &unix.Winsize{Row: 24, Col: 80}, p.screen
+	if p.keyboard != nil {
+		outer = cmp.Or(outer, p.keyboard.file)
+	}
+	_ = descriptor.Control(outer, func(fd int) error {
+		found, err := unix.IoctlGetWinsize(fd, unix.TIOCGWINSZ)
+		if err == nil && found.Col > 0 {
+			size = found
 		}
 		return err
 	})
 	_ = descriptor.Control(p.Slave, func(fd int) error { return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, size) })
 }
 
-// attach makes the keyboard raw, so that the workload's terminal interprets every key.
-func (p *PTY) attach() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	modes, err := modesOf(p.keyboard)
-	if err != nil || !p.inForeground() {
-		return
+// Started tells of the workload's leader.
+func (p *PTY) Started(leader int) {
+	if p != nil && p.keyboard != nil {
+		p.keyboard.mu.Lock()
+		defer p.keyboard.mu.Unlock()
+		p.keyboard.leader = leader
 	}
-	if p.saved == nil {
-		p.saved = new(*modes)
-		close(p.attached)
+}
+
+// Typed reports whether p is there, and gets its keys from this process's controlling terminal.
+func (p *PTY) Typed() bool { return p != nil && p.keyboard != nil && p.keyboard.controls }
+
+// Foreground reports whether, besides, a key can have just sent this process a signal.
+func (p *PTY) Foreground() bool { return p.Typed() && inForeground(p.keyboard.file) }
+
+// Interrupt sends SIGINT, SIGQUIT or SIGTSTP to the workload's foreground group, as a key would.
+func (p *PTY) Interrupt(sig syscall.Signal) {
+	_ = descriptor.Control(p.Master, func(fd int) error { return unix.IoctlSetInt(fd, unix.TIOCSIG, int(sig)) }) // it may have ended
+}
+
+// Lend gives the host's terminal its modes back while the host stops. had says
+// that the workload had the keyboard, so that a key cannot have reached the rest of the job.
+func (p *PTY) Lend() (had bool) { return p != nil && p.keyboard.lend(true) }
+
+// Reclaim undoes Lend.
+func (p *PTY) Reclaim() {
+	if p != nil {
+		p.keyboard.lend(false)
 	}
-	modes.Iflag &^= unix.IGNBRK | unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
-	modes.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN
-	modes.Cc[unix.VMIN], modes.Cc[unix.VTIME] = 1, 0
-	if p.screen != nil { // otherwise the screen is still other programs'
-		modes.Oflag &^= unix.OPOST
-	}
-	_ = apply(p.keyboard, modes) // a cooked keyboard still works
 }
 
 // Close restores the host's terminal.
@@ -137,13 +153,8 @@ func (p *PTY) Close() {
 	if p.signals != nil {
 		signal.Stop(p.signals)
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.saved != nil && p.inForeground() {
-		_ = apply(p.keyboard, p.saved) // it may have hung up
-	}
+	p.keyboard.close()
 	p.Slave.Close()
-	p.keyboard.Close()
 	p.screen.Close()
 }
 
@@ -155,7 +166,17 @@ func (p *PTY) Raw() bool {
 
 // Repair puts the screen right after a full-screen program that was killed.
 func (p *PTY) Repair() {
-	if p.screen != nil {
+	if p.screen != nil && inForeground(p.screen) {
 		_, _ = p.screen.WriteString(reset) // it may have hung up
 	}
+}
+
+// unread reports whether the workload has input that it could read now.
+func (p *PTY) unread() (found bool) {
+	_ = descriptor.Control(p.Slave, func(fd int) error {
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+		found = err != nil || n > 0
+		return nil
+	})
+	return found
 }

@@ -37,13 +37,14 @@ func OpenControlling() *Controlling {
 // Foreground reports whether this process's group has the terminal now.
 func (c *Controlling) Foreground() bool { return c != nil && foreground(c.fd) }
 
-// Repair undoes what a program that was killed in raw mode has left behind.
-func (c *Controlling) Repair() {
+// Repair undoes what a program that was killed in raw mode has left behind,
+// unless shared reports that the modes may be another program's.
+func (c *Controlling) Repair(shared func() bool) {
 	if !c.Foreground() || c.modes == nil {
 		return
 	}
 	now, err := unix.IoctlGetTermios(c.fd, getModes)
-	if err != nil || *now == *c.modes {
+	if err != nil || *now == *c.modes || shared() {
 		return
 	}
 	// A terminal that refuses is beyond repair.
@@ -66,6 +67,19 @@ func foreground(fd int) bool {
 	owner, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP)
 	group, _ := unix.Getpgid(0)
 	return err != nil || int32(owner) == int32(group)
+}
+
+func inForeground(file *os.File) (ok bool) {
+	_ = descriptor.Control(file, func(fd int) error { ok = foreground(fd); return nil })
+	return ok
+}
+
+// Controls reports whether file is this process's controlling terminal.
+func Controls(file *os.File) bool {
+	return descriptor.Control(file, func(fd int) error {
+		_, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP)
+		return err
+	}) == nil
 }
 
 // Is reports whether file is a terminal.

@@ -31,8 +31,8 @@ func OpenControlling() *Controlling {
 }
 
 // Repair undoes what a program that was killed in raw mode has left behind.
-func (c *Controlling) Repair() {
-	if c == nil {
+func (c *Controlling) Repair(shared func() bool) {
+	if c == nil || shared() {
 		return
 	}
 	for _, s := range c.sides {

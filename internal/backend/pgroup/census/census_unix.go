@@ -26,6 +26,9 @@ const NoSession = -1
 
 // A Census follows one workload. Its methods may be called concurrently.
 type Census struct {
+	// OwnSession says that this process leads a session, all the rest of which is the workload's.
+	OwnSession bool
+
 	leader  proc.ID
 	mark    string
 	session int // in which the workload began
@@ -177,7 +180,7 @@ func (n *count) related(p *reading) bool {
 		// number while it has members, and a stranger's would be in another session.
 		return p.Session == n.session
 	default:
-		return n.member(p.Group) || n.member(p.Session)
+		return n.member(p.Group) || n.member(p.Session) || (n.OwnSession && p.Session == n.self)
 	}
 }
 
