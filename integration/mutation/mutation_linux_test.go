@@ -41,6 +41,11 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"the leader leads its terminal's session", "internal/supervisor/process_unix.go", "if from.HoldTerminal {", "if false {", core, "LeadersExitHangsNobodyUp"},
 	{"the keyboard is always taken", "internal/sys/terminal/keyboard_unix.go", "return k.always ||", "return true ||", core, "SharingATerminal/--pty/before_a_pager"},
 	{"stays in the session", "internal/host/lineage/lineage_unix.go", "group != 0 && group == session", "session < 0", core, "CtrlZInAnOrphanedGroup"},
+	{"hidden taken for gone", "internal/sys/procfs/stat_linux.go", "case pid <= 0 ||", "case pid != 0 ||", "./integration/promise", "HiddenProcessesAreEnded"},
+	{"no reserve of threads", "internal/sys/reserve/reserve.go", "if n <= held ||", "if n > held ||", "./integration/promise", "EndingNeedsNoNewThread"},
+	{"clients unbounded", "internal/supervisor/start.go", "min(minClients+spare/2, maxClients)", "max(spare, 10000)", "./integration/promise", "ClientsCannotHoldUpTheEnding"},
+	{"the agent's job outlives its server", "cmd/contain/mcp.go", "true, os.Getpid()", "true, os.Getppid()", "./integration/mcp", "EscapesDieWhenTheServerIsKilled"},
+	{"a cancelled call runs on", "cmd/contain-mcp/tools.go", "case <-ctx.Done():\n\t\t\t_ = c.cmd.Process.Stop()", "case <-ctx.Done():\n\t\t\t_ = c.cmd", "./integration/mcp", "EscapesDieOnCancellation"},
 	{"a given-up kill taken for success", "internal/supervisor/finish.go", "if !w.machine.Empty() {", "if false {", "./internal/supervisor", "EveryOrder"},
 	{"the loop waits for its host", "internal/supervisor/supervisor.go", "s.outbox.Add(func() { _ = s.lease.Send(notice) })", "_ = s.lease.Send(notice)", "./internal/supervisor", "EveryOrder"},
 }
