@@ -116,7 +116,8 @@ func (r *run) Await(name string) *testbed.Process {
 
 // ask runs another command of contain's as the same user.
 func (r *run) ask(args ...string) string {
-	cmd := exec.Command(r.cmd.Path, args...)
+	cmd := exec.CommandContext(testbed.Context(r.t), r.cmd.Path, args...)
+	cmd.WaitDelay = testbed.Margin
 	cmd.Dir, cmd.Env, cmd.SysProcAttr = r.Dir, r.cmd.Env, r.cmd.SysProcAttr
 	out, _ := cmd.CombinedOutput()
 	return string(out)

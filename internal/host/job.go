@@ -137,6 +137,9 @@ func (p *plan) checkStepIn(job *wire.Job) error {
 		return fmt.Errorf("%s: a command cannot have %s in a job %s: %w", p.Step.Job, what, why, errors.ErrUnsupported)
 	}
 	const isolated = "that has a sandbox or PID namespace"
+	if job.Isolated || job.Cgroup == "" {
+		p.sampleLimits()
+	}
 	switch {
 	case p.Place.Resources != nil && job.Isolated:
 		return remedy.For(refuse("limits of its own", isolated), "put them on the job")
@@ -144,6 +147,8 @@ func (p *plan) checkStepIn(job *wire.Job) error {
 		return refuse("limits of its own", "that has no cgroup")
 	case !job.Isolated:
 		return nil
+	case p.Start.Diagnosis.Recorded() || p.BeforeStop != "":
+		return remedy.For(refuse("a timeline, a summary or a command before the stop", isolated), "put them on the job")
 	case p.Start.LeaseFile != nil:
 		return refuse("a lease on a descriptor", isolated)
 	case len(p.TempDirEnv) > 0 || p.TempDirLink != "":

@@ -30,12 +30,19 @@ func (p *plan) tryLimits(ctx context.Context) (wire.Started, error) {
 	case !possible || !measurable || (!refused && !errors.Is(err, errors.ErrUnsupported)):
 		return leader, err
 	case p.SampledLimits:
-		p.Place.Resources, p.Start.Limits.Memory, p.Start.Limits.Tasks = rest, memory, tasks
+		p.sampleLimits()
 		return p.tryBackends(ctx)
 	case rest == nil:
 		return leader, remedy.For(err, "or "+place.SamplingRemedy)
 	}
 	return leader, err
+}
+
+// sampleLimits leaves to the supervisor the limits that it can hold, if the caller allows that.
+func (p *plan) sampleLimits() {
+	if p.SampledLimits {
+		p.Place.Resources, p.Start.Limits.Memory, p.Start.Limits.Tasks = splitLimits(p.Place.Resources)
+	}
 }
 
 // splitLimits takes out of r the limits that sampling can hold. The rest is nil if nothing is left.

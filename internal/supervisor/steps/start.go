@@ -9,6 +9,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/contain/contain/internal/state/history"
 	"github.com/contain/contain/internal/state/journal"
 	"github.com/contain/contain/internal/sys/relay"
 	"github.com/contain/contain/internal/wire"
@@ -39,9 +40,13 @@ func (s *step) launch(start *wire.Start) (err error) {
 		s.relayed = append(s.relayed, relay.Park(source))
 	}
 	s.journal, err = journal.Open(start.Journal)
+	if err == nil { // for a guest that dies
+		err = history.New(start.Diagnosis).Attach(s.journal)
+	}
 	own := start.Journal
 	inner := *start
 	inner.Relayed, inner.LeasePID, inner.Journal = nil, 0, wire.Journal{}
+	inner.Diagnosis.Timeline, inner.Diagnosis.Summary = wire.Journal{}, wire.Journal{}
 	lent := inner.Descriptors()
 	defer func() {
 		if err != nil {
@@ -58,7 +63,7 @@ func (s *step) launch(start *wire.Start) (err error) {
 		err = s.openPipes(&inner, own.Events != nil)
 		lent = append(lent, inner.Step.Gate, inner.Journal.Events)
 	} else {
-		inner.Journal = own
+		inner.Journal, inner.Diagnosis = own, start.Diagnosis
 		inheritUser(inner.Sys, s.job.Start.Sys)
 	}
 	if err == nil {
@@ -79,6 +84,8 @@ func (s *step) check(inner *wire.Start, files []*os.File) error {
 		return errEnding
 	case inner.Naming.Name != "" || inner.Isolation.Plan != nil || inner.Empty || inner.Adopt != 0:
 		return errors.New("a command in a job cannot be a job itself")
+	case s.isolated && inner.Diagnosis.BeforeStop != nil:
+		return fmt.Errorf("the caller's environment must not enter the job's sandbox or namespace with a command before the stop: %w", errors.ErrUnsupported)
 	case s.isolated && slices.ContainsFunc(files, func(file *os.File) bool { return !slices.Contains(inner.Files, file) }):
 		return fmt.Errorf("a setting of the command needs a descriptor, which must not enter the job's sandbox or namespace: %w", errors.ErrUnsupported)
 	}

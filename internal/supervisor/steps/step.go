@@ -141,7 +141,7 @@ func (s *step) stop(manner wire.Manner) {
 // expectEnd holds the guest to an ending that begins that long from now. In a sandbox a command can keep it from running.
 func (s *step) expectEnd(after time.Duration) {
 	const never = math.MaxInt64 / 4
-	due := time.Now().Add(min(after, never) + min(s.config.Policy.Grace, never) + slack)
+	due := time.Now().Add(min(after, never) + min(s.config.Policy.Grace, never) + min(s.config.Policy.BeforeStop, never) + slack)
 	if s.overdue == nil || due.Before(s.due) {
 		s.due, s.overdue = due, time.After(time.Until(due))
 	}
