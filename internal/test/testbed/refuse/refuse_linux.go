@@ -16,11 +16,27 @@ var numbers = map[string]uint32{
 	"mkdirat":           unix.SYS_MKDIRAT,
 }
 
+// seccompFlags gives EINVAL for a seccomp call with any flag but TSYNC, as gVisor does.
+func seccompFlags() []unix.SockFilter {
+	const load, secondArgument = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, 24
+	return []unix.SockFilter{
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_SECCOMP, Jf: 4},
+		{Code: load, K: secondArgument},
+		{Code: unix.BPF_JMP | unix.BPF_JSET | unix.BPF_K, K: ^uint32(unix.SECCOMP_FILTER_FLAG_TSYNC), Jf: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EINVAL)},
+		{Code: load},
+	}
+}
+
 // Calls makes the named system calls fail with ENOSYS on this thread, which the
 // caller must have locked for good, and in the processes that it starts.
 func Calls(names ...string) error {
 	filter := []unix.SockFilter{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}} // the call's number
 	for _, name := range names {
+		if name == "seccomp-flags" {
+			filter = append(filter, seccompFlags()...)
+			continue
+		}
 		number, ok := numbers[name]
 		if !ok {
 			return fmt.Errorf("unknown system call %q", name)
