@@ -1,6 +1,9 @@
 package contain
 
 import (
+	"os"
+
+	"github.com/contain/contain/internal/host/profile"
 	"github.com/contain/contain/internal/host/sandbox"
 )
 
@@ -68,6 +71,26 @@ type Sandbox struct {
 
 	// TmpSize, if not zero, is how many bytes each of /tmp and /dev/shm can hold. /tmp is then in memory.
 	TmpSize int64
+
+	// Overlay, if not empty, names a layer to which the workspace's changes go, so
+	// that the real files stay as they are. A later workload with the same name
+	// continues in it, but only one at a time. Paths in Write that lie outside the
+	// workspace are written as usual. See package [github.com/contain/contain/overlay].
+	Overlay string
+
+	// Explain lists what the sandbox refuses in the Result's Sandbox.Denied. It
+	// slows each call that names a path, and allows nothing more.
+	Explain bool
+}
+
+// ProfilePolicy returns the text of a policy file that spells out a
+// [Sandbox.Profile], as it applies to the workspace around dir.
+func ProfilePolicy(name, dir string) (string, error) {
+	settings, err := profile.Resolve(name, dir, os.Environ())
+	if err != nil {
+		return "", err
+	}
+	return settings.Policy()
 }
 
 // A Protection is one part of a [Sandbox], as this host can give it.

@@ -21,6 +21,8 @@ func (w *workload) defineSandbox() {
 	define(w.flags, &sandbox.Profile, func(name string) (string, error) { return name, profile.Check(name) },
 		"profile", "sandbox it by the profile `NAME`: dev is for work in the current repository")
 	suggest(w.flags, "profile", []string{profile.Dev})
+	var policy string
+	define(w.flags, &policy, parsePath, "policy", "sandbox it, and take further flags from `FILE`, in TOML")
 	settings := pflag.NewFlagSet("", pflag.ContinueOnError) // each of which needs --sandbox
 	settings.SortFlags = false
 	define(settings, &sandbox.Read, addPath(&sandbox.Read), "read", "let the sandbox read `PATH` too; may be repeated")
@@ -28,6 +30,8 @@ func (w *workload) defineSandbox() {
 	define(settings, &sandbox.DenyWrite, addPath(&sandbox.DenyWrite), "deny-write", "keep `PATH`, or a glob's matches, read-only even in a writable path; may be repeated")
 	define(settings, &sandbox.Hide, addPath(&sandbox.Hide), "hide", "keep `PATH`, or a glob's matches, from being read or written; may be repeated")
 	define(settings, &sandbox.TmpSize, resources.ParseSize, "tmp-size", "bound each of the sandbox's /tmp and /dev/shm to `SIZE`")
+	define(settings, &sandbox.Overlay, nonEmpty("a name"), "overlay", "send the workspace's changes to the layer `NAME`; see contain diff")
+	settings.BoolVar(&sandbox.Explain, "explain", false, "say what the sandbox refused, and which flag would allow it")
 	settings.Func("keep-fd", "pass descriptor `FD` into the sandbox; may be repeated", w.keepDescriptor)
 	defineChoice(settings, &sandbox.HostNetwork, []choice[bool]{{"none", false}, {"host", true}},
 		"network", "the sandbox's `NETWORK`: none or host (default none)")
@@ -45,7 +49,8 @@ func (w *workload) defineSandbox() {
 		if !*wanted {
 			sandbox.Profile = cmp.Or(sandbox.Profile, w.defaultProfile)
 		}
-		if *wanted || sandbox.Profile != "" {
+		if *wanted || sandbox.Profile != "" || policy != "" && !w.flags.Changed("sandbox") {
+			protectPolicy(&sandbox, policy)
 			if w.cmd.Sandbox = &sandbox; w.cmd.Dir != "" {
 				sandbox.Workspace = "." // --chdir grants nothing
 			}

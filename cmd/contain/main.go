@@ -42,7 +42,8 @@ type action func(args []string) (status, error)
 func commands() []command {
 	return []command{
 		runCommand(), startCommand(), execCommand(), psCommand(), treeCommand(), logsCommand(), stopCommand(), waitCommand(),
-		pauseCommand(), resumeCommand(), mcpCommand(), gcCommand(), doctorCommand(), completionCommand(), candidatesCommand(),
+		pauseCommand(), resumeCommand(), mcpCommand(), diffCommand(), applyCommand(), discardCommand(), profileCommand(),
+		gcCommand(), doctorCommand(), completionCommand(), candidatesCommand(),
 		versionCommand(), helpCommand(),
 	}
 }
@@ -74,12 +75,11 @@ func dispatch(args []string) (status, error) {
 		return 0, err
 	}
 	flags, act := c.flags()
-	switch err := flags.Parse(args[1:]); {
+	switch err := parseFlags(c, flags, args[1:]); {
 	case errors.Is(err, pflag.ErrHelp):
 		c.printHelp(os.Stdout)
 		return 0, nil
 	case err != nil:
-		err = flagError(c, err)
 		printRefusal(flags, err)
 		return 0, err
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/report"
 )
 
@@ -32,8 +33,36 @@ func (w *workload) mentionSandbox(result *contain.Result) {
 	for _, warning := range box.Warnings {
 		complain(warning)
 	}
+	if w.cmd.Sandbox != nil && w.cmd.Sandbox.Explain {
+		explainDenials(box)
+	}
 	const badSystemCall = 31 // SIGSYS, wherever the sandbox has a filter
 	if result.Signal != nil && *result.Signal == "SIGSYS" || result.ExitCode != nil && *result.ExitCode == 128+badSystemCall {
 		complain("a process died of SIGSYS, as a 32-bit program does: the sandbox runs only those of the machine's own architecture")
+	}
+}
+
+// explainDenials prints the last few refusals, which are the likeliest to have ended the command.
+func explainDenials(box *report.Sandbox) {
+	const shown, room = 8, 160
+	if box.Denied != nil && len(box.Denied) == 0 {
+		complain("the sandbox was not seen to refuse anything")
+	}
+	if more := max(len(box.Denied)-shown, 0) + box.DeniedUnlisted; more > 0 {
+		complain(fmt.Sprintf("%d more refusals are not shown; --report lists up to %d", more, report.MaxDenied))
+	}
+	for _, d := range box.Denied[max(len(box.Denied)-shown, 0):] {
+		verb := string(d.Kind)
+		if d.Kind == report.Connect {
+			verb += " to"
+		}
+		line := "refused to " + verb + " " + printable.Shorten(printable.Escape(d.Target), room)
+		if d.Count > 1 {
+			line += fmt.Sprintf(" (%d times)", d.Count)
+		}
+		if d.Remedy != nil && len(*d.Remedy) <= room {
+			line += "; allow it with " + *d.Remedy
+		}
+		complain(line)
 	}
 }

@@ -12,6 +12,8 @@ import (
 type Companion struct {
 	Role string // its argv[0]
 	Name string // what a message calls it, such as "network gateway"
+
+	Explain *Explain
 }
 
 // Close closes every file in the companion's settings.

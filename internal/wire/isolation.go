@@ -27,6 +27,10 @@ type Plan struct {
 func (p *Plan) Close() {
 	if p != nil && p.Sandbox != nil {
 		p.Sandbox.Ruleset.Close()
+		p.Sandbox.LayerLock.Close()
+		if p.Sandbox.Watched != nil {
+			p.Sandbox.Watched.Socket.Close()
+		}
 	}
 }
 
@@ -44,7 +48,10 @@ type Sandbox struct {
 	Handled uint64   // the file rights that Ruleset restricts
 	Grants  []Grant  // rules for paths that the host could not yet open
 
-	Filter Filter
+	Filter  Filter
+	Watched *Watched // nil unless refusals are to be explained
+
+	LayerLock *os.File // to be held for as long as a Layered mount lasts
 }
 
 // A Mount is one entry of the file system that a sandbox sees.

@@ -175,6 +175,8 @@ func attach(s *wire.Sandbox, m wire.Mount, at string) error {
 		return mountNew("tmpfs", at, inert, "mode=755")
 	case wire.Proc:
 		return mountProc(s, at)
+	case wire.Layered:
+		return mountLayer(s, m, at)
 	case wire.Terminals:
 		return mountNew("devpts", at, inert&^unix.MS_NODEV, "newinstance,ptmxmode=666,mode=620")
 	case wire.Memory:

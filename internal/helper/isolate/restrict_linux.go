@@ -55,7 +55,10 @@ func restrict(o *wire.Order, passed []int) error {
 	if !s.Filter.Enabled {
 		return nil
 	}
-	return filter(s.Filter).install(o.Plan.PIDNamespace)
+	if err := filter(s.Filter).install(o.Plan.PIDNamespace); err != nil {
+		return err
+	}
+	return showCalls(s.Watched)
 }
 
 func assume(c *syscall.Credential) error {

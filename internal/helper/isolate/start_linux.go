@@ -153,6 +153,7 @@ func divide(o *wire.Order, asked *syscall.SysProcAttr) (*syscall.SysProcAttr, er
 	needed := []uintptr{unix.CAP_SYS_ADMIN}
 	if o.Plan.Sandbox != nil {
 		sys.Cloneflags |= unix.CLONE_NEWIPC
+		needed = append(needed, layerCapabilities(o.Plan.Sandbox)...)
 		if o.Plan.Sandbox.NetworkNamespace {
 			sys.Cloneflags |= unix.CLONE_NEWNET
 			needed = append(needed, unix.CAP_NET_ADMIN)

@@ -27,6 +27,7 @@ func Apply(start *wire.Start, policy Policy) error {
 	if err := policy.applyProfile(start); err != nil {
 		return err
 	}
+	policy.planOverlay()
 	layout, err := newLayout(policy)
 	if err != nil {
 		return err
@@ -76,6 +77,19 @@ func Apply(start *wire.Start, policy Policy) error {
 	}
 	start.Setenv("TMPDIR", tempDir)
 	start.Inheritance.NoDescriptors = true
+	if policy.Overlay != "" {
+		if err := layout.checkOverlay(host, mounts); err != nil {
+			return err
+		}
+		if err := layout.overlay(&start.Isolation, policy.Overlay); err != nil {
+			return err
+		}
+	}
+	if policy.Explain {
+		if err := layout.explain(start, policy, host, shared); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -52,6 +52,8 @@ type Spec struct {
 	Profile, Workspace string
 	DenyWrite, Hide    []string
 	TmpSize            int64
+	Overlay            string
+	Explain            bool
 }
 
 // Waives reports whether the workload may run without p.

@@ -1,0 +1,46 @@
+package isolate
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/wire"
+)
+
+// layerLock stays open for as long as the init lives, which is as long as the overlay is mounted.
+var layerLock *os.File //nolint:unused // it is only held
+
+// layerCapabilities are those that overlayfs uses on its mounter's behalf.
+func layerCapabilities(s *wire.Sandbox) []uintptr {
+	if !slices.ContainsFunc(s.Mounts, func(m wire.Mount) bool { return m.Kind == wire.Layered }) {
+		return nil
+	}
+	return []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_CHOWN, unix.CAP_FSETID}
+}
+
+func mountLayer(s *wire.Sandbox, m wire.Mount, at string) error {
+	layerLock = s.LayerLock
+	// Without volatile, the end of each run would flush the layer's whole file system.
+	options := "userxattr,volatile"
+	for _, dir := range [][2]string{{"lowerdir", m.Target}, {"upperdir", m.Source + "/upper"}, {"workdir", m.Source + "/work"}} {
+		fd, err := openExactly(dir[1])
+		if err != nil {
+			return &os.PathError{Op: "open", Path: dir[1], Err: err}
+		}
+		defer unix.Close(fd)
+		options += "," + dir[0] + "=/proc/self/fd/" + strconv.Itoa(fd) // a path could hold a comma
+	}
+	err := mountNew("overlay", at, unix.MS_NOSUID|unix.MS_NODEV, options)
+	switch {
+	case errors.Is(err, unix.ENODEV):
+		return errors.New("this kernel has no overlay file system")
+	case errors.Is(err, unix.EINVAL):
+		return fmt.Errorf("the overlay was refused (%w); if %s is on NFS or on another overlay, set XDG_STATE_HOME to a directory that is not", err, m.Source)
+	}
+	return err
+}

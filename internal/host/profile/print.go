@@ -1,0 +1,34 @@
+package profile
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+const heading = `# The dev profile, as it applies to this workspace now. A policy that says
+# profile = "dev" instead follows the workspace as it changes, and also looks for
+# new repositories in it after each run.
+`
+
+// Policy returns the settings as the text of a policy file.
+func (s *Settings) Policy() (string, error) {
+	write := append([]string{s.Workspace}, s.Write...)
+	if s.Cache != "" {
+		write = append(write, s.Cache)
+	}
+	passed := Passed()
+	var text strings.Builder
+	text.WriteString(heading)
+	err := toml.NewEncoder(&text).SetArraysMultiline(true).Encode(struct {
+		Sandbox   bool     `toml:"sandbox"`
+		Write     []string `toml:"write"`
+		Read      []string `toml:"read"`
+		DenyWrite []string `toml:"deny-write"`
+		Hide      []string `toml:"hide"`
+		ClearEnv  bool     `toml:"clear-env"`
+		Env       []string `toml:"env"`
+	}{true, write, s.Read, s.DenyWrite, s.Hide, true, slices.Concat(s.Env, passed)})
+	return text.String(), err
+}

@@ -1,0 +1,34 @@
+//go:build !linux
+
+package layer
+
+import (
+	"errors"
+	"fmt"
+)
+
+// A Layer cannot be had on this system.
+type Layer struct{ Workspace string }
+
+func unsupported() error { return fmt.Errorf("overlays need Linux: %w", errors.ErrUnsupported) }
+
+// Names fails.
+func Names() ([]string, error) { return nil, unsupported() }
+
+// Open fails.
+func Open(string) (*Layer, error) { return nil, unsupported() }
+
+// Discard fails.
+func Discard(string) error { return unsupported() }
+
+// Close is never reached.
+func (*Layer) Close() {}
+
+// Changes is never reached.
+func (*Layer) Changes() ([]Change, error) { return nil, unsupported() }
+
+// Contents is never reached.
+func (*Layer) Contents(Change) (before, after []byte, err error) { return nil, nil, unsupported() }
+
+// Apply is never reached.
+func (*Layer) Apply() ([]Change, error) { return nil, unsupported() }
