@@ -61,15 +61,20 @@ func BenchmarkThousand(b *testing.B) {
 	}
 }
 
-// BenchmarkOvershoot gives how far past 256 MiB a process gets that fills memory as fast as it can.
-func BenchmarkOvershoot(b *testing.B) {
+// BenchmarkPastTheLimit gives how far past 256 MiB a process gets that fills memory as fast as it
+// can. One that was forked may share pages, which makes a sample dearer.
+func BenchmarkPastTheLimit(b *testing.B) {
 	const limit = 256 << 20
-	var over []float64
-	for b.Loop() {
-		r := begin(b, "--backend subreaper --sampled-limits --memory 256M", script(b, `kept = b"x" * (4 << 30); hang()`)...).wait(137)
-		over = append(over, float64(*r.report.Usage.MaxRSS-limit)/(1<<20))
+	for name, start := range map[string]string{"alone": "fill()", "forked": `child("hog", fill)`} {
+		b.Run(name, func(b *testing.B) {
+			var over []float64
+			for b.Loop() {
+				r := begin(b, "--backend subreaper --sampled-limits --memory 256M", script(b, "def fill(): kept = b'x' * (4 << 30); hang()\n"+start+"; hang()")...).wait(137)
+				over = append(over, (float64(*r.report.Usage.MaxRSS)-limit)/(1<<20))
+			}
+			slices.Sort(over)
+			b.ReportMetric(over[len(over)/2], "median-MiB")
+			b.ReportMetric(over[len(over)-1], "most-MiB")
+		})
 	}
-	slices.Sort(over)
-	b.ReportMetric(over[len(over)/2], "median-MiB")
-	b.ReportMetric(over[len(over)-1], "most-MiB")
 }

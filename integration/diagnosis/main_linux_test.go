@@ -1,7 +1,6 @@
 package diagnosis
 
 import (
-	"flag"
 	"os"
 	"os/exec"
 	"slices"
@@ -12,11 +11,6 @@ import (
 	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
-
-func TestMain(m *testing.M) {
-	flag.Set("test.parallel", "6") // most of these tests only wait for a timeout
-	testbed.Main(m)
-}
 
 // python is the system's, which every user can run.
 const python = "/usr/bin/python3"

@@ -46,6 +46,12 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"clients unbounded", "internal/supervisor/start.go", "min(minClients+spare/2, maxClients)", "max(spare, 10000)", "./integration/promise", "ClientsCannotHoldUpTheEnding"},
 	{"the agent's job outlives its server", "cmd/contain/mcp.go", "true, os.Getpid()", "true, os.Getppid()", "./integration/mcp", "EscapesDieWhenTheServerIsKilled"},
 	{"a cancelled call runs on", "cmd/contain-mcp/tools.go", "case <-ctx.Done():\n\t\t\t_ = c.cmd.Process.Stop()", "case <-ctx.Done():\n\t\t\t_ = c.cmd", "./integration/mcp", "EscapesDieOnCancellation"},
+	{"no sampled limit", "internal/supervisor/ending/survey.go", "m.Kill(report.OOM)", "", "./internal/supervisor", "LongOrders"},
+	{"shared pages counted many times", "internal/backend/survey_linux.go", "exact || forked[s.PID] || f.Shared > 0", "exact && !exact", "./integration/diagnosis", "SharedPagesCountOnce/subreaper"},
+	{"vfork counted twice", "internal/backend/survey_linux.go", "case !s.Execed && hasParent", "case false && hasParent", "./integration/diagnosis", "VforkDoesNotDoubleMemory"},
+	{"a hook with no limit", "internal/supervisor/ending/hook.go", "m.enter(hooking, m.policy.BeforeStop)", "m.enter(hooking, 1<<60)", "./internal/supervisor", "LongOrders"},
+	{"a hook that is not called off", "internal/supervisor/hook_unix.go", "defer context.AfterFunc(ctx, func() { lease.Close() })()", "", "./integration/diagnosis", "HookIsBounded/pgroup/a_request"},
+	{"arguments always shown", "internal/supervisor/describe.go", "Args: withArgs ||", "Args: true ||", "./integration/diagnosis", "TimeoutLeadsWithTheCause"},
 	{"a given-up kill taken for success", "internal/supervisor/finish.go", "if !w.machine.Empty() {", "if false {", "./internal/supervisor", "EveryOrder"},
 	{"the loop waits for its host", "internal/supervisor/supervisor.go", "s.outbox.Add(func() { _ = s.lease.Send(notice) })", "_ = s.lease.Send(notice)", "./internal/supervisor", "EveryOrder"},
 }

@@ -42,6 +42,7 @@ func (w *workload) StartHook() {
 	var result report.BeforeStop
 	w.onTree(new(serial.Queue), func() { result = w.runHook(ctx) }, func() {
 		w.result.BeforeStop = &result
+		w.hook.pid.Store(0)
 		w.CallOffHook()
 		w.machine.HookEnded()
 	})

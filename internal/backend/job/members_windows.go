@@ -45,6 +45,7 @@ func describe(job windows.Job, leader, limit int) (listed []report.Process, coun
 	for i := range listed {
 		member := &listed[i]
 		member.Name, member.Parent, member.Ports = table[member.PID].Name, table[member.PID].Parent, ports[member.PID]
+		member.Memory = workingSet(member.PID)
 		// Windows keeps a dead parent's ID, which may since have gone to a younger process.
 		birth, ofMember := births[member.Parent]
 		if member.PID != leader && (!ofMember || birth > births[member.PID]) {
