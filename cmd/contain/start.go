@@ -103,6 +103,10 @@ func (w *workload) start(args []string) (status, error) {
 		// The error would tell how the leader took it, which is not the cause.
 		complain(c.Name + " was stopped before it was ready, by a signal or by contain stop")
 	default:
+		w.mentionHook(result)
+		for _, line := range likelyCauses(result) {
+			complain(line)
+		}
 		say(err.Error() + "\n") // it may quote several lines of the log, made safe
 	}
 	// A shell must see a Ctrl-C end this process, or its loop would go on.

@@ -12,20 +12,26 @@ import (
 const maxWaitLines = 8
 
 // withWaits returns the lines to print about an ending: what its processes were
-// waiting for, and then line. Mere sleep is no hang, and gets no line of its own.
+// waiting for, and then line.
 func withWaits(result *contain.Result, line string) []string {
-	waits := result.Waits()
-	stuck := slices.ContainsFunc(result.Tree, func(p report.Process) bool {
-		asleep := p.WaitsFor != nil && p.WaitsFor.Kind == report.WaitTimer
-		return !asleep && len(contain.Result{Tree: []report.Process{p}}.Waits()) > 0
+	causes := likelyCauses(result)
+	if waits := result.Waits(); causes == nil && len(waits) > 0 {
+		line += "; " + waits[0]
+	}
+	return append(causes, line)
+}
+
+// likelyCauses has a line for each wait, unless all are mere sleep, which is no hang.
+func likelyCauses(result *contain.Result) []string {
+	awake := slices.DeleteFunc(slices.Clone(result.Tree), func(p report.Process) bool {
+		return p.WaitsFor != nil && p.WaitsFor.Kind == report.WaitTimer
 	})
-	switch {
-	case len(waits) == 0:
-		return []string{line}
-	case !stuck:
-		return []string{line + "; " + waits[0]}
-	case len(waits) > maxWaitLines:
+	if len(contain.Result{Tree: awake}.Waits()) == 0 {
+		return nil
+	}
+	waits := result.Waits()
+	if len(waits) > maxWaitLines {
 		waits = append(waits[:maxWaitLines], fmt.Sprintf("%d more were waiting; --report lists them", len(waits)-maxWaitLines))
 	}
-	return append(waits, line)
+	return waits
 }

@@ -26,7 +26,7 @@ func BenchmarkTimeline(b *testing.B) {
 		for i, flags := range [][]string{nil, {"--timeline", "t.html"}} {
 			r := prepare(b, flags, "sh", "-c", "make -s -j4; cat /proc/$PPID/task/*/schedstat >supervisor").asCaller()
 			testbed.WriteProgram(b, r.Path("a.c"), []byte(source.String()))
-			testbed.WriteProgram(b, r.Path("Makefile"), []byte("all: $(addsuffix .o,$(shell seq 24))\n%.o:\n\tcc -O2 -c a.c -o $@\n"))
+			testbed.WriteProgram(b, r.Path("Makefile"), []byte("all: $(addsuffix .o,$(shell seq 8))\n%.o:\n\tcc -O2 -c a.c -o $@\n"))
 			began := time.Now()
 			r.start().wait(0)
 			if elapsed[i] += time.Since(began); flags != nil {
