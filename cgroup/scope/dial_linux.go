@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"strconv"
+	"time"
 
 	"github.com/godbus/dbus/v5"
 	"golang.org/x/sys/unix"
@@ -53,7 +54,24 @@ func dial(ctx context.Context, socket string, heard func()) (*dbus.Conn, error) 
 		return nil, fmt.Errorf("systemd refused the connection to %s: %w", socket, err)
 	}
 	heard()
+	awaitRead(ctx, conn)
 	return bus, nil
+}
+
+// awaitRead waits until the manager has read all that was sent. A request that it
+// reads together with the end of the authentication lies unanswered until something else wakes it.
+func awaitRead(ctx context.Context, conn *net.UnixConn) {
+	for pause := 20 * time.Microsecond; ctx.Err() == nil; pause = min(2*pause, 10*time.Millisecond) {
+		unread := 0
+		_ = descriptor.Control(conn, func(fd int) (err error) { // the request will meet any error too
+			unread, err = unix.IoctlGetInt(fd, unix.SIOCOUTQ)
+			return err
+		})
+		if unread == 0 {
+			return
+		}
+		time.Sleep(pause)
+	}
 }
 
 // peerPID is 0 if the caller cannot see the process at the other end.
