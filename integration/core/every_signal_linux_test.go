@@ -31,9 +31,21 @@ while info := signal.sigtimedwait(every, 100):
 // notPassedOn is the table in docs/run.md.
 var notPassedOn = []syscall.Signal{unix.SIGCHLD, unix.SIGURG, unix.SIGPROF, 32, 33, 34}
 
+// stopRequests each need a run of their own, since a second one brings the kill.
+var stopRequests = []syscall.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGTERM}
+
 // heard sends every signal that can be caught to the first process of wrapper,
 // and returns those that the listener behind it got, in order.
-func heard(t *testing.T, pid1 bool, wrapper ...string) (got []syscall.Signal) {
+func heard(t *testing.T, pid1 bool, wrapper ...string) []syscall.Signal {
+	got := heardInOneRun(t, 0, pid1, wrapper)
+	for _, sig := range stopRequests {
+		got = append(got, heardInOneRun(t, sig, pid1, wrapper)...)
+	}
+	return got
+}
+
+// heardInOneRun sends that stop request or, if it is 0, all other signals.
+func heardInOneRun(t *testing.T, request syscall.Signal, pid1 bool, wrapper []string) (got []syscall.Signal) {
 	const marker = unix.SIGUSR2
 	argv := append(wrapper, "python3", "-c", listener)
 	cmd := exec.Command(argv[0], argv[1:]...)
@@ -64,7 +76,11 @@ func heard(t *testing.T, pid1 bool, wrapper ...string) (got []syscall.Signal) {
 	if pid1 {
 		pid = procfs.Children(pid)[0]
 	}
-	target := testbed.Observe(t).Watch("the target", pid)
+	o := testbed.Observe(t)
+	target := o.Watch("the target", pid)
+	for p := range procfs.Descendants(pid) {
+		o.Watch(p.Name, p.PID) // to be killed afterwards
+	}
 	// What comes before the marker's echo is all that is left over from earlier signals.
 	flush := func() {
 		target.Signal(marker)
@@ -73,11 +89,13 @@ func heard(t *testing.T, pid1 bool, wrapper ...string) (got []syscall.Signal) {
 		}
 	}
 	flush()
+	if request != 0 {
+		target.Signal(request)
+		return append(got, next(signals.Name(request)))
+	}
 	for sig := syscall.Signal(1); sig <= signals.Last; sig++ {
 		switch {
-		case sig == unix.SIGKILL || sig == unix.SIGSTOP || sig == marker:
-		case sig == unix.SIGINT || sig == unix.SIGQUIT || sig == unix.SIGABRT || sig == unix.SIGTERM:
-			// A second stop request would bring the kill: TestStopRequestUsesItsOwnSignal has these.
+		case sig == unix.SIGKILL || sig == unix.SIGSTOP || sig == marker || slices.Contains(stopRequests, sig):
 		case len(wrapper) == 0 && (sig == 32 || sig == 33): // the C library's own
 		case len(wrapper) > 0 && slices.Contains(notPassedOn, sig):
 			target.Signal(sig)
@@ -97,7 +115,7 @@ func TestEverySignal(t *testing.T) {
 	}
 	bare := heard(t, false)
 	want := slices.DeleteFunc(slices.Clone(bare), func(sig syscall.Signal) bool { return slices.Contains(notPassedOn, sig) })
-	if len(bare) != signals.Last-9 {
+	if len(bare) != signals.Last-5 {
 		t.Fatalf("a bare run heard %d", bare)
 	}
 	for name, before := range map[string][]string{"plain": nil, "as PID 1": {"unshare", "--map-root-user", "--pid", "--mount-proc", "--kill-child"}} {
@@ -105,7 +123,7 @@ func TestEverySignal(t *testing.T) {
 			if before != nil && exec.Command(before[0], append(before[1:], "true")...).Run() != nil {
 				testbed.Skip(t, "needs a user namespace")
 			}
-			got := heard(t, before != nil, append(before, testbed.Contain(t), "run", "--backend", "subreaper", "--")...)
+			got := heard(t, before != nil, append(before, testbed.Contain(t), "run", "--backend", "subreaper", "--grace", "1h", "--")...)
 			if !slices.Equal(got, want) {
 				t.Errorf("the leader heard\n%d, and not\n%d", got, want)
 			}
