@@ -1,0 +1,70 @@
+package sandbox_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/contain/contain/internal/test/testbed"
+)
+
+// compareFlags runs a command under two sets of flags, turn about.
+func compareFlags(b *testing.B, dir, peer, flags string, command ...string) {
+	needSandbox(b)
+	home := testbed.Dir(b)
+	var elapsed, processor [2]time.Duration
+	round := func() {
+		for i, flags := range []string{flags, peer} {
+			cmd := exec.Command(testbed.Contain(b), append(strings.Fields("run "+flags), command...)...)
+			cmd.Dir, cmd.Env = dir, append(os.Environ(), "HOME="+home, "XDG_CACHE_HOME=", "XDG_STATE_HOME=")
+			began := time.Now()
+			if output, err := cmd.CombinedOutput(); err != nil {
+				b.Fatalf("%s: %v\n%s", flags, err, output)
+			}
+			elapsed[i] += time.Since(began)
+			processor[i] += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+		}
+	}
+	round() // which fills the caches
+	elapsed, processor = [2]time.Duration{}, [2]time.Duration{}
+	for b.Loop() {
+		round()
+	}
+	b.ReportMetric(float64(elapsed[0])/float64(b.N), "ns/op")
+	b.ReportMetric(float64(elapsed[0])/float64(elapsed[1]), "ratio")
+	b.ReportMetric(float64(processor[0])/float64(processor[1]), "cpu-ratio")
+}
+
+// BenchmarkProfile starts the profile and a plain sandbox. The target for the ratio is 1.5.
+func BenchmarkProfile(b *testing.B) {
+	needProgram(b, "git")
+	for _, files := range []int{1000, 100_000} {
+		b.Run(fmt.Sprint(files), func(b *testing.B) {
+			dir := testbed.Dir(b)
+			for i := range files { // 100 to a directory, all within the depth that is searched
+				leaf := fmt.Sprintf("%s/%d/%d", dir, i/3000, i/100)
+				if i%100 == 0 {
+					testbed.Check(b, os.MkdirAll(leaf, 0o755))
+				}
+				testbed.Check(b, os.WriteFile(fmt.Sprint(leaf, "/", i), nil, 0o644))
+			}
+			testbed.Check(b, exec.Command("sh", "-ec", `cd "$0"; git init -q; echo .env >.gitignore; echo A=1 >.env; git add -A`, dir).Run())
+			compareFlags(b, dir, "--sandbox", "--profile dev", "/bin/true")
+		})
+	}
+}
+
+// BenchmarkGoBuild compiles and links a changed program with a warm cache. The
+// targets for the ratios are 1.15 under an overlay and 1.3 with explanations.
+func BenchmarkGoBuild(b *testing.B) {
+	needProgram(b, "go")
+	dir := testbed.Dir(b)
+	writeFile(b, dir+"/go.mod", "module hello\n")
+	const build = `echo "package main; import \"fmt\"; func main() { fmt.Println($(date +%N | sed s/^/1/)) }" >main.go; go build`
+	for _, flag := range []string{"--overlay bench", "--explain"} {
+		b.Run(strings.Fields(flag)[0][2:], func(b *testing.B) { compareFlags(b, dir, "--profile dev", "--profile dev "+flag, "sh", "-ec", build) })
+	}
+}

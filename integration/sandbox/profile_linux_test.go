@@ -1,0 +1,149 @@
+package sandbox_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/contain/contain"
+	"github.com/contain/contain/internal/test/testbed"
+)
+
+const dev = "--profile dev"
+
+// repository has a submodule, a linked worktree, and hooks in the tree.
+const repository = `
+git init -q ../lib; git -C ../lib commit -q --allow-empty -m first
+git init -q; mkdir -p apps/web/deep .vscode tools/hooks
+echo '.env*' >.gitignore; echo text >apps/web/file; touch .vscode/tasks.json tools/extra.cfg
+for f in .env apps/web/.env.local .env.example .env.test; do echo "secret in $f" >$f; done
+git -c protocol.file.allow=always submodule -q add ../lib vendor/deep/er/lib
+git config core.hooksPath tools/hooks; git config include.path ../tools/extra.cfg
+git add -f .env.test; git add -A; git commit -qm first; git worktree add -q ../linked
+mkdir -p ../.ssh; echo made-up >../.ssh/id`
+
+func TestProfileGit(t *testing.T) {
+	needProgram(t, "git")
+	eachUser(t, func(t *testing.T, c caller) {
+		p := newProject(t, c, repository)
+		root := p.dir
+		for _, dir := range []string{"apps/web", "../linked", "vendor/deep/er/lib"} {
+			p.dir = filepath.Join(root, dir)
+			output := p.confined(dev, `git checkout -qb topic$$-$(basename $PWD); echo 1 >new; git add new; git commit -qm new
+				echo 2 >new; git stash -q; git stash pop -q; git commit -qam again; git gc -q; git log -1 --format='%an <%ae>'; git config --list`, 0, "Test User <test@example.com>")
+			if strings.Contains(output, "made-up-token") || strings.Contains(output, "contain:") {
+				t.Errorf("in %s:\n%s", dir, output)
+			}
+		}
+		p.dir = p.home + "/linked"
+		p.stops(dev, "echo >>.git", "echo >>../work/.git/config", "touch ../work/.git/hooks/new", "touch ../work/.git/worktrees/linked/commondir", "touch ../work/new")
+		p.dir = root
+		p.confined(dev, "cat .env.example .env.test; git mv apps/web/file apps/file; git add -A; git commit -qm moved", 0)
+		p.confined(dev, ": >.gitignore", 0)
+		p.stops(dev, "cat .env", "cat apps/web/.env.local", "cat ../.ssh/id", "cat ../.gitconfig", "touch ../.profile",
+			"git config core.fsmonitor false", "touch .git/hooks/other", "touch tools/hooks/pre-commit", "echo >>tools/extra.cfg", "echo >>.vscode/tasks.json",
+			"echo >>.gitmodules", "echo >>vendor/deep/er/lib/.git", "echo >>.git/modules/vendor/deep/er/lib/config",
+			"touch .git/modules/vendor/deep/er/lib/hooks/new", "mv .git/modules .git/gone", "mv .git gone")
+	})
+}
+
+// It needs no Git, and so runs in the VM too.
+func TestProfileProtects(t *testing.T) {
+	eachUser(t, func(t *testing.T, c caller) {
+		p := newProject(t, c, `mkdir -p .git/hooks .git/objects a/b ../.ssh ../other/.git; touch .git/HEAD .git/config ../other/.git/HEAD
+			echo .env >.gitignore; echo made-up | tee .env a/b/.env ../.ssh/id`)
+		p.confined(dev, "echo .. >.git/commondir; mkdir -p .idea a/c/.git", 0, `commondir" was created during the run, and has been renamed`, `.idea" was`, `a/c/.git" was`)
+		p.bare("test ! -e .git/commondir")
+		p.stops(dev, "cat .env", "cat a/b/.env", "cat ../.ssh/id", "echo >>.git/config", "touch .git/hooks/new", "touch .idea/new")
+
+		// An earlier workload may have written a pointer to another repository.
+		p.bare(`mkdir -p a/b/planted; echo "gitdir: $HOME/other/.git" >a/b/planted/.git`)
+		p.dir += "/a/b/planted"
+		p.stops(dev, "touch ~/other/.git/new")
+		for _, p.dir = range []string{p.home, filepath.Dir(p.home), "/"} {
+			p.confined(dev, "true", 125, "run it in a project's directory")
+		}
+	})
+}
+
+func TestProfileEnvironment(t *testing.T) {
+	p := newProject(t, caller{}, "")
+	p.env = append(p.env, "API_KEY=made-up", "WANTED=yes", "LANG=C")
+	p.confined(dev+" --env WANTED --env GOCACHE=/tmp/mine", `echo "<$API_KEY|$WANTED|$LANG|$GOCACHE>"`, 0, "<|yes|C|/tmp/mine>")
+	p.confined(dev, `echo warm >$XDG_CACHE_HOME/entry`, 0)
+	p.confined(dev, `cat $XDG_CACHE_HOME/entry`, 0, "warm")
+	p.bare("test ! -e ~/.cache/entry; mkdir ~/.cache/go-build")
+	p.stops(dev, "touch ~/.cache/go-build/entry")
+
+	t.Setenv("HOME", testbed.Dir(t))
+	t.Setenv("XDG_CACHE_HOME", "")
+	t.Setenv("API_KEY", "made-up")
+	cmd := contain.Command("/bin/sh", "-c", `echo "<$API_KEY|$ADDED>"`)
+	cmd.Dir, cmd.Sandbox = testbed.Dir(t), &contain.Sandbox{Profile: "dev"}
+	cmd.Env = append(cmd.Environ(), "ADDED=yes")
+	if got, err := cmd.CombinedOutput(); err != nil || string(got) != "<|yes>\n" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestPrintedProfileIsAPolicy(t *testing.T) {
+	p := newProject(t, caller{}, "echo made-up >.env; mkdir .vscode; $CONTAIN profile dev >../policy.toml")
+	p.confined("--policy ../policy.toml", "touch new $XDG_CACHE_HOME/new", 0)
+	p.stops("--policy ../policy.toml", "cat .env", "touch .vscode/new")
+}
+
+// These installations are stand-ins, laid out as each manager lays out its own.
+func TestProfileFindsToolchains(t *testing.T) {
+	p := newProject(t, caller{}, `cd ~; mkdir -p .local/bin .cargo/bin .local/share/keyrings
+		tool() { mkdir -p $1/bin $1/lib; echo "echo $2 ran" >$1/lib/main; printf '#!/bin/sh\n. "$(dirname "$(readlink -f "$0")")/../lib/main"\n' >$1/bin/$2; chmod +x $1/bin/$2; }
+		shim() { mkdir -p $1; printf '#!/bin/sh\nexec %s\n' "$HOME/$3/bin/$2" >$1/$2; chmod +x $1/$2; tool $3 $2; }
+		shim .pyenv/shims python .pyenv/versions/3; shim .asdf/shims ruby .asdf/installs/ruby/3; shim .cargo/bin rustc .rustup/toolchains/stable
+		shim .local/share/mise/shims deno .local/share/mise/installs/deno/2
+		tool .nvm/versions/node/v22 node; tool sdk/go1 go; tool .sdkman/candidates/java/21 java; ln -s 21 .sdkman/candidates/java/current
+		tool .local/share/uv/tools/ruff ruff; ln -s ../share/uv/tools/ruff/bin/ruff .local/bin/ruff
+		mkdir .nvm/versions/node/v22/etc work/.venv; ln -s ~/.pyenv/versions/3/bin work/.venv/bin; mkdir .ssh; ln -s ~/.ssh work/bin
+		echo made-up | tee .cargo/credentials.toml .npmrc .nvm/versions/node/v22/etc/npmrc .local/share/keyrings/k .ssh/id`)
+	path := ""
+	for dir := range strings.FieldsSeq("work/bin . .pyenv/shims .asdf/shims .cargo/bin .local/share/mise/shims .nvm/versions/node/v22/bin sdk/go1/bin .sdkman/candidates/java/current/bin .local/bin") {
+		path += p.home + "/" + dir + ":"
+	}
+	p.env = append(p.env, "PATH="+path+"/usr/bin:/bin")
+	p.confined(dev, "python; ruby; rustc; deno; node; go; java; ruff; .venv/bin/python", 0,
+		"python ran\nruby ran\nrustc ran\ndeno ran\nnode ran\ngo ran\njava ran\nruff ran\npython ran\n")
+	p.stops(dev, "cat ~/.cargo/credentials.toml", "cat ~/.npmrc", "cat ~/.nvm/versions/node/v22/etc/npmrc", "cat ~/.local/share/keyrings/k",
+		"cat ~/.ssh/id", "touch ~/.pyenv/shims/new", "touch ~/.local/bin/new")
+}
+
+// The toolchains are the machine's, wherever it keeps them. The home directory is made up.
+func TestProfileRealWork(t *testing.T) {
+	for tool, work := range map[string]struct{ setUp, script, want string }{
+		"make": {`printf 'all: a b\n\t@cat a b\na b:\n\t@printf $@ >$@\n' >Makefile`, "make -j4", "ab"},
+		"npm":  {`echo '{"scripts": {"test": "node -p 6*7"}}' >package.json`, "npm test", "\n42\n"},
+		"python3": {
+			`python3 -m venv --without-pip .venv; .venv/bin/python -c 'import os; print(os.__file__)' >outside`,
+			`.venv/bin/python -c 'import os; print(os.__file__)' | cmp - outside; python3 -m venv --without-pip new; new/bin/python -V`, "Python 3",
+		},
+		"cargo": {`mkdir src; echo 'fn main() { println!("built") }' >src/main.rs; printf '[package]\nname = "a"\nversion = "0.1.0"\n' >Cargo.toml`, "cargo build -q; target/debug/a", "built"},
+		"go": {
+			// A module that was downloaded outside is there with no network.
+			`d=~/go/pkg/mod/cache/download/example.com/dep/@v; mkdir -p $d; echo 'module example.com/dep' >$d/v1.0.0.mod
+			printf 'module a\ngo 1.21\nrequire example.com/dep v1.0.0\n' >go.mod; echo 'package main; func main() {}' >main.go`,
+			"GONOSUMDB=example.com GOFLAGS=-mod=mod go mod graph; go list -f '{{.Name}} {{.Imports}}' unsafe", "a example.com/dep@v1.0.0",
+		},
+	} {
+		t.Run(tool, func(t *testing.T) {
+			needProgram(t, tool)
+			p := newProject(t, caller{root: true}, "")
+			p.env = append(p.env, "PATH="+os.Getenv("PATH"))
+			for variable, query := range map[string][]string{"RUSTUP_HOME": {"rustup", "show", "home"}, "PYENV_ROOT": {"pyenv", "root"}} {
+				if dir, err := exec.Command(query[0], query[1:]...).Output(); err == nil {
+					p.env = append(p.env, variable+"="+strings.TrimSpace(string(dir)))
+				}
+			}
+			p.bare(work.setUp)
+			p.confined(dev, work.script, 0, work.want)
+		})
+	}
+}
