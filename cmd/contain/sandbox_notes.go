@@ -8,14 +8,13 @@ import (
 	"github.com/contain/contain/report"
 )
 
-// mentionSandbox says where a sandbox did less than was asked. A path that went
-// unprotected is a failure of containment, which --quiet does not silence.
-func (w *workload) mentionSandbox(result *contain.Result) {
-	box := result.Sandbox
-	if box == nil {
+// mentionLapses names the paths that went unprotected. That is a failure of
+// containment, which --quiet does not silence.
+func mentionLapses(result *contain.Result) {
+	if result == nil || result.Sandbox == nil {
 		return
 	}
-	for _, u := range box.Unprotected {
+	for _, u := range result.Sandbox.Unprotected {
 		switch u.Cause {
 		case report.Created:
 			complain(fmt.Sprintf("the protected path %q was created during the run; read it before you trust it", u.Path))
@@ -27,7 +26,12 @@ func (w *workload) mentionSandbox(result *contain.Result) {
 			complain(fmt.Sprintf("protected paths may have been created in %q, which could not be searched to the end", u.Path))
 		}
 	}
-	if w.quiet {
+}
+
+// mentionSandbox says what a sandbox refused, and where it did less than was asked.
+func (w *workload) mentionSandbox(result *contain.Result) {
+	box := result.Sandbox
+	if mentionLapses(result); box == nil || w.quiet {
 		return
 	}
 	for _, warning := range box.Warnings {

@@ -90,6 +90,9 @@ func (w *workload) start(args []string) (status, error) {
 	c.Stdin, c.Stdout, c.Stderr = nil, nil, nil
 	c.Detach, c.Wrapper = true, true
 	err := c.Start()
+	if err == nil && c.Sandbox != nil {
+		_ = c.Wait() // it has been released, so this only fetches the Result
+	}
 	if c.Result != nil {
 		w.mentionSandbox(c.Result)
 	}

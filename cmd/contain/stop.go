@@ -45,7 +45,10 @@ func stop(names []string, all, kill bool) (_ status, err error) {
 		end = named.Kill
 	}
 	return forEach(names, func(ctx context.Context, name string) error {
-		_, err := end(ctx, name)
+		ended, err := end(ctx, name)
+		if err == nil {
+			mentionLapses(ended.Report)
+		}
 		if all && errors.Is(err, named.ErrNoWorkload) {
 			return nil // it has gone since it was listed
 		}

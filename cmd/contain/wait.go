@@ -44,6 +44,7 @@ func wait(args []string, asJSON bool) (status, error) {
 	} else if line := explainReport(w.Report); line != "" {
 		complain(name + ": " + line)
 	}
+	mentionLapses(w.Report)
 	s := endStatus(w.Report, w.FailLeftovers)
 	if s < 0 { // the signal was not meant for the caller, as it may be under run
 		s = 128 - s

@@ -1,5 +1,6 @@
 // Agent-tool is a shell tool for an agent. It runs one command that nobody has
-// read, in a sandbox in the current directory, and prints the outcome as JSON.
+// read, in a sandbox in the current repository, and prints the outcome as JSON.
+// The command can build, test and commit, and is told what the sandbox refused.
 //
 //	agent-tool [flags] 'COMMAND'
 //
@@ -40,6 +41,9 @@ type outcome struct {
 	DroppedBytes int64         `json:"dropped_bytes"`
 	Leftovers    int           `json:"leftovers"` // background processes that were ended
 	Error        *string       `json:"error"`
+
+	Refused     []report.Denial      `json:"refused"`
+	Unprotected []report.Unprotected `json:"unprotected"` // for a person to look at
 }
 
 // run returns an error only if the command could not be started under the rules.
@@ -47,10 +51,8 @@ func (t tool) run(ctx context.Context, command string) (outcome, error) {
 	output := contain.NewCapture(t.outputLimit)
 	cmd := contain.CommandContext(ctx, "sh", "-c", "--", command)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = t.dir, output, output
-	// A sandbox passes on the environment, and an agent's holds its keys.
-	cmd.Env = []string{"PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8"}
-	cmd.TempDirEnv = []string{"HOME"}
-	cmd.Sandbox = &contain.Sandbox{}
+	// The profile also keeps back the agent's variables, which hold its keys.
+	cmd.Sandbox = &contain.Sandbox{Profile: "dev", Explain: true}
 	cmd.Timeout, cmd.IdleTimeout, cmd.Grace = t.timeout, t.idleTimeout, time.Second
 	cmd.IdleOn = contain.OnOutput | contain.OnCPU // a silent compiler is not stuck
 	cmd.Resources = t.limits()
@@ -60,7 +62,7 @@ func (t tool) run(ctx context.Context, command string) (outcome, error) {
 	_ = cmd.Wait() // Result says all that the error would
 	_, _, dropped := output.Parts()
 	r := cmd.Result
-	return outcome{r.Reason, r.ExitCode, r.Signal, output.String(), dropped, r.LeftoverCount, r.Error}, nil
+	return outcome{r.Reason, r.ExitCode, r.Signal, output.String(), dropped, r.LeftoverCount, r.Error, r.Sandbox.Denied, r.Sandbox.Unprotected}, nil
 }
 
 func (t tool) limits() *specs.LinuxResources {

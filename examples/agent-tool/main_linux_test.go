@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -18,7 +20,9 @@ func checkRun(t *testing.T, rules tool, command string, wants ...string) {
 			testbed.Skip(t, p.Name+" "+p.Detail)
 		}
 	}
-	rules.dir, rules.outputLimit = t.TempDir(), 200
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("XDG_CACHE_HOME", "")
+	rules.dir, rules.outputLimit = cmp.Or(rules.dir, t.TempDir()), 200
 	result, err := rules.run(t.Context(), command)
 	if err != nil {
 		t.Fatal(err)
@@ -46,7 +50,14 @@ func TestSecretsStayOut(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Setenv("SECRET", "key")
-	checkRun(t, tool{timeout: testbed.Patience()}, `printf "$SECRET"; cat `+secret+" 2>/dev/null", `"exit_code":1`, `"output":""`)
+	checkRun(t, tool{timeout: testbed.Patience()}, `printf "$SECRET"; cat `+secret+" 2>/dev/null", `"exit_code":1`, `"output":""`, `"remedy":"--read `+secret)
+}
+
+func TestCommitsButPlantsNoHook(t *testing.T) {
+	rules := tool{dir: t.TempDir(), timeout: testbed.Patience()}
+	testbed.Check(t, exec.Command("git", "init", "-q", rules.dir).Run())
+	checkRun(t, rules, "touch f; git add f; git -c user.name=Test -c user.email=test@example.com commit -m first", "1 file changed")
+	checkRun(t, rules, "touch .git/hooks/pre-commit", `"exit_code":1`, `/.git/hooks/pre-commit","count":`)
 }
 
 func TestLimits(t *testing.T) {

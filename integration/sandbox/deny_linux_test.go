@@ -93,10 +93,10 @@ func TestChdirGrantsNothing(t *testing.T) {
 }
 
 func TestSettingsThatDoNothingAreNamed(t *testing.T) {
-	p := newProject(t, caller{}, "mkdir sub")
+	p := newProject(t, caller{}, "mkdir sub; echo 'touch new; echo up; exec sleep 100' >serve")
 	p.confined("--sandbox --read sub", "true", 0, "does nothing", "--deny-write")
-	p.contain("start --name idle-read --sandbox --read sub true", 0, "does nothing")
-	p.contain("wait idle-read", 0)
+	p.contain("start --name idle --sandbox --read sub --hide new --ready-log up sh ./serve", 0, "does nothing")
+	p.contain("stop idle", 0, `/new" was created`)
 	for flags, want := range map[string]string{
 		"--hide x": "no effect without --sandbox", "--sandbox --hide [": "syntax error in pattern", "--profile prod": "the only one is dev",
 		"--sandbox --keep-fd 99": "not open", "--sandbox --keep-fd 1": "always passed", "--sandbox --overlay ../x": "cannot name an overlay",

@@ -68,6 +68,39 @@ func TestProfileProtects(t *testing.T) {
 	})
 }
 
+// One run may close a directory so that the next does not see what is in it.
+func TestProfileIsNotBlindedByModes(t *testing.T) {
+	p := newProject(t, caller{}, "mkdir -p a .git/modules/m; touch .git/HEAD .git/config .git/modules/m/config a/.env .env; echo .env >.gitignore")
+	defer p.bare("chmod -R u+rwx .")
+	p.bare("chmod 0 a .git/modules")
+	p.stops(dev, "chmod 755 a && cat a/.env", "chmod 755 .git/modules && echo >>.git/modules/m/config")
+	p.confined(dev, "echo .. >.git/commondir; chmod 0 .git", 0, `/.git", which could not be searched`)
+	p.bare("chmod 755 .git")
+	p.confined(dev, "true", 125, "Git did not write it")
+	p.bare("rm .git/commondir; chmod 300 .")
+	p.confined(dev, "true", 125, "cannot search the workspace")
+}
+
+func TestManualsExamplesRun(t *testing.T) {
+	needProgram(t, "git")
+	p := newProject(t, caller{}, `git init -q; printf 'test:\n\techo ok >result\n' >Makefile; echo old >notes.txt; git add -A; git commit -qm first; echo new >notes.txt
+		mkdir ../bin; ln -s $CONTAIN ../bin/contain`)
+	p.env = append(p.env, "PATH="+p.home+"/bin:/usr/bin:/bin")
+	blocks := strings.Split(testbed.Read(t, "../../docs/sandbox.md"), "\n```")
+	scripts := 0
+	for _, block := range blocks {
+		if policy, ok := strings.CutPrefix(block, "toml\n"); ok {
+			writeFile(t, p.dir+"/policy.toml", policy)
+		} else if script, ok := strings.CutPrefix(block, "sh\n"); ok {
+			p.bare(script)
+			scripts++
+		}
+	}
+	if p.bare("cat result; git log --format=%s", "ok\nfix\n"); scripts < 4 {
+		t.Errorf("only %d examples were found", scripts)
+	}
+}
+
 func TestProfileEnvironment(t *testing.T) {
 	p := newProject(t, caller{}, "")
 	p.env = append(p.env, "API_KEY=made-up", "WANTED=yes", "LANG=C")
@@ -128,9 +161,10 @@ func TestProfileRealWork(t *testing.T) {
 		"cargo": {`mkdir src; echo 'fn main() { println!("built") }' >src/main.rs; printf '[package]\nname = "a"\nversion = "0.1.0"\n' >Cargo.toml`, "cargo build -q; target/debug/a", "built"},
 		"go": {
 			// A module that was downloaded outside is there with no network.
-			`d=~/go/pkg/mod/cache/download/example.com/dep/@v; mkdir -p $d; echo 'module example.com/dep' >$d/v1.0.0.mod
-			printf 'module a\ngo 1.21\nrequire example.com/dep v1.0.0\n' >go.mod; echo 'package main; func main() {}' >main.go`,
-			"GONOSUMDB=example.com GOFLAGS=-mod=mod go mod graph; go list -f '{{.Name}} {{.Imports}}' unsafe", "a example.com/dep@v1.0.0",
+			`d=~/go/pkg/mod/cache/download/example.com/dep/@v m=example.com/dep@v1.0.0; mkdir -p $d $m; echo 'module example.com/dep' >$d/v1.0.0.mod
+			echo 'package dep; const N = 42' >$m/dep.go; python3 -c "import zipfile; zipfile.ZipFile('$d/v1.0.0.zip', 'w').write('$m/dep.go')"; rm -r example.com
+			printf 'module a\ngo 1.21\nrequire example.com/dep v1.0.0\n' >go.mod; echo 'package main; import "example.com/dep"; func main() { println(dep.N) }' >main.go`,
+			"GONOSUMDB=example.com go run -mod=mod .", "42\n",
 		},
 	} {
 		t.Run(tool, func(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/state/journal"
+	"github.com/contain/contain/internal/state/protected"
 	"github.com/contain/contain/internal/sys/relay"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
@@ -57,7 +58,7 @@ func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 		w.idle = release.Idle
 		w.machine.Watch(w.idle, w.config.Limits, time.Now())
 	}
-	answer(&wire.Answer{Outcome: &wire.Outcome{Report: report.Report{Version: report.Version, Backend: w.result.Backend, Kept: true}}})
+	answer(&wire.Answer{Outcome: &wire.Outcome{Report: report.Report{Version: report.Version, Backend: w.result.Backend, Kept: true, Sandbox: w.result.Sandbox}}})
 }
 
 // keep writes the result of a run whose leftovers stay. They have no deadline, and cannot be idle.
@@ -73,6 +74,7 @@ func (w *workload) keep(delivery wire.Delivery, answer func(*wire.Answer)) {
 	outcome.Add(delivery)
 	w.journal, _ = journal.Open(wire.Journal{})
 	w.disk.Add(func() {
+		outcome.Report.Sandbox = protected.Check(w.config.Isolation)
 		outcome.Include(w.findings(false))
 		// Leftovers were asked for, a listing was not: they are kept even without one.
 		if w.config.Naming.IfKept && w.naming.register() == nil {

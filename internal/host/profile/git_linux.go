@@ -2,7 +2,9 @@ package profile
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -208,8 +210,7 @@ func (f *finder) protectGitDir(dir, tree string) {
 		f.Watch.SetAside = append(f.Watch.SetAside, dir+"/commondir")
 	}
 	trees, dirs := []string{tree}, []string{dir}
-	entries, _ := os.ReadDir(dir + "/worktrees")
-	for _, entry := range entries {
+	for _, entry := range f.list(dir + "/worktrees") {
 		linked := dir + "/worktrees/" + entry.Name()
 		f.freeze(linked + "/commondir")
 		f.freeze(linked + "/gitdir")
@@ -228,6 +229,22 @@ func (f *finder) protectGitDir(dir, tree string) {
 	for _, dir := range dirs {
 		f.protectModules(dir+"/modules", 0)
 	}
+	// Git would use what it finds in the places of a submodule that has not been fetched yet.
+	for _, s := range parseGitConfig(readSmall(tree + "/.gitmodules")) {
+		if module := dir + "/modules/" + s.subsection; s.name == "path" && !exists(module+"/config") && !exists(from(tree, s.value)+"/.git") {
+			f.freezeIfWritable(module)
+			f.freezeIfWritable(from(tree, s.value) + "/.git")
+		}
+	}
+}
+
+// list reads a directory. One that is closed is protected whole, since a workload could open it again.
+func (f *finder) list(dir string) []os.DirEntry {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrPermission) {
+		f.freeze(dir)
+	}
+	return entries
 }
 
 // protectCommands protects the hooks and programs in a working tree that settings name.
@@ -251,8 +268,7 @@ func (f *finder) protectCommands(tree string, settings []setting) {
 // protectModules finds the submodules' Git directories in dir. Their names may hold slashes.
 func (f *finder) protectModules(dir string, depth int) {
 	const maxDepth = 16
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
+	for _, entry := range f.list(dir) {
 		switch path := dir + "/" + entry.Name(); {
 		case !entry.IsDir():
 		case exists(path + "/config"):

@@ -67,7 +67,9 @@ func Resolve(name, dir string, env []string) (*Settings, error) {
 	for _, name := range dev().DenyWrite {
 		f.freeze(filepath.Join(f.Workspace, name))
 	}
-	f.scan()
+	if err := f.scan(); err != nil {
+		return nil, err
+	}
 	f.hasCrate = f.hasCrate || exists(dir+"/Cargo.toml")
 	f.redirectCaches()
 	return &f.Settings, nil

@@ -2,6 +2,7 @@ package profile
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -18,6 +19,8 @@ import (
 
 // depth is how many levels of directories below the workspace are searched.
 const depth = 2
+
+const readAndEnter = 0o5 // for access(2)
 
 // A memo is what the last scan of a workspace saw, by path from the workspace. It
 // spares reading a directory that has not changed, and keeps a secret file hidden
@@ -66,7 +69,10 @@ type scan struct {
 }
 
 // scan finds the secrets, settings and other repositories in the workspace.
-func (f *finder) scan() {
+func (f *finder) scan() error {
+	if err := syscall.Access(f.Workspace, readAndEnter); err != nil {
+		return fmt.Errorf("cannot search the workspace %s for what to protect: %w", f.Workspace, err)
+	}
 	s := scan{finder: f, began: time.Now()}
 	name := "scan-" + digest(f.Workspace)
 	if f.store != "" {
@@ -80,6 +86,7 @@ func (f *finder) scan() {
 			f.warn("the list of hidden files could not be kept: %v", err)
 		}
 	}
+	return nil
 }
 
 // settled returns a file's ctime, or 0 if a change now could leave it the same.
@@ -103,7 +110,7 @@ func (s *scan) visit(dir string, level int) {
 	n := s.before[key]
 	if changed := s.settled(&stat); changed == 0 || changed != n.changed {
 		names, err := interesting(dir, level < depth)
-		if errors.Is(err, fs.ErrPermission) && level > 0 { // a workload may have closed it, to open it again once the scan is past
+		if errors.Is(err, fs.ErrPermission) { // a workload may have closed it, to open it again once the scan is past
 			s.Hide = append(s.Hide, glob.Quote(dir))
 			return
 		}
@@ -131,7 +138,7 @@ func (s *scan) visit(dir string, level int) {
 }
 
 func interesting(dir string, withDirs bool) (string, error) {
-	if err := syscall.Access(dir, 0o5); err != nil {
+	if err := syscall.Access(dir, readAndEnter); err != nil {
 		return "", err
 	}
 	entries, err := os.ReadDir(dir)

@@ -30,7 +30,9 @@ func lapses(w *wire.Watch) []report.Unprotected {
 			c.note(path, report.SetAside)
 		}
 	}
+	covered := map[string]bool{}
 	for _, known := range w.Known {
+		covered[known.Path] = covered[known.Path] || known.Inode != 0
 		var stat syscall.Stat_t
 		if err := syscall.Lstat(known.Path, &stat); known.Inode != 0 && (err != nil || stat.Ino != known.Inode) {
 			c.note(known.Path, report.Replaced)
@@ -40,7 +42,12 @@ func lapses(w *wire.Watch) []report.Unprotected {
 	for _, pattern := range w.Patterns {
 		found, err := glob.Find(pattern)
 		for _, path := range found {
-			c.note(path, report.Created)
+			if glob.Match(pattern, path) {
+				c.note(path, report.Created)
+			} else if !covered[path] { // a directory on the way has been closed
+				covered[path], c.seen[path] = true, false
+				c.note(path, report.Unchecked)
+			}
 		}
 		if err != nil {
 			c.note(pattern, report.Unchecked)
