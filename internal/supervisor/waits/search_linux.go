@@ -229,7 +229,7 @@ func (s *scene) name(pids []int) (holders []report.Holder) {
 		}
 	}
 	escaped := slices.DeleteFunc(slices.Clone(holders), func(h report.Holder) bool { return !h.Escaped })
-	holders = append(escaped, slices.DeleteFunc(holders, func(h report.Holder) bool { return h.Escaped })...)
+	holders = slices.Concat(escaped, slices.DeleteFunc(holders, func(h report.Holder) bool { return h.Escaped }))
 	if len(holders) == 0 {
 		return nil
 	}
