@@ -43,6 +43,15 @@ var positions = []position{
 		s.See("key42\r\n")
 		s.Press("q")
 	}},
+	{name: "started after a pager", play: func(s *session) {
+		s.Press(`{ . ./lib; until_told raw; $W yes; } | ` +
+			`sh -c '. ./lib; stty -icanon <&2; mark raw; read first; stty icanon <&2'` + "\n")
+		s.See("prompt42")
+		if strings.Contains(s.Screen.String(), "\x1b") {
+			s.t.Error("the screen was reset, as after a program in raw mode")
+		}
+		s.Press("\n")
+	}},
 	{name: "reading lines at the head of a pipeline", play: func(s *session) {
 		s.Press("$W sh -c '. ./lib; mark began; exec cat' | tr a-z A-Z\n")
 		s.awaitFile("began")

@@ -24,7 +24,7 @@ func (s *Streams) openTerminal() (err error) {
 	if s.Terminal = slices.Index(serves, true); s.Terminal < 0 {
 		return nil
 	}
-	keyboard, screen := spec.Stdin, spec.Stdout
+	keyboard, screen, alone := spec.Stdin, spec.Stdout, terminal.Is(in) && terminal.Is(out)
 	if !serves[1] { // an echo goes where the key came from
 		out = in
 		if serves[2] {
@@ -37,7 +37,7 @@ func (s *Streams) openTerminal() (err error) {
 	} else if !serves[0] {
 		keyboard, in = nil, nil
 	}
-	options := terminal.Options{In: in, Out: out, PassesSignals: s.needs.Wrapper, Polls: s.polls}
+	options := terminal.Options{In: in, Out: out, Alone: alone, PassesSignals: s.needs.Wrapper, Polls: s.polls}
 	if s.pty, err = terminal.OpenPTY(options); err != nil {
 		return fmt.Errorf("open a terminal: %w", err)
 	}

@@ -50,7 +50,7 @@ func openKeyboard(p *PTY, options Options) (*keyboard, error) {
 		k.reader = openUnshared("/dev/tty")
 	}
 	k.probe = openUnshared(p.Slave.Name())
-	k.always = !k.controls || (!options.PassesSignals && p.screen != nil)
+	k.always = !k.controls || (!options.PassesSignals && options.Alone)
 	return k, nil
 }
 

@@ -31,6 +31,8 @@ type PTY struct {
 type Options struct {
 	// In and Out are the host's streams. Either may be nil, or no terminal.
 	In, Out *os.File
+	// Alone says that both the standard input and output are the terminal, as they are not in a pipeline.
+	Alone bool
 	// PassesSignals says that the host calls [PTY.Interrupt] for the keys that
 	// its own terminal turns into signals.
 	PassesSignals bool
@@ -49,7 +51,7 @@ func OpenPTY(options Options) (_ *PTY, err error) {
 	if Is(options.Out) {
 		p.screen, failures[1] = relay.Duplicate(options.Out)
 	}
-	failures[2] = p.copyModes(options.In)
+	failures[2] = p.copyModes(options.In, options.Alone)
 	if Is(options.In) {
 		p.keyboard, failures[3] = openKeyboard(p, options)
 	}
@@ -70,10 +72,10 @@ func OpenPTY(options Options) (_ *PTY, err error) {
 
 // copyModes starts from the host's modes, unless they may be a neighbour's: the
 // shell's own while this job is in the background, or those of a pager.
-func (p *PTY) copyModes(in *os.File) error {
+func (p *PTY) copyModes(in *os.File, alone bool) error {
 	modes, err := modesOf(in)
 	typed := err == nil
-	if !typed || !inForeground(in) || (p.screen == nil && !cooked(modes)) {
+	if !typed || !inForeground(in) || (!alone && !cooked(modes)) {
 		if modes, err = modesOf(p.Slave); err != nil {
 			return err
 		}
