@@ -111,3 +111,16 @@ os.execvp("sleep", ["sleep", "100"])`, sources, testbed.Fixture(t)))
 		wantText(t, r.stderr, frame)
 	}
 }
+
+func TestHookDoesNotShareTheGrace(t *testing.T) {
+	t.Parallel()
+	r := prepare(t, []string{"--backend", "pgroup", "--timeout", "50ms", "--grace", "1h", "--stop-signal", "CONT", "--before-stop", escape, "--before-stop-timeout", margin},
+		"sh", "-c", "echo $$ >l; mv l leader.pid; exec sleep 100").start()
+	escapee, leader := r.Await("escapee"), r.Await("leader")
+	testbed.Await(t, "the hook to be killed", escapee.Exited)
+	if leader.Exited() {
+		t.Error("the workload had no grace")
+	}
+	leader.Kill()
+	r.wait(124)
+}
