@@ -41,12 +41,25 @@ func (e *escapee) alive() bool {
 	return false
 }
 
+func (c *client) commandFor(e *escapee, script string) string {
+	testbed.Check(c.t, errors.Join(os.Mkdir(e.dir, 0o755), os.Symlink(testbed.Fixture(c.t), e.dir+"/"+e.name)))
+	return fmt.Sprintf("%s/%s %[1]s %[3]s", e.dir, e.name, script)
+}
+
+// background leaves a process that belongs to no call any more, but only to the job.
+func (c *client) background() *escapee {
+	e := &escapee{escape: "background", dir: c.Path("background"), name: "m" + rand.Text()[:12]}
+	if c.run(c.commandFor(e, "detached [ lock lock publish escapee hang ] await escapee.pid")); !e.alive() {
+		c.t.Fatal("the background process was not kept")
+	}
+	return e
+}
+
 // escape starts every escape. If blocking is set, their calls are left open.
 func (c *client) escape(blocking bool) (all []*escapee) {
 	for escape, script := range gauntlet.Scripts() {
 		e := &escapee{escape: escape, dir: c.Path(escape), name: "m" + rand.Text()[:12]}
-		testbed.Check(c.t, errors.Join(os.Mkdir(e.dir, 0o755), os.Symlink(testbed.Fixture(c.t), e.dir+"/"+e.name)))
-		args := arguments{"command": fmt.Sprintf("set -f; exec %s/%s %[1]s %[3]s hang", e.dir, e.name, script), "wait_s": 0}
+		args := arguments{"command": "exec " + c.commandFor(e, script+" hang"), "wait_s": 0}
 		if blocking {
 			var ctx context.Context
 			ctx, e.cancel = context.WithCancel(c.t.Context())
@@ -93,7 +106,7 @@ func TestEscapesDieOnCancellation(t *testing.T) {
 
 func TestEscapesDieOnDisconnection(t *testing.T) {
 	c := connect(t)
-	all := c.escape(false)
+	all := append(c.escape(false), c.background())
 	if err := testbed.Within(t, "the server to exit", c.Close); err != nil {
 		t.Error(err)
 	}
@@ -106,7 +119,7 @@ func TestEscapesDieOnDisconnection(t *testing.T) {
 
 func TestEscapesDieWhenTheServerIsKilled(t *testing.T) {
 	c := connect(t)
-	all := c.escape(true)
+	all := append(c.escape(true), c.background())
 	testbed.Check(t, c.server.Process.Kill())
 	for _, e := range all {
 		testbed.Await(t, e.escape+" to die", func() bool { return !e.alive() })
