@@ -76,6 +76,9 @@ func (c *command) notes(r *result) (notes []string) {
 		for _, denial := range denied[:min(len(denied), maxNotes)] {
 			say("The sandbox refused to %s %s%s.", verb(denial.Kind), printable.Escape(denial.Target), remedy(denial))
 		}
+		if more := max(len(denied)-maxNotes, 0) + result.Sandbox.DeniedUnlisted; more > 0 {
+			say("The sandbox made %d further refusals.", more)
+		}
 	}
 	return notes
 }

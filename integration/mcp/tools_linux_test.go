@@ -3,6 +3,7 @@ package mcp_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -169,5 +170,31 @@ func TestOversizedMessageEndsTheServer(t *testing.T) {
 	testbed.Within(t, "the server to end", func() (err error) { out, err = server.Output(); return err })
 	if server.ProcessState.ExitCode() != 125 || len(out) > 0 || strings.Count(stderr.String(), "\n") != 1 {
 		t.Errorf("%v, with %q and %q", server.ProcessState, out, &stderr)
+	}
+}
+
+func TestResultSaysWhatWasRefused(t *testing.T) {
+	t.Parallel()
+	outside := testbed.Dir(t)
+	testbed.Check(t, os.WriteFile(outside+"/data", nil, 0o644))
+	c := connect(t, "--explain")
+	if r := c.call("run", arguments{"command": "cat " + outside + "/data"}); !strings.Contains(r.text, "The sandbox refused to read "+outside+"/data; the user can allow that with --read") {
+		t.Errorf("got %+v", r)
+	}
+	if r := c.call("run", arguments{"command": "true"}); strings.Contains(r.text, outside) {
+		t.Errorf("the next command is blamed too: %+v", r)
+	}
+}
+
+func TestSessionUnderAnOverlayCanBeReviewed(t *testing.T) {
+	t.Parallel()
+	c := connect(t, "--overlay", "review")
+	c.run("echo new >made")
+	c.run("test -e made")
+	testbed.Check(t, c.Close())
+	diff := exec.Command(testbed.Contain(t), "diff", "review")
+	diff.Dir, diff.Env = c.server.Dir, c.server.Env
+	if out, err := diff.CombinedOutput(); err != nil || !strings.Contains(string(out), "made") || c.Has("made") {
+		t.Errorf("%v: %s; the real file exists: %t", err, out, c.Has("made"))
 	}
 }

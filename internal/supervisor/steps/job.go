@@ -45,6 +45,8 @@ type Job struct {
 	// Watch calls lost when a process exits, unless the context is done first.
 	Watch func(ctx context.Context, pid int, lost func()) error
 
+	asking sync.Mutex // the job's companions
+
 	mu       sync.Mutex
 	idle     []*guest
 	steps    int       // that have not finished

@@ -57,6 +57,8 @@ type step struct {
 	activity relay.Meter
 	// These say that the host owes the guest a Silence, or a Delivered.
 	owesSilence, owesDelivery bool
+
+	refusedBefore *wire.Findings // by the job's sandbox; nil if nothing watches for that
 }
 
 func newStep(j *Job, door backend.Door, host *wire.Supervisor) *step {
@@ -87,6 +89,7 @@ func (s *step) run(description *wire.Job) {
 	if start == nil {
 		return
 	}
+	s.refusedBefore = s.job.refusals()
 	if err := s.launch(start); err != nil {
 		s.tell(wire.Notice{StartFailed: wire.Fail(wire.Supervising, err)})
 		return
@@ -314,7 +317,7 @@ func (s *step) record(outcome *wire.Outcome, unrecorded bool) {
 		_ = s.events.SetReadDeadline(time.Now().Add(drainPatience)) // it is a pipe, which takes one
 		<-s.copying.Add(func() {})
 	}
-	if unrecorded {
+	if s.addRefusals(outcome); unrecorded {
 		s.journal.Finish(outcome, s.hurried.Done())
 	}
 	s.journal.Close()

@@ -1,0 +1,48 @@
+package steps
+
+import (
+	"slices"
+
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
+)
+
+// refusals returns what the job's sandbox has refused so far, or nil if nothing watches for that.
+func (j *Job) refusals() *wire.Findings {
+	tree, ok := j.Tree.(backend.Accompanied)
+	if !ok || len(j.Start.Companions) == 0 {
+		return nil
+	}
+	j.asking.Lock() // an answer does not say whose question it is for
+	defer j.asking.Unlock()
+	all, _ := tree.Findings(false) // a companion's death is for the job's own result
+	sum := &wire.Findings{}
+	for _, findings := range all {
+		for _, denial := range findings.Denied {
+			sum.Deny(denial)
+		}
+		sum.Unlisted += findings.Unlisted
+	}
+	return sum
+}
+
+// addRefusals puts into the outcome what was refused while the step ran. That may
+// have been another command's doing, since they share the sandbox.
+func (s *step) addRefusals(outcome *wire.Outcome) {
+	before := s.refusedBefore
+	if before == nil {
+		return
+	}
+	now := s.job.refusals()
+	since := wire.Findings{Unlisted: max(now.Unlisted-before.Unlisted, 0)}
+	for _, denial := range now.Denied {
+		if i := slices.IndexFunc(before.Denied, func(d report.Denial) bool { return d.Kind == denial.Kind && d.Target == denial.Target }); i >= 0 {
+			denial.Count -= before.Denied[i].Count
+		}
+		if denial.Count > 0 {
+			since.Deny(denial)
+		}
+	}
+	outcome.Include([]wire.Findings{since}, nil)
+}
