@@ -47,7 +47,7 @@ func heard(t *testing.T, pid1 bool, wrapper ...string) []syscall.Signal {
 // heardInOneRun sends that stop request or, if it is 0, all other signals.
 func heardInOneRun(t *testing.T, request syscall.Signal, pid1 bool, wrapper []string) (got []syscall.Signal) {
 	const marker = unix.SIGUSR2
-	argv := append(wrapper, "python3", "-c", listener)
+	argv := slices.Concat(wrapper, []string{"python3", "-c", listener})
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	out, in, err := os.Pipe()

@@ -68,13 +68,19 @@ var positions = []position{
 		}
 	}},
 	{name: "asking for a password", play: func(s *session) {
-		s.Press(`$W sh -c 'stty -echo; echo ask$((6*7)); read p; stty echo; echo got-${#p}' | cat` + "\n")
+		s.Press(`$W sh -c 'stty -echo; echo ask$((6*7)) >&2; read p; stty echo; echo got-${#p}' | cat` + "\n")
 		s.See("ask42")
 		s.Press("hunter2\n")
 		s.See("got-7\r\n")
 		if strings.Contains(s.Screen.String(), "hunter2") {
 			s.t.Error("the password was shown")
 		}
+	}},
+	{name: "turning echo off in silence", play: func(s *session) {
+		s.Press(`$W sh -c 'stty -echo; read p; stty echo; echo got-${#p}' | cat` + "\n")
+		testbed.Await(s.t, "echo to be turned off", func() bool { return s.modes().Lflag&unix.ECHO == 0 })
+		s.Press("hunter2\n")
+		s.See("got-7\r\n")
 	}},
 	{name: "a pager at the end of a pipeline", not: "--pty", play: func(s *session) {
 		s.Press(`echo text | $W sh -c 'cat; stty -icanon </dev/tty; echo key$((6*7)); k=$(head -c1 </dev/tty); stty icanon </dev/tty; echo got-$k'` + "\n")

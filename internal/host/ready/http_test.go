@@ -47,9 +47,10 @@ func TestWhatABrowserLoads(t *testing.T) {
 		},
 		"the first request is slow, and no other is answered": func(n int32, r *http.Request) bool {
 			var done <-chan struct{}
-			if n == 1 {
+			switch n {
+			case 1:
 				done = many
-			} else if n == maxOverlap+2 {
+			case maxOverlap + 2:
 				close(many)
 			}
 			select {

@@ -54,6 +54,14 @@ func openKeyboard(p *PTY, options Options) (*keyboard, error) {
 	return k, nil
 }
 
+// watchModes adjusts at once, for a password prompt that reaches the screen through
+// a pipe. Linux wakes a terminal's writers at each change of its modes.
+func (k *keyboard) watchModes() {
+	if raw, err := k.probe.SyscallConn(); err == nil {
+		_ = raw.Write(func(uintptr) (done bool) { k.adjust(); return false }) // until it is closed
+	}
+}
+
 func openUnshared(name string) *os.File {
 	file, _ := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0) // there is a way to do without
 	return file
@@ -178,10 +186,10 @@ func (k *keyboard) close() {
 		return
 	}
 	k.mu.Lock()
-	defer k.mu.Unlock()
 	if k.closed = true; inForeground(k.file) {
 		k.giveBack()
 	}
+	k.mu.Unlock() // closing the probe waits for watchModes
 	k.file.Close()
 	k.reader.Close()
 	k.probe.Close()

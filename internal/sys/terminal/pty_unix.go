@@ -66,7 +66,9 @@ func OpenPTY(options Options) (_ *PTY, err error) {
 		go p.follow()
 	}
 	p.resize()
-	p.keyboard.adjust()
+	if p.keyboard.adjust(); p.keyboard != nil && p.screen != nil && !options.Alone {
+		go p.keyboard.watchModes()
+	}
 	return p, nil
 }
 

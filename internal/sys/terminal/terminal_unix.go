@@ -44,7 +44,8 @@ func (c *Controlling) Repair(shared func() bool) {
 		return
 	}
 	now, err := unix.IoctlGetTermios(c.fd, getModes)
-	if err != nil || *now == *c.modes || shared() {
+	// Raw modes that were there at the start may have been those of a pager that has since quit.
+	if err != nil || *now == *c.modes || (cooked(now) && !cooked(c.modes)) || shared() {
 		return
 	}
 	// A terminal that refuses is beyond repair.

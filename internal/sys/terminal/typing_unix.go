@@ -13,7 +13,7 @@ import (
 	"github.com/contain/contain/internal/sys/descriptor"
 )
 
-// Nothing tells of a change to a terminal's modes, of a read on it, or that the
+// Nothing portable tells of a change to a terminal's modes, of a read on it, or that the
 // shell has put a running job into the foreground. So these are looked for.
 const (
 	firstGlance, slowestGlance = 5 * time.Millisecond, 100 * time.Millisecond
