@@ -173,7 +173,10 @@ func (w *workload) treeChanged(event backend.Event) {
 		w.overrideStop(event.Suspended)
 	case event.Resumed:
 		w.machine.Resumed(time.Now())
-		w.wakeHost()
+		// On its own terminal a leader is continued by the host, which would take an echo for another request.
+		if !w.config.Inheritance.HoldTerminal || w.machine.Ending() {
+			w.wakeHost()
+		}
 	case event.Exceeded != "": // there is no memory for a graceful end
 		w.machine.Kill(event.Exceeded)
 	case event.Empty:
