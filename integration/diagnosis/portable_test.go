@@ -26,6 +26,10 @@ func TestLibraryRecordsATimeout(t *testing.T) {
 	}
 	o.AssertGone()
 	r := cmd.Result
+	if testbed.Current() == testbed.Wine && len(r.Tree) > 0 && r.Tree[0].Args == nil {
+		t.Log("under Wine no command line is read")
+		argv = nil
+	}
 	if len(r.Tree) == 0 || !slices.Equal(r.Tree[0].Args, argv) || r.Tree[0].Memory == nil || r.Sampled.MemoryPeak == nil || len(r.Top) == 0 {
 		t.Errorf("the result is %+v, with %+v", r, r.Sampled)
 	}
