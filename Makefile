@@ -8,11 +8,12 @@ RELEASE ?= 11c80f7
 GOLANGCI_LINT ?= bin/golangci-lint
 ACTIONLINT ?= bin/actionlint
 APIDIFF ?= bin/apidiff
+BUILDKITE_AGENT ?= bin/agent
 
 # The race detector needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
 
-.PHONY: build install test test-release test-vm test-windows lint vet bench soak soak-vm stress fuzz mutate dist check-install clean
+.PHONY: build install test test-release test-runners test-vm test-windows lint vet bench soak soak-vm stress fuzz mutate dist check-install clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/...
@@ -27,6 +28,13 @@ test:
 # Most of these tests wait rather than work, so many can run at once.
 test-release: $(APIDIFF)
 	go test -count=1 -parallel 8 $(TESTFLAGS) ./integration/release -release $(RELEASE) -apidiff $(abspath $(APIDIFF))
+
+# Not in CI: the agent takes minutes to build.
+test-runners: $(BUILDKITE_AGENT)
+	go test -count=1 -v $(TESTFLAGS) ./integration/jobs -run 'Buildkite|GitHub|GitLab' -buildkite-agent $(abspath $(BUILDKITE_AGENT))
+
+bin/agent:
+	GOBIN=$(CURDIR)/bin CGO_ENABLED=0 go install github.com/buildkite/agent/v3@v3.133.1
 
 test-vm:
 	integration/vm/suite

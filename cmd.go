@@ -238,6 +238,7 @@ type Cmd struct {
 	lookup           lookup
 	canceled         chan error // has the error for a workload that ctx ended, once the run is over
 	started, waited  bool
+	restarts         bool        // it came from RestartCommand
 	childEnds, pipes []io.Closer // of StdinPipe and its like: closed after Start, and after Wait
 	stdout, stderr   captured    // what Output and CombinedOutput collect
 }

@@ -34,7 +34,9 @@ func (c *Cmd) Start() error {
 		return errStarted
 	}
 	c.started = true
-	session, failed, err := host.Start(c.context(), c.spec())
+	spec := c.spec()
+	c.describeRestart(&spec)
+	session, failed, err := host.Start(c.context(), spec)
 	if closeAll(c.childEnds); err != nil {
 		closeAll(c.pipes)
 		c.Result = failed

@@ -30,12 +30,15 @@ type Garbage struct {
 	Name      string // of the workload, if it had one
 	Cgroup    string // its directory, if it was still there
 	Processes int    // that were in it
+	// Stranded says that it was running, but its state directory had been deleted. Only its Name is known.
+	Stranded bool
 }
 
 // Collect ends and removes the calling user's workloads, named or not, whose
-// host and supervisor are both dead, and removes old and damaged records.
+// host and supervisor are both dead, and removes old and damaged records. On Linux
+// it also stops detached workloads whose state directory has been deleted.
 //
-// It touches only a cgroup that bears contain's mark, belongs to the user, and
+// Otherwise it touches only a cgroup that bears contain's mark, belongs to the user, and
 // whose lock nobody holds, so it is safe beside running and starting workloads.
 // After an error it goes on with the rest, and still says what it removed.
 func Collect(ctx context.Context, options CollectOptions) ([]Garbage, error) {
@@ -49,6 +52,10 @@ func Collect(ctx context.Context, options CollectOptions) ([]Garbage, error) {
 		return nil, err
 	}
 	c := collection{options: options}
+	stranded, err := ownerless.Stranded(ctx, options.CgroupParent, options.DryRun)
+	for _, name := range stranded {
+		c.garbage = append(c.garbage, Garbage{Name: name, Stranded: true})
+	}
 	for _, group := range cgroups {
 		if err = errors.Join(err, group.Err); group.Err == nil {
 			c.garbage = append(c.garbage, Garbage{Cgroup: group.Dir, Processes: group.Processes})

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 
-	"github.com/contain/contain/internal/state/caplog"
 	"github.com/contain/contain/internal/state/registry"
 )
 
@@ -36,30 +34,11 @@ func Logs(ctx context.Context, w io.Writer, name string, options LogsOptions) er
 }
 
 func copyLog(ctx context.Context, w io.Writer, entry registry.Entry, options LogsOptions) error {
-	dir, err := entry.OpenDir()
-	if errors.Is(err, fs.ErrNotExist) {
-		return ErrNoWorkload
-	} else if err != nil {
+	log, release, err := openLog(ctx, entry, options)
+	if err != nil {
 		return err
 	}
-	defer dir.Close()
-	log, err := caplog.Open(dir)
-	if errors.Is(err, fs.ErrNotExist) && entry.Live() {
-		_, _ = ask(ctx, entry, registry.Ping) // one that is starting answers once it has its log
-		log, err = caplog.Open(dir)
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return errNoLog
-	} else if err != nil {
-		return err
-	}
-	defer log.Close()
-	log.Missed = options.Missed
-	if options.Tail != nil {
-		if err := log.SeekTail(*options.Tail); err != nil {
-			return err
-		}
-	}
+	defer release()
 	if !options.Follow {
 		return log.CopyPresent(ctx, w)
 	}

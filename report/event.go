@@ -21,6 +21,7 @@ type EventKind string
 // The kinds of event, in the order in which they can occur, each at most once.
 const (
 	EventStarted  EventKind = "started"  // the leader is running
+	EventReady    EventKind = "ready"    // every condition of readiness has been met
 	EventStopping EventKind = "stopping" // the stop signal has been sent
 	EventKilled   EventKind = "killed"   // SIGKILL has been sent
 	EventFinished EventKind = "finished" // it is over; always the last

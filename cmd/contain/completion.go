@@ -73,7 +73,8 @@ func candidates(words []string) []string {
 		return nil
 	}
 	flags, _ := c.flags()
-	var awaited *pflag.Flag // whose value comes next
+	nameFirst := c.name == "exec" // and then the command
+	var awaited *pflag.Flag       // whose value comes next
 	for i := 1; i < len(before); i++ {
 		switch word := before[i]; {
 		case word == "=": // bash splits --flag=value into three words
@@ -84,6 +85,8 @@ func candidates(words []string) []string {
 			return []string{":command", strconv.Itoa(i + 1)}
 		case strings.HasPrefix(word, "-"):
 			awaited = flagTakingValue(flags, word)
+		case nameFirst:
+			nameFirst = false
 		case c.flagsFirst:
 			return []string{":command", strconv.Itoa(i)}
 		}
@@ -95,7 +98,7 @@ func candidates(words []string) []string {
 		return valueCandidates(flagTakingValue(flags, name), name+"=", value)
 	case strings.HasPrefix(current, "-"):
 		return matching(flagCandidates(flags), "", current)
-	case c.flagsFirst:
+	case c.flagsFirst && !nameFirst:
 		return []string{":command", strconv.Itoa(len(before))}
 	default:
 		return matching(argumentCandidates(c, before[1:]), "", current)
@@ -157,8 +160,8 @@ func valueCandidates(flag *pflag.Flag, prefix, typed string) []string {
 }
 
 func argumentCandidates(c command, given []string) []string {
-	if c.name == "completion" {
-		return strings.Split(c.args, "|")
+	if c.name == "completion" || (c.name == "ci" && len(given) == 0) {
+		return strings.Split(strings.Fields(c.args)[0], "|")
 	}
 	if !strings.HasPrefix(c.args, "NAME") {
 		return nil

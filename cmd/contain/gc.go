@@ -19,6 +19,8 @@ A workload is ownerless when contain and its supervisor have both been killed. I
 cgroup is ended only if it bears contain's mark, belongs to this user, and nobody
 holds its lock, so this is safe beside running and starting workloads.
 
+On Linux, a started workload whose state directory was deleted is stopped too.
+
 CONTAIN_CGROUP_PARENT sets the default of --cgroup-parent.
 `
 
@@ -51,6 +53,8 @@ func gc(options named.CollectOptions) error {
 	var out strings.Builder
 	for _, g := range garbage {
 		switch remains := processes(g.Processes, "") + " in " + printable.Escape(g.Cgroup); {
+		case g.Stranded:
+			fmt.Fprintf(&out, "%s %s, whose state directory was deleted\n", ended, printable.Escape(g.Name))
 		case g.Cgroup == "":
 			fmt.Fprintf(&out, "%s the record of %s\n", removed, g.Name)
 		case g.Name == "":

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-const helpWidth = 100
+const helpWidth = 80
 
 func helpCommand() command {
 	return command{
@@ -55,7 +55,7 @@ func (c command) printHelp(w io.Writer) {
 	}
 	fmt.Fprintf(w, "%s\n\n%s.\n", strings.TrimSpace(strings.Join(append(usage, c.args), " ")), c.summary)
 	if c.help != "" {
-		fmt.Fprintf(w, "\n%s\n", strings.TrimSpace(c.help))
+		fmt.Fprintf(w, "\n%s", fitHelp(strings.TrimSpace(c.help)))
 	}
 	if flags.HasAvailableFlags() {
 		fmt.Fprintf(w, "\nFlags:\n%s", flags.FlagUsagesWrapped(helpWidth))

@@ -1,26 +1,27 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 
 	"github.com/spf13/pflag"
-
-	"github.com/contain/contain/named"
 )
 
 func logsCommand() command {
 	return command{
 		name:    "logs",
-		args:    "NAME",
-		summary: "Print the output of a started workload",
+		args:    "NAME...",
+		summary: "Print the output of started workloads",
+		help:    "One log is printed byte for byte. The lines of several are labelled, and come in the order in which they were written.",
 		define: func(flags *pflag.FlagSet) action {
-			options := named.LogsOptions{Missed: func(bytes int64) {
+			var options logsRequest
+			options.Missed = func(bytes int64) {
 				complain(fmt.Sprintf("%d bytes left the log before they could be printed", bytes))
-			}}
+			}
+			flags.BoolVarP(&options.all, "all", "a", false, "print the log of every workload that has one")
+			flags.BoolVarP(&options.timestamps, "timestamps", "t", false, "begin each line with its time, in UTC")
+			flags.BoolVar(&options.ifExists, "if-exists", false, "skip a name that no workload has or had")
 			flags.BoolVarP(&options.Follow, "follow", "f", false, "go on with new output until the workload has ended")
 			flags.FuncP("tail", "n", "print only the last `N` lines", func(text string) error {
 				lines, err := strconv.Atoi(text)
@@ -30,13 +31,7 @@ func logsCommand() command {
 				options.Tail = &lines
 				return nil
 			})
-			return func(args []string) (status, error) {
-				name, err := oneName("logs", args)
-				if err != nil {
-					return 0, err
-				}
-				return 0, named.Logs(context.Background(), os.Stdout, name, options)
-			}
+			return options.print
 		},
 	}
 }

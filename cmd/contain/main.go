@@ -42,6 +42,7 @@ type action func(args []string) (status, error)
 func commands() []command {
 	return []command{
 		runCommand(), startCommand(), execCommand(), psCommand(), treeCommand(), logsCommand(), stopCommand(), waitCommand(),
+		signalCommand(), restartCommand(), ciCommand(),
 		pauseCommand(), resumeCommand(), mcpCommand(), diffCommand(), applyCommand(), discardCommand(), profileCommand(),
 		gcCommand(), doctorCommand(), completionCommand(), candidatesCommand(),
 		versionCommand(), helpCommand(),
@@ -93,6 +94,9 @@ func findCommand(name string) (command, error) {
 	}
 	if strings.HasPrefix(name, "-") {
 		return command{}, fmt.Errorf("a command must come before %s, as in: contain run --timeout 1m -- make", name)
+	}
+	if nearest := nearestCommand(name); nearest != "" {
+		return command{}, fmt.Errorf("unknown command %q; did you mean %q? To run a program, use: contain run -- %s", name, nearest, name)
 	}
 	return command{}, fmt.Errorf("unknown command %q; to run a program, use: contain run -- %s", name, name)
 }

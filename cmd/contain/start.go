@@ -21,6 +21,7 @@ all of them are met; if the command exits first, or is late, it is ended.
 Examples:
   contain start --name web --ready-port 3000 --lease-pid $$ -- npm run dev
   contain start --name db --ready-notify --stop-signal INT --stop-target leader -- postgres -D data
+  contain start --name job --empty --memory 4G
   contain logs -f web
   contain stop web db
 
@@ -83,10 +84,15 @@ func (w *workload) start(args []string) (status, error) {
 	if err := w.complete(args); err != nil {
 		return 0, err
 	}
-	c := w.cmd
-	if c.Name == "" {
+	if w.cmd.Name == "" {
 		return 0, errors.New("start needs --name, by which to stop the command later")
 	}
+	return w.detach(), nil
+}
+
+// detach starts the workload, and explains a failure.
+func (w *workload) detach() status {
+	c := w.cmd
 	c.Stdin, c.Stdout, c.Stderr = nil, nil, nil
 	c.Detach, c.Wrapper = true, true
 	err := c.Start()
@@ -97,7 +103,7 @@ func (w *workload) start(args []string) (status, error) {
 		w.mentionSandbox(c.Result)
 	}
 	if err == nil {
-		return 0, nil
+		return 0
 	}
 	switch result := c.Result; {
 	case result.Reason == report.StartFailed:
@@ -114,7 +120,7 @@ func (w *workload) start(args []string) (status, error) {
 	}
 	// A shell must see a Ctrl-C end this process, or its loop would go on.
 	if s := exitStatus(c, err); c.Result.Reason != report.Canceled || s == -status(syscall.SIGINT) {
-		return s, nil
+		return s
 	}
-	return statusFailed, nil
+	return statusFailed
 }

@@ -1,20 +1,26 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/named"
+	"github.com/contain/contain/report"
 )
 
 const stopHelp = `
 Each workload gets the stop signal and grace with which it was started, all at the
 same time. When contain exits, every one of their processes is dead. Stopping a
-workload that has ended succeeds.
+workload that has ended succeeds, and says so if it had failed.
+
+With --in-order each is gone before the next is signalled, as a server should be before its database. With --all too, the newest goes first.
 `
 
 func stopCommand() command {
@@ -24,36 +30,74 @@ func stopCommand() command {
 		summary: "End workloads, and wait until they are gone",
 		help:    stopHelp,
 		define: func(flags *pflag.FlagSet) action {
-			all := flags.BoolP("all", "a", false, "stop every one of this user's named workloads")
-			kill := flags.Bool("kill", false, "skip the stop signal and the grace")
-			return func(names []string) (status, error) { return stop(names, *all, *kill) }
+			var r stopRequest
+			flags.BoolVarP(&r.all, "all", "a", false, "stop every one of this user's named workloads")
+			flags.BoolVar(&r.kill, "kill", false, "skip the stop signal and the grace")
+			flags.BoolVar(&r.inOrder, "in-order", false, "stop one after the other")
+			flags.BoolVar(&r.ifExists, "if-exists", false, "skip a name that no workload has or had")
+			return r.stop
 		},
 	}
 }
 
-func stop(names []string, all, kill bool) (_ status, err error) {
-	if all == (len(names) > 0) {
+// A stopRequest is the flags of "contain stop".
+type stopRequest struct{ all, kill, inOrder, ifExists bool }
+
+func (r *stopRequest) stop(names []string) (s status, err error) {
+	if r.all == (len(names) > 0) {
 		return 0, errors.New("stop takes either workloads' names or --all")
 	}
-	if all {
-		if names, err = named.Names(named.NamesOptions{}); err != nil {
-			return 0, err
-		}
+	if r.all && r.inOrder {
+		names, err = newestFirst()
+	} else if r.all {
+		names, err = named.Names(named.NamesOptions{})
 	}
+	if err != nil || !r.inOrder {
+		return forEach(names, r.stopOne), err
+	}
+	for _, name := range names {
+		s = max(s, forEach([]string{name}, r.stopOne))
+	}
+	return s, nil
+}
+
+func (r *stopRequest) stopOne(ctx context.Context, name string) error {
 	end := named.Stop
-	if kill {
+	if r.kill {
 		end = named.Kill
 	}
-	return forEach(names, func(ctx context.Context, name string) error {
-		ended, err := end(ctx, name)
-		if err == nil {
-			mentionLapses(ended.Report)
+	asked := time.Now()
+	w, err := end(ctx, name)
+	if (r.all || r.ifExists) && errors.Is(err, named.ErrNoWorkload) {
+		return nil
+	}
+	if err == nil && w.Report != nil && w.Ended != nil && w.Ended.Before(asked) && w.Report.Reason != report.Canceled &&
+		w.Report.Reason != report.LeaseLost && endStatus(w.Report, w.FailLeftovers) != 0 {
+		complain(fmt.Sprintf("%s had already failed (%s)", name, describeFailure(w.Report)))
+	}
+	return err
+}
+
+func describeFailure(result *report.Report) string {
+	switch {
+	case result.Reason != report.Exit || result.ExitCode == nil:
+		return formatEnding(result)
+	case *result.ExitCode == 0:
+		return cmp.Or(explainReport(result), "exit status 0")
+	}
+	return "exit status " + formatEnding(result)
+}
+
+func newestFirst() (names []string, err error) {
+	workloads, err := named.List(context.Background())
+	started := func(w named.Workload) time.Time { return *cmp.Or(w.Started, &time.Time{}) }
+	slices.SortFunc(workloads, func(a, b named.Workload) int { return started(b).Compare(started(a)) })
+	for _, w := range workloads {
+		if w.State != named.Ended {
+			names = append(names, w.Name)
 		}
-		if all && errors.Is(err, named.ErrNoWorkload) {
-			return nil // it has gone since it was listed
-		}
-		return err
-	}), nil
+	}
+	return names, err
 }
 
 // forEach acts on workloads side by side, and complains of each failure.

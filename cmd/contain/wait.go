@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -25,17 +27,30 @@ func waitCommand() command {
 		help:    waitHelp,
 		define: func(flags *pflag.FlagSet) action {
 			asJSON := flags.Bool("json", false, "print its report")
-			return func(args []string) (status, error) { return wait(args, *asJSON) }
+			var limit time.Duration
+			define(flags, &limit, parseDuration, "timeout", "exit with 124 after `DURATION`, and leave it running; 0 is never")
+			return func(args []string) (status, error) { return wait(args, *asJSON, limit) }
 		},
 	}
 }
 
-func wait(args []string, asJSON bool) (status, error) {
+func wait(args []string, asJSON bool, limit time.Duration) (status, error) {
 	name, err := oneName("wait", args)
 	if err != nil {
 		return 0, err
 	}
-	w, err := named.Wait(context.Background(), name)
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	if limit > 0 {
+		time.AfterFunc(limit, cancel)
+	}
+	w, err := named.Wait(ctx, name)
+	if errors.Is(err, context.Canceled) {
+		if w, err = named.Inspect(context.Background(), name); err == nil && w.Report == nil { // a short limit can pass before the first look
+			complain(fmt.Sprintf("%s had not ended after %v", name, limit))
+			return statusTimeout, nil
+		}
+	}
 	if err != nil {
 		return 0, err
 	}

@@ -18,7 +18,7 @@ func TestNoWayOutOfASandbox(t *testing.T) {
 	box := sandbox(t) + "--waive unix-sockets --write " + u.state + " "
 	u.must("start --name box --empty" + box)
 	for _, via := range []string{"run" + box, "exec box "} {
-		for _, attempt := range []string{"stop outside", "stop --kill outside", "pause outside", "exec outside touch escaped", "exec box touch escaped"} {
+		for _, attempt := range []string{"stop outside", "stop --kill outside", "pause outside", "signal outside KILL", "restart outside", "exec outside touch escaped", "exec box touch escaped"} {
 			if r := u.contain(via + "contain " + attempt); r.status != 125 || !strings.Contains(r.errOut, "refused") {
 				t.Errorf("%s, through %s: %+v", attempt, via, r)
 			}
@@ -26,7 +26,7 @@ func TestNoWayOutOfASandbox(t *testing.T) {
 		// A client of its own skips whatever the command would check.
 		socket, _ := filepath.Glob(u.state + "/workloads/*.outside/control")
 		client := `import socket,sys,os; os.chdir(os.path.dirname(sys.argv[1])); s=socket.socket(socket.AF_UNIX); s.connect("control"); s.send(sys.argv[2].encode()); print(s.recv(999))`
-		for _, op := range []string{"kill", "enter"} {
+		for _, op := range []string{"kill", "enter", "recipe"} {
 			if got := u.must(via+"/usr/bin/python3 -c", client, socket[0], `{"version":1,"op":"`+op+`"}`); !strings.Contains(got, "the caller is in a sandbox") {
 				t.Errorf("%s, through %s: %s", op, via, got)
 			}

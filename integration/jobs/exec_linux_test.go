@@ -25,17 +25,17 @@ func TestExecIsTransparent(t *testing.T) {
 		testbed.Check(t, os.Mkdir(u.Path("sub"), 0o777))
 		u.must("start --name job --empty --env OF=job" + flags)
 		for script, want := range map[string]result{
-			`echo in | contain exec job sh -c 'cat; echo err >&2; exit 7'`:                {7, "in", "err"},
-			`cd /; OF=caller contain exec job -- sh -c 'echo $OF; pwd'`:                   {0, "job\n" + u.Dir, ""},
-			`cd /; contain exec --chdir sub --env ALSO=1 job sh -c 'echo $OF$ALSO; pwd'`:  {0, "job1\n" + u.Path("sub"), ""},
-			`contain exec --clear-env job sh -c 'echo "[$OF]"'`:                           {0, "[]", ""},
-			`exec contain exec job sh -c 'kill -USR1 $$'`:                                 {-int(syscall.SIGUSR1), "", ""},
-			`contain exec job sh -c 'echo text >/dev/stdout' >../$$.out; cat ../$$.out; rm ../$$.out`: {0, "text", ""},
-			`contain exec --pty job sh -c 'test -t 0 && echo yes >/dev/tty' </dev/null`:   {0, "yes", ""},
-			`contain exec job no-such-program`:                                            {127, "", "contain: no-such-program: command not found"},
-			`contain exec job ./sub`:                                                      {126, "", "contain: cannot run ./sub: it is a directory"},
-			`contain exec -q --idle-timeout 50ms job sleep 100`:                           {124, "", ""},
-			`contain exec -q --leftovers fail --linger 0 job sh -c 'sleep 100 &'`:         {123, "", ""},
+			`echo in | contain exec job sh -c 'cat; echo err >&2; exit 7'`:                                     {7, "in", "err"},
+			`cd /; OF=caller contain exec job -- sh -c 'echo $OF; pwd'`:                                        {0, "job\n" + u.Dir, ""},
+			`cd /; contain exec --chdir sub --env ALSO=1 job sh -c 'echo $OF$ALSO; pwd'`:                       {0, "job1\n" + u.Path("sub"), ""},
+			`contain exec --clear-env job sh -c 'echo "[$OF]"'`:                                                {0, "[]", ""},
+			`exec contain exec job sh -c 'kill -USR1 $$'`:                                                      {-int(syscall.SIGUSR1), "", ""},
+			`contain exec job sh -c 'echo text >/dev/stdout' >../$$.out; cat ../$$.out; rm ../$$.out`:          {0, "text", ""},
+			`contain exec --pty job sh -c 'test -c $(tty) && : >/dev/stderr && echo yes >/dev/tty' </dev/null`: {0, "yes", ""},
+			`contain exec job no-such-program`:                                                                 {127, "", "contain: no-such-program: command not found"},
+			`contain exec job ./sub`:                                                                           {126, "", "contain: cannot run ./sub: it is a directory"},
+			`contain exec -q --idle-timeout 50ms job sleep 100`:                                                {124, "", ""},
+			`contain exec -q --leftovers fail --linger 0 job sh -c 'sleep 100 &'`:                              {123, "", ""},
 		} {
 			if got := u.finish(u.shell(script)); got != want {
 				t.Errorf("%s\ngot  %+v\nwant %+v", script, got, want)
@@ -64,6 +64,7 @@ func TestBadInput(t *testing.T) {
 	u.refused("unknown flag: --sandbox", "exec --sandbox box true")
 	u.refused("put them on the job", "exec --memory 1G box true")
 	u.refused("pgroup back end cannot be entered", "exec group true")
+	u.refused("no leader to signal", "signal box HUP")
 	u.refused("take no command", "start --name x --empty true")
 	u.refused("no streams, terminal, checksum or readiness", "start --name x --empty --ready-port 80")
 }

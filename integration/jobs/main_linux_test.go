@@ -73,15 +73,17 @@ func (u *user) must(line string, rest ...string) string {
 }
 
 // refused checks that contain fails with one line that has text.
-func (u *user) refused(text, line string, rest ...string) {
+func (u *user) refused(text, line string) {
 	u.t.Helper()
-	if r := u.contain(line, rest...); r.status != 125 || !strings.Contains(r.errOut, text) || strings.Contains(r.errOut, "\n") {
+	if r := u.contain(line); r.status != 125 || !strings.Contains(r.errOut, text) || strings.Contains(r.errOut, "\n") {
 		u.t.Errorf("contain %s: got %+v, want status 125 and a line with %q", line, r, text)
 	}
 }
 
 // sandbox returns the flags of one that can run contain and the fixture.
-func sandbox(t testing.TB) string { return " --sandbox --read " + filepath.Dir(testbed.Fixture(t)) + " " }
+func sandbox(t testing.TB) string {
+	return " --sandbox --read " + filepath.Dir(testbed.Fixture(t)) + " "
+}
 
 // inEach runs test with the flags of each kind of job.
 func inEach(t *testing.T, test func(t *testing.T, u *user, flags string)) {

@@ -310,7 +310,8 @@ func TestFullDisk(t *testing.T) {
 	script := `mount -t tmpfs -o size=256k,mode=700 none "$CONTAIN_STATE_DIR" || exit 77
 		"$0" start --name a -- "$@" && "$0" wait a; echo "status $?"; "$0" wait a; echo "again $?"; "$0" ps -a`
 	// A log would not fill the disk by itself, and an empty one has nothing to drop.
-	const workload = `head -c 1M /dev/zero >"$CONTAIN_STATE_DIR/filler" 2>&-; exec "$0" "$1" flood 4000000 exit 7`
+	// The record's draft gives up its room just after the launch.
+	const workload = `while ls "$CONTAIN_STATE_DIR"/workloads/*/record.next >/dev/null 2>&1; do :; done; head -c 1M /dev/zero >"$CONTAIN_STATE_DIR/filler" 2>&-; exec "$0" "$1" flood 4000000 exit 7`
 	cmd := exec.Command("sh", "-c", script, testbed.Contain(t), "sh", "-c", workload, testbed.Fixture(t), u.Dir)
 	cmd.Env = append(os.Environ(), u.env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{

@@ -19,6 +19,8 @@ import (
 	"github.com/contain/contain/report"
 )
 
+var errSilent = errors.New("its supervisor does not answer; it may have been suspended")
+
 // A Step is the settings of a command that is to run inside a job.
 type Step struct {
 	Job string
@@ -32,7 +34,7 @@ func enter(ctx context.Context, name string) (lease *wire.Host, job *wire.Job, e
 		return nil, nil, err
 	}
 	const patience = 10 * time.Second
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("its supervisor does not answer; it may have been suspended"))
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errSilent)
 	defer cancel()
 	if lease, err = dialJob(ctx, name); err == nil {
 		interrupt := context.AfterFunc(ctx, func() { lease.Close() })
@@ -55,13 +57,22 @@ func enter(ctx context.Context, name string) (lease *wire.Host, job *wire.Job, e
 	return lease, job, nil
 }
 
-func dialJob(ctx context.Context, name string) (*wire.Host, error) {
+func dialJob(ctx context.Context, name string) (lease *wire.Host, err error) {
 	if runtime.GOOS != "linux" {
 		return registry.Entry{}.Enter(ctx) // which refuses
 	}
+	err = withNamed(name, func(entry registry.Entry) (err error) {
+		lease, err = entry.Enter(ctx)
+		return err
+	})
+	return lease, err
+}
+
+// withNamed calls use with the workload that has or last had name.
+func withNamed(name string, use func(registry.Entry) error) error {
 	dir, err := registry.DefaultDir()
 	if err != nil {
-		return nil, fmt.Errorf("state directory: %w", err)
+		return fmt.Errorf("state directory: %w", err)
 	}
 	var entry registry.Entry
 	names, err := registry.Open(dir)
@@ -70,11 +81,11 @@ func dialJob(ctx context.Context, name string) (*wire.Host, error) {
 		entry, err = names.Find(name)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, registry.ErrNoWorkload
+		return registry.ErrNoWorkload
 	} else if err != nil {
-		return nil, err
+		return err
 	}
-	return entry.Enter(ctx)
+	return use(entry)
 }
 
 // JobEnviron returns the environment of a running job, or none.
@@ -182,7 +193,7 @@ func (p *plan) inheritFrom(job *wire.Job) {
 	if p.Step.JobSignal {
 		start.Policy.StopSignal = job.Policy.StopSignal
 	}
-	start.Isolation.Protections = job.Protections
+	start.Isolation.Protections, p.Stdio.Multiplexer = job.Protections, job.Terminals
 }
 
 func isTempDir(entry string) bool { return strings.HasPrefix(entry, "TMPDIR=") }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path/filepath"
 
 	"github.com/contain/contain/internal/state/caplog"
@@ -33,7 +34,13 @@ func (p *plan) planName(ctx context.Context) (err error) {
 		return fmt.Errorf("state directory: %w", err)
 	}
 	naming.ID = registry.NewID()
-	return endLostNamesake(ctx, *naming)
+	if err := endLostNamesake(ctx, *naming); err != nil || !p.Restart {
+		return err
+	}
+	if err := withNamed(naming.Name, func(old registry.Entry) error { return old.Bequeath(naming.ID) }); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 // planDetachment cuts the workload's ties to the host, but for the lease.

@@ -44,6 +44,7 @@ type Spec struct {
 	BeforeStop                string
 	SampledLimits             bool
 
+	Restart    bool  // it goes on with the log of the workload that had its name
 	Step       *Step // nil unless it is to run inside a job
 	Supervisor string
 	Pool       *Pool

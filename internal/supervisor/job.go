@@ -22,6 +22,9 @@ func (w *workload) openJob() {
 	if n.log != nil {
 		n.job.Log = n.log.stored
 	}
+	if n.claim != nil { // which kept leftovers get later, when they have no leader
+		n.claim.Signal, n.claim.Recipe = w.signalForClient, n.config.Recipe
+	}
 	if w.config.Empty {
 		go n.job.Warm()
 	}

@@ -57,7 +57,7 @@ func (w *workload) handle(request wire.Request) {
 	case request.Delivered != nil:
 		w.host.delivery = request.Delivered
 	case request.Ready:
-		w.owe()(refusalIf(!w.machine.Ready(), errEnding))
+		w.owe()(refusalIf(!w.becomeReady(), errEnding))
 	case request.Signal != nil:
 		w.signalLeader(*request.Signal, w.owe())
 	case request.Inspect != nil:

@@ -201,6 +201,9 @@ type Naming struct {
 	Name, ID string // of its entry in the registry; empty if it is to have none
 	IfKept   bool   // it is registered only if its leftovers are kept
 
+	// Recipe is the host's own account of the workload, which the supervisor keeps in memory for a restart.
+	Recipe string
+
 	FailLeftovers bool
 	Starting      bool // from a host of the first release, in place of [Start.Ready]
 

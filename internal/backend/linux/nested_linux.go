@@ -30,7 +30,7 @@ func (t *tree) stopMembers(members []procfs.Stat, sig syscall.Signal) {
 		switch {
 		case supervised[member.Parent]:
 			supervised[member.PID] = true
-		case standsAlone(member):
+		case StandsAlone(member):
 			supervised[member.PID] = true
 			_ = t.signal(member, unix.SIGTERM, unix.SIGCONT)
 		default:
@@ -47,8 +47,8 @@ func (f *family) note(member procfs.Stat) procfs.Stat {
 	return member
 }
 
-// standsAlone reports whether s is a supervisor that has been released. Only then does it catch SIGTERM.
-func standsAlone(s procfs.Stat) bool {
+// StandsAlone reports whether s is a supervisor that has been released. Only then does it catch SIGTERM.
+func StandsAlone(s procfs.Stat) bool {
 	if s.Name != supervisorName {
 		return false
 	}

@@ -23,6 +23,8 @@ type Spec struct {
 	Stdout, Stderr io.Writer
 	PTY            bool
 	KeepInputOpen  bool
+	// Multiplexer, if not empty, is where to make the workload's terminal.
+	Multiplexer string
 	// WaitDelay, if not zero, bounds the delivery of the last output.
 	WaitDelay time.Duration
 }

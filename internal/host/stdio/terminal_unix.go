@@ -37,7 +37,7 @@ func (s *Streams) openTerminal() (err error) {
 	} else if !serves[0] {
 		keyboard, in = nil, nil
 	}
-	options := terminal.Options{In: in, Out: out, Alone: alone, PassesSignals: s.needs.Wrapper, Polls: s.polls}
+	options := terminal.Options{Multiplexer: spec.Multiplexer, In: in, Out: out, Alone: alone, PassesSignals: s.needs.Wrapper, Polls: s.polls}
 	if s.pty, err = terminal.OpenPTY(options); err != nil {
 		return fmt.Errorf("open a terminal: %w", err)
 	}

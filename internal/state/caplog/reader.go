@@ -82,8 +82,12 @@ func (r *Reader) Read(p []byte) (int, error) {
 // CopyPresent copies the rest of the log as it stands, or as it stood at
 // [Reader.SeekTail]. Unlike [io.Copy] it ends even if the log grows faster than w takes it.
 func (r *Reader) CopyPresent(ctx context.Context, w io.Writer) error {
+	return r.copyUpTo(ctx, w, r.presentEnd())
+}
+
+func (r *Reader) presentEnd() int64 {
 	if r.tailEnd != nil {
-		return r.copyUpTo(ctx, w, *r.tailEnd)
+		return *r.tailEnd
 	}
 	var end int64 = math.MaxInt64
 	if starts := segments(r.dir); len(starts) > 0 {
@@ -92,7 +96,7 @@ func (r *Reader) CopyPresent(ctx context.Context, w io.Writer) error {
 			end += info.Size()
 		}
 	}
-	return r.copyUpTo(ctx, w, end)
+	return end
 }
 
 // Follow copies the log as it grows, until ended reports that it is complete.

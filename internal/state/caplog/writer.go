@@ -40,6 +40,7 @@ type Writer struct {
 	mu          sync.Mutex
 	segmentSize int64
 	file        *os.File
+	times       stamper
 	starts      []int64 // of the files on disk, oldest first
 	offset      int64
 	lost        int64 // bytes that the disk refused
@@ -50,9 +51,12 @@ type Writer struct {
 
 // Create starts a log in dir that never holds more than limit bytes and, once
 // full, holds at least seven eighths of that. Where the disk is short of room,
-// its share of that room is the limit.
+// its share of that room is the limit. It continues a log that is already there.
 func Create(dir *os.Root, limit int64) (*Writer, error) {
 	w := &Writer{dir: dir, limit: limit}
+	if err := w.resume(); err != nil {
+		return nil, err
+	}
 	if err := w.rotate(); err != nil {
 		return nil, err
 	}
@@ -91,6 +95,7 @@ func (w *Writer) Lost() int64 {
 func (w *Writer) Close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.times.file.Close()
 	return w.file.Close()
 }
 
@@ -100,6 +105,7 @@ func (w *Writer) store(p []byte) (stored int) {
 		var n int
 		var err error
 		if room := w.starts[len(w.starts)-1] + w.segmentSize - w.offset; room > 0 {
+			w.times.stamp(w.offset)
 			n, err = w.file.Write(p[stored:][:min(room, int64(len(p)-stored))])
 		} else {
 			err = w.rotate()
@@ -148,6 +154,10 @@ func (w *Writer) rotate() error {
 	if w.file != nil {
 		w.file.Close()
 	}
+	w.times.file.Close()
+	if w.times = (stamper{}); limit == w.limit {
+		w.times = stamper{dir: w.dir, start: w.offset, room: max(size/4, stampSize)}
+	}
 	w.file, w.starts, w.segmentSize = file, append(w.starts, w.offset), size
 	return w.shrinkTo(limit - size)
 }
@@ -165,6 +175,7 @@ func (w *Writer) shrinkTo(size int64) error {
 		if err := w.dir.Remove(segmentName(w.starts[0])); err != nil && !os.IsNotExist(err) {
 			return err
 		}
+		_ = w.dir.Remove(timesName(w.starts[0])) // there may be none
 		w.starts = w.starts[1:]
 	}
 	return nil

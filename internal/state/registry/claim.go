@@ -1,9 +1,12 @@
 package registry
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/contain/contain/internal/wire"
@@ -13,6 +16,9 @@ import (
 type Claim struct {
 	// Enter, if set before [Claim.Serve], is given the lease of each client that wants to run a command.
 	Enter func(*wire.Supervisor)
+	// Signal and Recipe, likewise, serve the operations of those names.
+	Signal func(syscall.Signal) error
+	Recipe string
 
 	entry    Entry
 	dir      *os.Root
@@ -34,7 +40,7 @@ func (e Entry) Claim(record Record) (*Claim, error) {
 	}
 	c := &Claim{entry: e, finished: make(chan struct{})}
 	err := e.registry.exclusively(func() error {
-		if err := e.registry.vacate(e.Name); err != nil {
+		if err := e.registry.vacate(e); err != nil {
 			return err
 		}
 		err := c.occupy(record)
@@ -49,17 +55,20 @@ func (e Entry) Claim(record Record) (*Claim, error) {
 	return c, nil
 }
 
-func (r *Registry) vacate(name string) error {
+func (r *Registry) vacate(heir Entry) error {
 	entries, err := r.Entries()
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
-		if entry.Name != name {
+		if entry.Name != heir.Name {
 			continue
 		}
 		if entry.Live() {
 			return ErrNameInUse
+		}
+		if entry.ID == heir.ID { // see Bequeath
+			continue
 		}
 		if err := entry.remove(); err != nil {
 			return err
@@ -71,7 +80,7 @@ func (r *Registry) vacate(name string) error {
 // occupy writes the record last, so that whoever finds it finds the rest.
 func (c *Claim) occupy(record Record) (err error) {
 	entry := c.entry
-	if err := entry.registry.root.Mkdir(entry.dirName(), 0o700); err != nil {
+	if err := entry.registry.root.Mkdir(entry.dirName(), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	if c.dir, err = entry.OpenDir(); err != nil {

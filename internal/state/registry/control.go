@@ -69,13 +69,16 @@ type request struct {
 	Version int `json:"version"`
 	Op      Op  `json:"op"`
 	// Name is the workload that is meant. Whoever can write to the state directory can move a socket.
-	Name string `json:"name,omitzero"`
+	Name   string `json:"name,omitzero"`
+	Signal int    `json:"signal,omitzero"`
 }
 
 // A Response is a supervisor's answer.
 type Response struct {
 	Snapshot *Snapshot `json:"snapshot,omitzero"`
 	Final    *Record   `json:"final,omitzero"` // the workload has ended
+
+	Recipe string `json:"recipe,omitzero"`
 
 	Error       string `json:"error,omitzero"`
 	Unsupported bool   `json:"unsupported,omitzero"`
@@ -142,7 +145,7 @@ func (c *Claim) answer(conn connection, handle Handler) {
 }
 
 func (c *Claim) respond(req request, conn connection, handle Handler) (response Response, wanted bool) {
-	err := checkClient(conn, req.Op == Enter)
+	err := checkClient(conn, req.Op == Enter || req.Op == Recipe)
 	if err == nil && req.Name != "" && req.Name != c.entry.Name {
 		err = errors.New("its control socket is another workload's; the state directory has been tampered with")
 	}
@@ -150,6 +153,8 @@ func (c *Claim) respond(req request, conn connection, handle Handler) (response 
 		return Response{Error: err.Error()}, true
 	}
 	switch req.Op {
+	case Signal, Recipe:
+		return c.respondAsService(req), true
 	case Enter:
 		c.letIn(conn)
 		return Response{}, false
@@ -204,7 +209,7 @@ var ErrGone = errors.New("it is not running")
 
 // Call asks the workload's supervisor to do op, and waits for its answer.
 func (e Entry) Call(ctx context.Context, op Op) (Response, error) {
-	return e.retry(ctx, func() (Response, error) { return e.exchange(ctx, op) })
+	return e.retry(ctx, func() (Response, error) { return e.exchange(ctx, request{Op: op}) })
 }
 
 func (e Entry) retry(ctx context.Context, exchange func() (Response, error)) (Response, error) {
@@ -246,7 +251,7 @@ func (e Entry) awaitEnd(ctx context.Context) error {
 	return ErrGone
 }
 
-func (e Entry) exchange(ctx context.Context, op Op) (response Response, err error) {
+func (e Entry) exchange(ctx context.Context, req request) (response Response, err error) {
 	if err := ctx.Err(); err != nil {
 		return response, err
 	}
@@ -256,7 +261,12 @@ func (e Entry) exchange(ctx context.Context, op Op) (response Response, err erro
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
-	if err := json.NewEncoder(conn).Encode(request{Version: version, Op: op, Name: e.Name}); err != nil {
+	if req.Version, req.Name = version, e.Name; req.Op == Recipe { // which the caller is about to run
+		if err := checkServer(conn); err != nil {
+			return Response{Error: err.Error()}, nil //nolint:nilerr // trying again would not help
+		}
+	}
+	if err := json.NewEncoder(conn).Encode(req); err != nil {
 		return response, err
 	}
 	err = json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(&response)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/contain/contain/internal/wire"
 )
@@ -13,6 +14,8 @@ import (
 // There are no sandboxes here, and no way into a workload.
 
 func checkClient(connection, bool) error { return nil }
+
+func checkServer(io.Closer) error { return nil }
 
 func (*Claim) letIn(connection) {}
 

@@ -9,7 +9,6 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/sys/descriptor"
@@ -29,6 +28,8 @@ type PTY struct {
 
 // Options say how a [PTY] is joined to the host.
 type Options struct {
+	// Multiplexer, if not empty, is the ptmx of a sandbox, in which to make the terminal.
+	Multiplexer string
 	// In and Out are the host's streams. Either may be nil, or no terminal.
 	In, Out *os.File
 	// Alone says that both the standard input and output are the terminal, as they are not in a pipeline.
@@ -43,7 +44,7 @@ type Options struct {
 // OpenPTY returns a terminal that stands in for the host's.
 func OpenPTY(options Options) (_ *PTY, err error) {
 	p := &PTY{closed: make(chan struct{})}
-	if p.Master, p.Slave, err = pty.Open(); err != nil {
+	if p.Master, p.Slave, err = openPair(options.Multiplexer); err != nil {
 		return nil, err
 	}
 	var failures [4]error

@@ -1,0 +1,51 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/spf13/pflag"
+)
+
+const ciHelp = `
+A runner's operator names this in the runner's own configuration. Each job then is one workload, with the limits that the flags give, and no pipeline changes. The job's log ends with what it leaked and used. This needs Linux.
+
+GitHub: a script with this line, named by both ACTIONS_RUNNER_HOOK_JOB_STARTED and ACTIONS_RUNNER_HOOK_JOB_COMPLETED:
+  contain ci github --memory 4G
+
+GitLab: the custom executor's prepare, run and cleanup programs:
+  contain ci gitlab prepare --memory 4G
+  contain ci gitlab run SCRIPT STAGE
+  contain ci gitlab cleanup
+
+Buildkite: the agent's bootstrap-script:
+  contain ci buildkite --memory 4G [-- buildkite-agent bootstrap]
+
+No variable sets a default here, since a job can set variables.
+`
+
+// A runner is what "contain ci" was told.
+type runner struct {
+	*workload
+	stateDir string
+}
+
+func ciCommand() command {
+	return command{
+		name:    "ci",
+		args:    "github|gitlab|buildkite [ARG...]",
+		summary: "Own each job of a CI runner",
+		help:    ciHelp,
+		define: func(flags *pflag.FlagSet) action {
+			all := pflag.NewFlagSet(flags.Name(), pflag.ContinueOnError)
+			all.SortFlags = false
+			r := &runner{workload: defineWorkload(all)}
+			define(flags, &r.stateDir, parsePath, "state-dir", "keep the jobs' records in `DIR` (default /tmp/contain-ci-UID)")
+			all.VisitAll(func(flag *pflag.Flag) {
+				if !slices.Contains([]string{"name", "pty", "leftovers", "lease-fd"}, flag.Name) {
+					flags.AddFlag(flag)
+				}
+			})
+			return r.serve
+		},
+	}
+}

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/contain/contain"
+	"github.com/contain/contain/internal/state/scratch"
+	"github.com/contain/contain/named"
+	"github.com/contain/contain/report"
+)
+
+// lastStage is the last whose output the runner puts into the job's log.
+const lastStage = "cleanup_file_variables"
+
+// gitlab is the programs of a custom executor. Each must exit with one of the
+// runner's own two statuses if it fails.
+func (r *runner) gitlab(args []string) (status, error) {
+	arity := map[string]int{"prepare": 1, "run": 3, "cleanup": 1}
+	if len(args) == 0 || len(args) != arity[args[0]] {
+		return 0, errors.New("ci gitlab takes prepare, run SCRIPT STAGE or cleanup; see: contain help ci")
+	}
+	response := os.Getenv("JOB_RESPONSE_FILE") // unlike CUSTOM_ENV_*, out of the job's reach
+	name, err := gitlabJob(response)
+	var s status
+	switch {
+	case err != nil:
+	case args[0] == "prepare":
+		err = r.prepare(name, response)
+	case args[0] == "run":
+		s, err = r.runStage(name, args[1], args[2])
+	default:
+		err = r.cleanUp(name)
+	}
+	if err != nil {
+		complain(err.Error())
+		return runnerStatus("SYSTEM_FAILURE_EXIT_CODE"), nil
+	} else if s == 0 {
+		return 0, nil
+	}
+	if s < 0 {
+		s = 128 - s
+	}
+	if file := os.Getenv("BUILD_EXIT_CODE_FILE"); file != "" {
+		_ = os.WriteFile(file, []byte(strconv.Itoa(int(s))), 0o600) // the job has failed either way
+	}
+	return runnerStatus("BUILD_FAILURE_EXIT_CODE"), nil
+}
+
+func runnerStatus(variable string) status {
+	n, _ := strconv.ParseUint(os.Getenv(variable), 10, 8)
+	return cmp.Or(status(n), statusFailed)
+}
+
+// gitlabJob names the workload. Two servers can give out one ID, but no two jobs share the file.
+func gitlabJob(response string) (string, error) {
+	if response == "" {
+		return "", errors.New("ci gitlab must be run by GitLab's custom executor, and JOB_RESPONSE_FILE is not set")
+	}
+	var job struct {
+		ID uint64 `json:"id"`
+	}
+	data, err := os.ReadFile(response)
+	if err != nil {
+		return "", err
+	}
+	if json.Unmarshal(data, &job) != nil || job.ID == 0 { // the error could quote a secret
+		return "", errors.New("JOB_RESPONSE_FILE holds no job's ID")
+	}
+	return fmt.Sprintf("gitlab-%d-%s", job.ID, digest(response)), nil
+}
+
+func (r *runner) prepare(name, response string) error {
+	c := r.cmd
+	c.Empty, c.LeasePID = true, cmp.Or(c.LeasePID, os.Getppid())
+	c.Env = slices.DeleteFunc(c.Env, func(entry string) bool { // each script sets the job's variables itself
+		return strings.HasPrefix(entry, "CUSTOM_ENV_") || strings.HasPrefix(entry, "JOB_RESPONSE_FILE=")
+	})
+	if _, err := named.Stop(context.Background(), name); err != nil && !errors.Is(err, named.ErrNoWorkload) { // the runner tries three times
+		return err
+	}
+	if err := r.begin(name, nil); err != nil {
+		return err
+	}
+	if err := os.Symlink(response, r.ownDir(name)+"/response"); err != nil {
+		return err
+	}
+	if r.detach() != 0 {
+		return errors.New("the job could not be started")
+	}
+	return nil
+}
+
+// abandoned reports whether the runner has finished with a job that was never cleaned up after.
+func (r *runner) abandoned(name string) bool {
+	link := r.ownDir(name) + "/response"
+	_, unlinked := os.Lstat(link)
+	_, err := os.Stat(link)
+	return unlinked == nil && errors.Is(err, fs.ErrNotExist)
+}
+
+func (r *runner) runStage(name, script, stage string) (s status, err error) {
+	input, err := os.Open(script)
+	if err != nil {
+		return 0, err
+	}
+	defer input.Close()
+	// The runner waits for the end of its pipes, so what a stage leaves running must not get them.
+	c := &contain.Cmd{
+		Job: name, Path: "bash", Args: []string{"bash", "-l"}, Leftovers: contain.KeepLeftovers, Linger: contain.NoLinger, Wrapper: true,
+		Stdin: input, Stdout: struct{ io.Writer }{os.Stdout}, Stderr: struct{ io.Writer }{os.Stderr},
+	}
+	err = c.Run()
+	s = exitStatus(c, err)
+	job, _ := named.Inspect(context.Background(), name) // if there is none, the stage has said so
+	if job.State == named.Stopping {
+		job, _ = named.Wait(context.Background(), name)
+	}
+	switch {
+	case job.Report != nil && job.Report.Reason != report.Canceled && stage == lastStage:
+		s = 0
+	case job.Report != nil && job.Report.Reason != report.Canceled: // by one of the operator's limits
+		complain("the job: " + explainReport(job.Report))
+		s = cmp.Or(reportStatus(job.Report), statusFailed)
+	case isFailure(c.Result, err):
+		return 0, errors.New(explain(c, err))
+	}
+	if stage == lastStage {
+		return s, r.cleanUp(name)
+	}
+	return s, nil
+}
+
+// cleanUp ends the job, and gives its account unless an earlier call has.
+func (r *runner) cleanUp(name string) error {
+	job, err := named.Stop(context.Background(), name)
+	if errors.Is(err, named.ErrNoWorkload) {
+		return nil
+	}
+	if _, done := os.Stat(r.ownDir(name)); done == nil && job.Report != nil {
+		sayAccount(job.Report, "now ended")
+	}
+	return errors.Join(err, scratch.Remove(r.ownDir(name)))
+}

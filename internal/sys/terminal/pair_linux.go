@@ -1,0 +1,28 @@
+package terminal
+
+import (
+	"os"
+
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
+)
+
+// openPair makes a pseudo-terminal with that multiplexer or, failing that, with the machine's.
+// A sandbox that is already running can open a terminal by name only if it is one of its own.
+func openPair(multiplexer string) (master, slave *os.File, err error) {
+	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
+	if multiplexer == "" {
+		return pty.Open()
+	}
+	fd, err := unix.Open(multiplexer, flags, 0)
+	if err != nil {
+		return pty.Open()
+	}
+	if unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0) == nil {
+		if peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.TIOCGPTPEER, flags); errno == 0 {
+			return os.NewFile(uintptr(fd), "/dev/ptmx"), os.NewFile(peer, "terminal"), nil
+		}
+	}
+	unix.Close(fd)
+	return pty.Open()
+}
