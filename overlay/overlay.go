@@ -105,7 +105,8 @@ func writeChange(w io.Writer, l *layer.Layer, c layer.Change) error {
 	case oldMode != newMode:
 		text = fmt.Appendf(text, "old mode %s\nnew mode %s\n", oldMode, newMode)
 	}
-	before, after, err := []byte{0}, []byte(nil), error(nil)
+	var err error
+	before, after := []byte{0}, []byte(nil) // a large file counts as binary
 	if (c.Before == nil || c.Before.Size() <= maxShown) && (c.After == nil || c.After.Size() <= maxShown) {
 		if before, after, err = l.Contents(c); err != nil {
 			return err

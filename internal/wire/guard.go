@@ -36,10 +36,14 @@ type Watch struct {
 	// SetAside are paths that only do harm, and are renamed if they appear.
 	SetAside []string
 
-	// Dirs are directories in which nothing called one of Names may appear.
-	Dirs  []Listed
+	// Nothing called one of Names may appear in Root, or in Depth levels of directories below.
+	Root  string
 	Names []string
-	Depth int // how far down in new directories to look, counted as Listed.Depth is
+	Depth int
+	// Dirs are those directories, as what follows Root in their paths. One need not be read again
+	// if its ctime, in nanoseconds, is still that in Changed. There are many, and structs are slow to send.
+	Dirs    []string
+	Changed []int64
 }
 
 // Covered is a protected path, and the file that it named. If a process outside
@@ -47,11 +51,4 @@ type Watch struct {
 type Covered struct {
 	Path  string
 	Inode uint64
-}
-
-// Listed is a directory that need not be read again unless it has changed.
-type Listed struct {
-	Path    string
-	Changed int64 // its ctime, in nanoseconds; 0 if that cannot be relied on
-	Depth   int
 }

@@ -3,6 +3,7 @@ package explain
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"net/netip"
 	"os"
 	"path"
@@ -64,7 +65,7 @@ func locate(name string) string {
 	if err == nil {
 		unix.Close(fd)
 		return path.Clean(name)
-	} else if err == unix.ENOENT { //nolint:errorlint // it comes bare
+	} else if errors.Is(err, unix.ENOENT) {
 		return ""
 	}
 	if fd, err = unix.Open(name, unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
@@ -87,7 +88,8 @@ func (p process) sees(name string) (found, writable bool) {
 	defer unix.Close(root)
 	fd, err := unix.Openat2(root, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
 	if err != nil {
-		return err != unix.ENOENT, err != unix.ENOENT //nolint:errorlint // it comes bare
+		found = !errors.Is(err, unix.ENOENT)
+		return found, found
 	}
 	defer unix.Close(fd)
 	var system unix.Statfs_t
@@ -107,6 +109,10 @@ func (w *watcher) private(name string) bool {
 func (w *watcher) judge(p process, name string, i intent) {
 	if w.own(name) {
 		w.judgeDescriptor(p, name)
+		return
+	}
+	// Most calls read a compiler's or an interpreter's own files, where only a program is likely to be a link that leads out.
+	if (i == look || i == read) && w.plainSystem && beneath(name, "/usr") && !strings.Contains(name, "bin/") && !strings.Contains(name, "/..") {
 		return
 	}
 	target := locate(name)
@@ -131,7 +137,8 @@ func (w *watcher) judgeRead(p process, name, target string, i intent) bool {
 	kind, flag := report.Read, "--read"
 	if i == run {
 		kind = report.Execute
-	} else if i == makeNew { // mkdir -p, on its way to a directory that it will write
+	}
+	if i == makeNew { // mkdir -p, on its way to a directory that it will write
 		kind, flag = report.Write, "--write"
 	}
 	onlyLooks := i == look || i == makeNew

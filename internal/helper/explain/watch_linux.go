@@ -23,7 +23,8 @@ func init() { companion.Enter(Role, begin) }
 
 type watcher struct {
 	*wire.Explain
-	operands map[int32][]operand
+	operands    map[int32][]operand
+	plainSystem bool // all of /usr can be read
 
 	mu       sync.Mutex
 	findings wire.Findings
@@ -31,6 +32,7 @@ type watcher struct {
 
 func begin(c *wire.Companion, parent companion.Parent) (companion.Service, error) {
 	w := &watcher{Explain: c.Explain, operands: map[int32][]operand{}}
+	w.plainSystem = within("/usr", w.Readable...) > 0 && !slices.ContainsFunc(w.Hidden, func(name string) bool { return beneath(name, "/usr") })
 	for _, c := range calls() {
 		w.operands[int32(c.Number)] = c.operands
 	}
@@ -76,11 +78,12 @@ func (w *watcher) watch() error {
 	for {
 		var n notification
 		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&n)))
-		if errno == unix.ENOENT && deserted(listener) {
+		switch {
+		case errno == unix.ENOENT && deserted(listener):
 			return nil
-		} else if errno == unix.ENOENT || errno == unix.EINTR {
+		case errno == unix.ENOENT, errno == unix.EINTR:
 			continue
-		} else if errno != 0 {
+		case errno != 0:
 			return os.NewSyscallError("ioctl(SECCOMP_IOCTL_NOTIF_RECV)", errno)
 		}
 		for _, o := range w.operands[n.number] {

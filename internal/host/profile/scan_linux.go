@@ -10,11 +10,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/contain/contain/internal/sys/glob"
-	"github.com/contain/contain/internal/wire"
 )
 
 // depth is how many levels of directories below the workspace are searched.
@@ -64,22 +64,25 @@ func (m memo) String() string {
 
 type scan struct {
 	*finder
+	root        int // the workspace, from which paths are quicker to follow
 	before, now memo
 	began       time.Time
 }
 
 // scan finds the secrets, settings and other repositories in the workspace.
 func (f *finder) scan() error {
-	if err := syscall.Access(f.Workspace, readAndEnter); err != nil {
+	root, err := unix.Open(f.Workspace+"/.", unix.O_RDONLY|unix.O_CLOEXEC, 0) // the dot takes permission to enter
+	if err != nil {
 		return fmt.Errorf("cannot search the workspace %s for what to protect: %w", f.Workspace, err)
 	}
-	s := scan{finder: f, began: time.Now()}
+	defer unix.Close(root)
+	s := scan{finder: f, root: root, began: time.Now()}
 	name := "scan-" + digest(f.Workspace)
 	if f.store != "" {
 		s.before = parseMemo(string(readUpTo(f.store+"/"+name, 64<<20)))
 	}
 	s.now = make(memo, len(s.before))
-	f.Watch.Names, f.Watch.Depth = []string{".git"}, depth
+	f.Watch.Root, f.Watch.Names, f.Watch.Depth = f.Workspace, []string{".git"}, depth
 	s.visit(f.Workspace, 0)
 	if f.store != "" && !maps.Equal(s.before, s.now) {
 		if err := replaceFile(f.store+"/"+name, s.now.String()); err != nil {
@@ -90,7 +93,7 @@ func (f *finder) scan() error {
 }
 
 // settled returns a file's ctime, or 0 if a change now could leave it the same.
-func (s *scan) settled(stat *syscall.Stat_t) int64 {
+func (s *scan) settled(stat *unix.Stat_t) int64 {
 	tick := 50 * time.Millisecond
 	if stat.Ctim.Nsec == 0 {
 		tick = 2 * time.Second
@@ -102,11 +105,11 @@ func (s *scan) settled(stat *syscall.Stat_t) int64 {
 }
 
 func (s *scan) visit(dir string, level int) {
-	var stat syscall.Stat_t
-	if syscall.Lstat(dir, &stat) != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFDIR {
+	var stat unix.Stat_t
+	key := dir[len(s.Workspace):]
+	if unix.Fstatat(s.root, "."+key, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR {
 		return
 	}
-	key := dir[len(s.Workspace):]
 	n := s.before[key]
 	if changed := s.settled(&stat); changed == 0 || changed != n.changed {
 		names, err := interesting(dir, level < depth)
@@ -117,10 +120,12 @@ func (s *scan) visit(dir string, level int) {
 		n = note{changed, names}
 	}
 	s.now[key] = n
-	s.Watch.Dirs = append(s.Watch.Dirs, wire.Listed{Path: dir, Changed: n.changed, Depth: level})
+	s.Watch.Dirs, s.Watch.Changed = append(s.Watch.Dirs, key), append(s.Watch.Changed, n.changed)
+	if n.names == "" {
+		return
+	}
 	for name := range strings.SplitSeq(n.names, "/") {
 		switch path := dir + "/" + name; {
-		case name == "":
 		case name == "Cargo.toml":
 			s.hasCrate = true
 		case name == ".git":
@@ -138,7 +143,7 @@ func (s *scan) visit(dir string, level int) {
 }
 
 func interesting(dir string, withDirs bool) (string, error) {
-	if err := syscall.Access(dir, readAndEnter); err != nil {
+	if err := unix.Access(dir, readAndEnter); err != nil {
 		return "", err
 	}
 	entries, err := os.ReadDir(dir)
@@ -158,8 +163,8 @@ func (s *scan) secret(path string) bool {
 		slices.Contains([]string{".example", ".sample", ".template", ".dist"}, filepath.Ext(name)) || strings.Contains(key, "/node_modules/") {
 		return false
 	}
-	var stat syscall.Stat_t
-	if syscall.Stat(path, &stat) != nil || stat.Mode&syscall.S_IFMT == syscall.S_IFDIR { // a virtual environment, often
+	var stat unix.Stat_t
+	if unix.Stat(path, &stat) != nil || stat.Mode&unix.S_IFMT == unix.S_IFDIR { // a virtual environment, often
 		return false
 	}
 	last, now := s.before[key], note{s.settled(&stat), hiddenFile}

@@ -49,7 +49,7 @@ func (l *layout) overlay(isolation *wire.Isolation, name string) error {
 		for _, entry := range watch.Names {
 			protected = append(protected, layer.IfNew+glob.Quote(l.workspace)+"/**/"+entry)
 		}
-		watch.Dirs, watch.SetAside = nil, nil
+		watch.Dirs, watch.Changed, watch.SetAside = nil, nil, nil
 	}
 	dir, lock, err := layer.Enter(name, l.workspace, protected)
 	if err != nil {

@@ -5,7 +5,10 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/wire"
@@ -84,10 +87,19 @@ func setAside(path string) bool {
 }
 
 func (c *check) checkDirs() {
-	for _, dir := range c.Dirs {
-		var stat syscall.Stat_t
-		if syscall.Lstat(dir.Path, &stat) == nil && stat.Mode&syscall.S_IFMT == syscall.S_IFDIR && stat.Ctim.Nano() != dir.Changed {
-			c.read(dir.Path, dir.Depth)
+	if len(c.Dirs) == 0 {
+		return
+	}
+	root, err := unix.Open(c.Root, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		c.note(c.Root, report.Unchecked)
+		return
+	}
+	defer unix.Close(root)
+	for i, dir := range c.Dirs {
+		var stat unix.Stat_t
+		if unix.Fstatat(root, "."+dir, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR && stat.Ctim.Nano() != c.Changed[i] {
+			c.read(c.Root+dir, strings.Count(dir, "/"))
 		}
 	}
 }
@@ -97,7 +109,7 @@ func (c *check) read(dir string, depth int) {
 	if c.listed == nil {
 		c.listed = make(map[string]bool, len(c.Dirs))
 		for _, dir := range c.Dirs {
-			c.listed[dir.Path] = true
+			c.listed[c.Root+dir] = true
 		}
 	}
 	entries, err := os.ReadDir(dir)
