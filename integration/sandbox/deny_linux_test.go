@@ -98,7 +98,8 @@ func TestSettingsThatDoNothingAreNamed(t *testing.T) {
 	p.contain("start --name idle --sandbox --read sub --hide new --ready-log up sh ./serve", 0, "does nothing")
 	p.contain("stop idle", 0, `/new" was created`)
 	for flags, want := range map[string]string{
-		"--hide x": "no effect without --sandbox", "--sandbox --hide [": "syntax error in pattern", "--profile prod": "the only one is dev",
+		"--hide x": "no effect without --sandbox", "--sandbox --hide [": "syntax error in pattern", "--sandbox --hide /proc/cpuinfo": "of its own",
+		"--profile prod":         "the only one is dev",
 		"--sandbox --keep-fd 99": "not open", "--sandbox --keep-fd 1": "always passed", "--sandbox --overlay ../x": "cannot name an overlay",
 	} {
 		p.confined(flags, "true", 125, want)

@@ -58,6 +58,8 @@ func TestProfileProtects(t *testing.T) {
 		p.bare("test ! -e .git/commondir")
 		p.stops(dev, "cat .env", "cat a/b/.env", "cat ../.ssh/id", "echo >>.git/config", "touch .git/hooks/new", "touch .idea/new")
 
+		p.stops(dev+" --write ..", "echo >>../.gitconfig")
+
 		// An earlier workload may have written a pointer to another repository.
 		p.bare(`mkdir -p a/b/planted; echo "gitdir: $HOME/other/.git" >a/b/planted/.git`)
 		p.dir += "/a/b/planted"

@@ -109,7 +109,7 @@ func (f *finder) configureGit() {
 		f.load(&f.global, f.inHome(".gitconfig"), true)
 	}
 	for _, file := range f.global.files {
-		f.freezeIfWritable(file) // in a repository of dotfiles
+		f.freeze(file) // it may lie in a repository of dotfiles, or in a path that the caller opens
 	}
 	// Git takes a directory with a HEAD for a repository, if .git has been spoilt.
 	if head := f.Workspace + "/HEAD"; !exists(head) {
@@ -218,7 +218,7 @@ func (f *finder) protectGitDir(dir, tree string) {
 		trees, dirs = append(trees, linkedTree(linked)), append(dirs, linked)
 	}
 	for _, file := range config.files {
-		f.freezeIfWritable(file)
+		f.freeze(file)
 	}
 	for _, tree := range trees {
 		if tree != "" && f.writable(tree) {
@@ -251,7 +251,7 @@ func (f *finder) list(dir string) []os.DirEntry {
 func (f *finder) protectCommands(tree string, settings []setting) {
 	for _, s := range settings {
 		if s.section == "core" && s.name == "hookspath" && s.value != "" {
-			f.freezeIfWritable(from(tree, f.expand(s.value)))
+			f.freeze(from(tree, f.expand(s.value)))
 		}
 		if !slices.Contains([]string{"fsmonitor", "sshcommand", "editor", "pager", "clean", "smudge", "process", "textconv", "command", "driver", "helper", "program"}, s.name) {
 			continue

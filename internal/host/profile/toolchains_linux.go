@@ -56,7 +56,7 @@ func (f *finder) mayOpen(path string) bool {
 		return false
 	}
 	target, err := filepath.EvalSymlinks(path)
-	if err != nil || f.tooWide(target) || beneath(f.Workspace, target) {
+	if err != nil || f.tooWide(target) || shared(target) || beneath(f.Workspace, target) {
 		return false
 	}
 	for dir := filepath.Dir(path); target != path && dir != "/"; dir = filepath.Dir(dir) {

@@ -73,6 +73,9 @@ func (l *layout) denyPattern(cwd, pattern string, kind wire.CoverKind) error {
 		return err
 	}
 	fixed, rest := glob.Split(pattern)
+	if beneath(filepath.Clean(fixed), "/proc") {
+		return errors.New("the sandbox has a /proc of its own")
+	}
 	if rest == "" {
 		l.denyPath(cwd, fixed, kind)
 		return nil
