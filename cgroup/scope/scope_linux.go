@@ -16,11 +16,15 @@ import (
 	"github.com/godbus/dbus/v5"
 
 	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/sys/manager"
 	"github.com/contain/contain/internal/sys/remedy"
 )
 
 // ErrNoManager is matched by the error of a [Start] that found no systemd to ask.
-var ErrNoManager = errors.New("no systemd manager")
+var ErrNoManager = manager.ErrNone
+
+// managerSocket is a variable so that a test can supply a manager that misbehaves.
+var managerSocket = manager.Socket
 
 // A Config describes a scope.
 type Config struct {
@@ -75,19 +79,19 @@ func Start(ctx context.Context, c Config) (cgroup.Group, error) {
 }
 
 func request(ctx context.Context, socket string, c Config, heard func()) error {
-	bus, err := dial(ctx, socket, heard)
+	bus, err := manager.Dial(ctx, socket, heard)
 	if err != nil {
 		return err
 	}
 	// A private socket carries every signal unasked, so one connection can serve twice.
-	manager, err := systemd.NewConnection(func() (*dbus.Conn, error) { return bus, nil })
+	units, err := systemd.NewConnection(func() (*dbus.Conn, error) { return bus, nil })
 	if err != nil {
 		return err
 	}
-	defer manager.Close()
+	defer units.Close()
 
 	job := make(chan string, 1)
-	if _, err := manager.StartTransientUnitContext(ctx, c.Name, "fail", c.properties(), job); err != nil {
+	if _, err := units.StartTransientUnitContext(ctx, c.Name, "fail", c.properties(), job); err != nil {
 		return fmt.Errorf("systemd refused %s: %w", c.Name, err)
 	}
 	select {

@@ -13,8 +13,8 @@ import (
 
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/cgroup/limits"
-	"github.com/contain/contain/cgroup/scope"
 	"github.com/contain/contain/internal/backend/linux"
+	"github.com/contain/contain/internal/sys/manager"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/sys/remedy"
 )
@@ -159,7 +159,7 @@ func saidToBeDelegated(g cgroup.Group) bool {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), managerPatience)
 	defer cancel()
-	delegated, _ := scope.Delegated(ctx, g) // a scope would meet the same error, and tell it
+	delegated, _ := manager.Delegated(ctx, string(g)) // a scope would meet the same error, and tell it
 	return delegated
 }
 

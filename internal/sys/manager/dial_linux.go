@@ -1,4 +1,4 @@
-package scope
+package manager
 
 import (
 	"context"
@@ -16,9 +16,11 @@ import (
 	"github.com/contain/contain/internal/sys/descriptor"
 )
 
-// managerSocket names the private socket of the manager that serves this user.
-// It is a variable so that a test can supply a manager that misbehaves.
-var managerSocket = func() string {
+// ErrNone says that there is no manager to ask.
+var ErrNone = errors.New("no systemd manager")
+
+// Socket names the private socket of the manager that serves this user.
+func Socket() string {
 	uid := os.Geteuid()
 	if uid == 0 {
 		return "/run/systemd/private"
@@ -32,17 +34,17 @@ var managerSocket = func() string {
 	return dir + "/systemd/private"
 }
 
-// dial returns a connection that closes when ctx is done, and calls heard at each sign of life.
-func dial(ctx context.Context, socket string, heard func()) (*dbus.Conn, error) {
+// Dial returns a connection that closes when ctx is done, and calls heard at each sign of life.
+func Dial(ctx context.Context, socket string, heard func()) (*dbus.Conn, error) {
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: socket}) // never blocks
 	if err != nil {
 		errno, _ := errors.AsType[unix.Errno](err)
-		return nil, fmt.Errorf("%w at %s: %w", ErrNoManager, socket, errno)
+		return nil, fmt.Errorf("%w at %s: %w", ErrNone, socket, errno)
 	}
 	// To a manager outside this PID namespace, our PIDs would name strangers.
 	if peerPID(conn) == 0 {
 		conn.Close()
-		return nil, fmt.Errorf("%w in this PID namespace", ErrNoManager)
+		return nil, fmt.Errorf("%w in this PID namespace", ErrNone)
 	}
 	bus, err := dbus.DialUnix(conn, dbus.WithContext(ctx), dbus.WithIncomingInterceptor(func(*dbus.Message) { heard() }))
 	if err != nil {

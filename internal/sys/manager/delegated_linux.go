@@ -1,4 +1,4 @@
-package scope
+package manager
 
 import (
 	"context"
@@ -7,21 +7,19 @@ import (
 	"strings"
 
 	"github.com/godbus/dbus/v5"
-
-	"github.com/contain/contain/cgroup"
 )
 
 // Delegated asks the caller's manager whether group is the cgroup of one of its
 // services with Delegate= set. Before version 251 there may be no other sign of that.
-func Delegated(ctx context.Context, group cgroup.Group) (bool, error) {
+func Delegated(ctx context.Context, group string) (bool, error) {
 	const systemd = "org.freedesktop.systemd1"
-	bus, err := dial(ctx, managerSocket(), func() {})
+	bus, err := Dial(ctx, Socket(), func() {})
 	if err != nil {
 		return false, err
 	}
 	defer bus.Close()
 	var (
-		name      = strings.TrimPrefix(path.Base(string(group)), "_") // which escapes a name such as cpu.service
+		name      = strings.TrimPrefix(path.Base(group), "_") // which escapes a name such as cpu.service
 		unit      dbus.ObjectPath
 		location  string
 		delegated bool
@@ -39,5 +37,5 @@ func Delegated(ctx context.Context, group cgroup.Group) (bool, error) {
 	if err != nil {
 		return false, fmt.Errorf("ask systemd about %s: %w", name, err)
 	}
-	return delegated && location != "" && strings.HasSuffix(string(group), location), nil
+	return delegated && location != "" && strings.HasSuffix(group, location), nil
 }
