@@ -183,6 +183,25 @@ func (p position) try(t *testing.T, wrapper string) {
 	}
 }
 
+// The positions show where a sandbox does get the keyboard.
+func TestSandboxGetsNoKeysThatWereNotGivenToIt(t *testing.T) {
+	needSandbox(t)
+	const reader = `$W sh -c '. ./lib; stty -echo </dev/tty; echo began$((6*7)) >&2; until_told typed; read a </dev/tty; echo got-$a-'`
+	for name, line := range map[string]string{"between two pipes": "echo | " + reader + " | cat", "with no input": reader + " </dev/null"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			position{play: func(s *session) {
+				s.Press(line + "\n")
+				s.See("began42")
+				s.Enter("echo shell-$((6*7))\n", "))\r\n") // which is still echoed
+				s.Tell("typed")
+				s.See("got--\r\n")
+				s.See("shell-42\r\n")
+			}}.try(t, "contain run --sandbox --")
+		})
+	}
+}
+
 func TestLeadersExitHangsNobodyUp(t *testing.T) {
 	for _, flags := range []string{"--linger 1h", "--leftovers wait", "--leftovers wait --backend pgroup", "--leftovers wait --pid-namespace"} {
 		t.Run(flags, func(t *testing.T) {

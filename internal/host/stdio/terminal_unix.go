@@ -32,7 +32,9 @@ func (s *Streams) openTerminal() (err error) {
 		}
 		screen = out
 	}
-	if !serves[0] && s.needs.Wrapper && isPipe(in) && terminal.Controls(out) { // a pager reads its keys from /dev/tty
+	// A pager, at the end of a pipeline, reads its keys from /dev/tty. A command whose
+	// output is collected gets none, since those would be meant for its caller.
+	if !serves[0] && serves[1] && s.needs.Wrapper && isPipe(in) && terminal.Controls(out) {
 		keyboard, in = out, out
 	} else if !serves[0] {
 		keyboard, in = nil, nil
