@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/internal/host"
+	"github.com/contain/contain/internal/host/network"
 	"github.com/contain/contain/named"
 )
 
@@ -82,6 +83,9 @@ func (c *Cmd) recipe(env []string) string {
 	paths = append(paths, &again.Dir)
 	if c.Sandbox != nil {
 		again.Sandbox = new(*c.Sandbox)
+		if len(c.Sandbox.AllowHosts) > 0 { // whoever restarts it may have another proxy, and would not know this one
+			env = network.WithoutProxy(env)
+		}
 		paths = append(paths, &again.Sandbox.Workspace)
 		if strings.ContainsAny(here, `*?[\`) && len(c.Sandbox.DenyWrite)+len(c.Sandbox.Hide) > 0 {
 			return "" // as part of a pattern, it would match other files

@@ -5,6 +5,7 @@ import (
 
 	"github.com/contain/contain/internal/host/profile"
 	"github.com/contain/contain/internal/host/sandbox"
+	"github.com/contain/contain/report"
 )
 
 // A Sandbox confines a workload that cannot be trusted. It needs Linux, but no
@@ -38,6 +39,19 @@ type Sandbox struct {
 
 	// HostNetwork lets the workload use the host's network.
 	HostNetwork bool
+
+	// AllowHosts lets the workload make TCP connections to these, and to nothing
+	// else. Each is HOST or HOST:PORT, where a host is a name, "*." and a name, an
+	// address, or "localhost" for the machine's loopback. With no port it means 80
+	// and 443. Connections go through the caller's HTTPS_PROXY, if it has one, and
+	// the workload does not inherit the caller's proxy variables. What was refused
+	// is listed in the Result's Sandbox.Denied.
+	AllowHosts []string
+
+	// Publish lets the machine's loopback reach servers on the sandbox's. Start
+	// fails if a port is in use. Like AllowHosts, it needs namespaces, and cannot
+	// go with HostNetwork.
+	Publish []PublishedPort
 
 	// ListenUnix is for a workload that must serve on a Unix socket. A kernel that
 	// cannot tell one socket's path from another's otherwise leaves it none; it
@@ -82,6 +96,9 @@ type Sandbox struct {
 	// slows each call that names a path, and allows nothing more.
 	Explain bool
 }
+
+// A PublishedPort leads from a port on the machine's loopback to one in a [Sandbox].
+type PublishedPort = report.PublishedPort
 
 // ProfilePolicy returns the text of a policy file that spells out a
 // [Sandbox.Profile], as it applies to the workspace around dir.

@@ -53,6 +53,9 @@ type Workload struct {
 	Memory    *uint64          `json:"memory_bytes"`
 	LogLost   int64            `json:"log_lost_bytes"` // output that the disk refused
 
+	// Published lists the ports at which the machine reaches a sandbox that has not ended.
+	Published []report.PublishedPort `json:"published,omitzero"`
+
 	// Report says how an Ended workload did so. If FailLeftovers is set, it was
 	// started with the policy under which leftovers are a failure.
 	Report        *report.Report `json:"report"`
@@ -193,6 +196,7 @@ func describeBy(ctx context.Context, entry registry.Entry, op registry.Op) (Work
 	}
 	record, damage := entry.Record()
 	w := fromRecord(entry, record)
+	w.Published = record.Published
 	if problem := errors.Join(err, damage); problem != nil {
 		w.Error = new(problem.Error())
 	}

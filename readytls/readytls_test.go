@@ -39,7 +39,7 @@ func TestADevelopmentServerBecomesReady(t *testing.T) {
 					w.WriteHeader(http.StatusServiceUnavailable)
 				}
 			})
-			probe, err := ready.HTTP(strings.Replace(server.URL, "127.0.0.1", "app.localhost", 1)+"/a?b", nil)
+			probe, err := ready.HTTP(strings.Replace(server.URL, "127.0.0.1", "app.localhost", 1)+"/a?b", nil, nil)
 			if err != nil {
 				t.Fatal(err)
 			}

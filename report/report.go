@@ -196,6 +196,8 @@ type Sandbox struct {
 
 	// Hosts is the traffic with each allowed host that the workload tried to reach.
 	Hosts []Traffic `json:"hosts,omitzero"`
+	// Published lists the ports at which the machine could reach the workload.
+	Published []PublishedPort `json:"published,omitzero"`
 }
 
 // MarshalJSON writes an empty list of protections as [].

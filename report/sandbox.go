@@ -36,3 +36,9 @@ type Traffic struct {
 	Failures int     `json:"failures"`
 	Error    *string `json:"error"`
 }
+
+// A PublishedPort leads from the machine's loopback to a server in a sandbox.
+type PublishedPort struct {
+	Outside int `json:"outside"` // as a setting, 0 is the same as Inside
+	Inside  int `json:"inside"`
+}

@@ -35,6 +35,7 @@ func (w *workload) defineSandbox() {
 	settings.Func("keep-fd", "pass descriptor `FD` into the sandbox; may be repeated", w.keepDescriptor)
 	defineChoice(settings, &sandbox.HostNetwork, []choice[bool]{{"none", false}, {"host", true}},
 		"network", "the sandbox's `NETWORK`: none or host (default none)")
+	defineNetwork(settings, &sandbox)
 	settings.Func("waive", "`LIST` of protections that the sandbox may do without; see contain doctor", func(list string) error {
 		for name := range strings.SplitSeq(list, ",") {
 			sandbox.Waive = append(sandbox.Waive, strings.TrimSpace(name))

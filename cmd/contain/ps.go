@@ -78,7 +78,7 @@ func psRow(w named.Workload) []screen.Cell {
 	}
 	return []screen.Cell{
 		{Text: w.Name}, stateCell(w), {Text: age}, {Text: count}, {Text: formatCPU(w.CPU)},
-		{Text: formatMemory(w.Memory)}, {Text: formatPorts(w.Ports)}, {Text: formatCommand(w.Command)},
+		{Text: formatMemory(w.Memory)}, {Text: formatReachable(w)}, {Text: formatCommand(w.Command)},
 	}
 }
 

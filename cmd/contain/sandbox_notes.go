@@ -39,6 +39,8 @@ func (w *workload) mentionSandbox(result *contain.Result) {
 	}
 	if w.cmd.Sandbox != nil && w.cmd.Sandbox.Explain {
 		explainDenials(box)
+	} else if line := explainNetwork(result); line != "" {
+		complain(line)
 	}
 	const badSystemCall = 31 // SIGSYS, wherever the sandbox has a filter
 	if result.Signal != nil && *result.Signal == "SIGSYS" || result.ExitCode != nil && *result.ExitCode == 128+badSystemCall {

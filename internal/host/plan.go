@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/internal/host/lineage"
+	"github.com/contain/contain/internal/host/network"
 	"github.com/contain/contain/internal/host/place"
 	"github.com/contain/contain/internal/host/program"
 	"github.com/contain/contain/internal/host/ready"
@@ -41,6 +42,7 @@ type plan struct {
 	tempDir string
 	program program.Verified
 	watch   *ready.Watch
+	network *network.Network
 	streams *stdio.Streams
 	place   *place.Place
 
@@ -171,10 +173,14 @@ func (p *plan) planIsolation() error {
 	if err != nil {
 		return err
 	}
-	return sandbox.Apply(&p.Start, sandbox.Policy{
+	err = sandbox.Apply(&p.Start, sandbox.Policy{
 		Spec: *p.Sandbox, Dir: p.Start.Dir, Program: p.Start.Path,
 		TempDir: tempDir, TempDirShared: len(p.TempDirEnv) > 0 || p.Ready != nil && p.Ready.Notify, PIDNamespace: p.PIDNamespace,
 	})
+	if err != nil {
+		return err
+	}
+	return p.planNetwork()
 }
 
 func (p *plan) planReadiness() (err error) {
@@ -184,8 +190,6 @@ func (p *plan) planReadiness() (err error) {
 		return nil
 	case p.Start.Policy.Leftovers == wire.Keep:
 		return remedy.For(errors.New("readiness cannot be awaited of leftovers that are kept"), "use WaitLeftovers or Detach")
-	case box != nil && !box.HostNetwork && (len(want.Ports) > 0 || want.HTTP != ""):
-		return remedy.For(errors.New("a port or URL cannot be reached in a sandbox with no network"), "give it the host's, or wait for a line of output")
 	case box != nil && want.Notify && box.RefusesUnixSockets():
 		return remedy.For(fmt.Errorf("sd_notify from a sandbox that refuses every Unix socket, as it must on this kernel: %w", errors.ErrUnsupported),
 			"wait for a line of output instead")
@@ -199,7 +203,7 @@ func (p *plan) planReadiness() (err error) {
 		}
 		address = dir + "/ready"
 	}
-	if p.watch, err = ready.New(*want, p.link.members, address); err != nil {
+	if p.watch, err = ready.New(*want, p.link.members, address, p.readinessNetwork()); err != nil {
 		return err
 	}
 	if p.Start.Naming.Notify = p.watch.Notify; want.Notify {
@@ -249,6 +253,7 @@ func (p *plan) close(result *report.Report) {
 		p.watch.GiveUp()
 		p.watch.Notify.Close()
 	}
+	p.network.Close()
 	if p.wrapper != nil {
 		p.wrapper.Close(cutShort && result.Reason != report.Exit)
 	}

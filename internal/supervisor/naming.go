@@ -29,6 +29,9 @@ func (w *workload) prepareName() (err error) {
 		Command: append([]string{}, w.config.Args...), Started: time.Now(), FailLeftovers: n.config.FailLeftovers,
 		Backend: site.Backend, Cgroup: site.Cgroup, Mark: site.Mark,
 	}
+	if sandbox := w.config.Isolation.Protections; sandbox != nil {
+		n.record.Published = sandbox.Published
+	}
 	if n.config.Name == "" || n.config.IfKept {
 		return nil
 	}

@@ -14,6 +14,7 @@ type Companion struct {
 	Name string // what a message calls it, such as "network gateway"
 
 	Explain *Explain
+	Gateway *Gateway
 }
 
 // Close closes every file in the companion's settings.

@@ -28,6 +28,7 @@ func (p *Plan) Close() {
 	if p != nil && p.Sandbox != nil {
 		p.Sandbox.Ruleset.Close()
 		p.Sandbox.LayerLock.Close()
+		p.Sandbox.Network.Close()
 		if p.Sandbox.Watched != nil {
 			p.Sandbox.Watched.Socket.Close()
 		}
@@ -43,6 +44,8 @@ type Sandbox struct {
 	NetworkNamespace bool
 	Mounts           []Mount // the whole file system, parents first, from "/" on
 	Guard            *Guard  // what is then taken away, or nil
+
+	Network *Network // nil if the namespace needs nothing but its loopback
 
 	Ruleset *os.File // a Landlock ruleset, or nil
 	Handled uint64   // the file rights that Ruleset restricts

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/helper"
+	"github.com/contain/contain/internal/helper/gateway/inside"
 	"github.com/contain/contain/internal/helper/trampoline"
 	"github.com/contain/contain/internal/sys/descriptor"
 	"github.com/contain/contain/internal/sys/signals"
@@ -46,6 +47,11 @@ func help(parent *helper.Parent) error {
 	}
 	if o.Path == "" && !o.Plan.Empty {
 		return parent.Send(wire.Reply{})
+	}
+	if s := o.Plan.Sandbox; s != nil {
+		if err := inside.SetUp(s.Network); err != nil {
+			return err
+		}
 	}
 	if err := repin(&o.Plan); err != nil {
 		return err

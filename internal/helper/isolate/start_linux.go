@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/helper"
+	"github.com/contain/contain/internal/helper/gateway/inside"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/subreaper"
@@ -156,7 +157,7 @@ func divide(o *wire.Order, asked *syscall.SysProcAttr) (*syscall.SysProcAttr, er
 		needed = append(needed, layerCapabilities(o.Plan.Sandbox)...)
 		if o.Plan.Sandbox.NetworkNamespace {
 			sys.Cloneflags |= unix.CLONE_NEWNET
-			needed = append(needed, unix.CAP_NET_ADMIN)
+			needed = slices.Concat(needed, []uintptr{unix.CAP_NET_ADMIN}, inside.Capabilities(o.Plan.Sandbox.Network))
 		}
 	}
 	if o.UserNamespace = !capable(needed); o.UserNamespace {

@@ -32,7 +32,7 @@ const (
 
 // HTTP waits until a GET of address gives a status from 200 to 399. If ports is
 // not nil, a server on this machine counts only if it belongs to the workload.
-func HTTP(address string, ports Ports) (Probe, error) {
+func HTTP(address string, ports Ports, network Network) (Probe, error) {
 	target, err := parseURL(address)
 	if err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ func HTTP(address string, ports Ports) (Probe, error) {
 		return nil, remedy.For(fmt.Errorf("readiness over https is not linked into this program: %w", errors.ErrUnsupported),
 			`import _ "github.com/contain/contain/readytls"`)
 	}
-	return (&page{target: target, ports: ports, patience: overlapAfter}).await, nil
+	return (&page{target: target, ports: ports, network: network, patience: overlapAfter}).await, nil
 }
 
 func parseURL(address string) (*url.URL, error) {
@@ -66,6 +66,7 @@ func portOf(target *url.URL) string {
 type page struct {
 	target   *url.URL
 	ports    Ports
+	network  Network // or nil
 	patience time.Duration
 }
 
@@ -130,7 +131,7 @@ func (p *page) get(ctx context.Context, asBrowser bool) (err error) {
 		hosts = []string{"127.0.0.1", "::1"}
 	}
 	for _, host := range hosts {
-		conn, failed := dial(ctx, net.JoinHostPort(host, portOf(p.target)))
+		conn, failed := p.dial(ctx, host)
 		if failed == nil {
 			return brief(p.ask(ctx, conn, asBrowser))
 		}
@@ -139,8 +140,12 @@ func (p *page) get(ctx context.Context, asBrowser bool) (err error) {
 	return dialError{err}
 }
 
-func dial(ctx context.Context, address string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", address)
+func (p *page) dial(ctx context.Context, host string) (net.Conn, error) {
+	if p.network != nil {
+		port, _ := strconv.Atoi(portOf(p.target)) // parseURL has checked it
+		return p.network.Dial(ctx, p.network.Inside(port))
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(host, portOf(p.target)))
 }
 
 // ask closes conn.

@@ -49,7 +49,7 @@ func TestHTTPWaitsForAGoodStatus(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	probe, err := HTTP("http://u:p%20w@"+server.Listener.Addr().String()+"/a b?c=d e", nil)
+	probe, err := HTTP("http://u:p%20w@"+server.Listener.Addr().String()+"/a b?c=d e", nil, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -65,7 +65,7 @@ func TestHTTPSaysWhatWasMissing(t *testing.T) {
 	port := server.Listener.Addr().(*net.TCPAddr).Port
 	for owned, want := range map[int]string{port: "status 404", port - 1: "another server has the port"} {
 		ctx, ports := listening(t, owned)
-		probe, _ := HTTP(server.URL+"/?token=secret", ports)
+		probe, _ := HTTP(server.URL+"/?token=secret", ports, nil)
 		err := probe(ctx)
 		if testbed.WantError(t, err, want); err != nil && strings.Contains(err.Error(), "secret") {
 			t.Errorf("the query is in %q", err)
@@ -75,10 +75,10 @@ func TestHTTPSaysWhatWasMissing(t *testing.T) {
 
 func TestBadURLs(t *testing.T) {
 	for _, address := range []string{"", "localhost:3000", "/health", "ftp://localhost", "http://", "http://localhost:0", "http://localhost:70000", "http://localhost/\r\nX: y"} {
-		_, err := HTTP(address, nil)
+		_, err := HTTP(address, nil, nil)
 		testbed.WantError(t, err, "readiness URL")
 	}
-	if _, err := HTTP("https://localhost", nil); !errors.Is(err, errors.ErrUnsupported) {
+	if _, err := HTTP("https://localhost", nil, nil); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("https: %v", err)
 	}
 }

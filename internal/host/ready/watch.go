@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"regexp"
 	"runtime"
@@ -48,8 +49,17 @@ type Watch struct {
 	missing error
 }
 
-// New checks spec. notifyAddress is where to listen for sd_notify, if that is wanted.
-func New(spec Spec, members Members, notifyAddress string) (*Watch, error) {
+// A Network is a sandbox's own.
+type Network interface {
+	// Inside returns the port inside that the caller means, who may name a published one by its number outside.
+	Inside(port int) int
+	// Dial connects to a port on its loopback.
+	Dial(ctx context.Context, port int) (net.Conn, error)
+}
+
+// New checks spec. notifyAddress is where to listen for sd_notify, if that is
+// wanted. network is nil for a workload on the machine's.
+func New(spec Spec, members Members, notifyAddress string, network Network) (*Watch, error) {
 	w := &Watch{members: members, over: make(chan struct{})}
 	var ports Ports
 	if seesPorts {
@@ -62,10 +72,13 @@ func New(spec Spec, members Members, notifyAddress string) (*Watch, error) {
 		if port < 1 || port > 65535 {
 			return nil, fmt.Errorf("the readiness port %d is not from 1 to 65535", port)
 		}
+		if network != nil {
+			port = network.Inside(port)
+		}
 		w.probes = append(w.probes, Port(port, ports))
 	}
 	if spec.HTTP != "" {
-		probe, err := HTTP(spec.HTTP, ports)
+		probe, err := HTTP(spec.HTTP, ports, network)
 		if err != nil {
 			return nil, err
 		}

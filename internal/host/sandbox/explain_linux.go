@@ -24,7 +24,7 @@ func (l *layout) explain(start *wire.Start, policy Policy, host Host, tempDir st
 	e := &wire.Explain{
 		Hidden: l.hidden, Frozen: l.frozen, Home: os.Getenv("HOME"), Writable: []string{tempDir},
 		Namespaces: host.NoNamespaces == nil, PrivateTmp: host.NoNamespaces == nil && !l.sharesTmp,
-		NoInternet:        !policy.HostNetwork,
+		NoInternet:        !policy.HostNetwork && !policy.hasGateway(), // which names what it refuses itself
 		UnixSocketsWaived: host.Landlock < abiUnixSockets,
 	}
 	for _, o := range l.openings {

@@ -45,6 +45,9 @@ func Apply(start *wire.Start, policy Policy) error {
 	if policy.PIDNamespace && host.NoNamespaces != nil {
 		return fmt.Errorf("a PID namespace was asked for: %w", host.NoNamespaces)
 	}
+	if err := policy.checkNetwork(host); err != nil {
+		return err
+	}
 	policy.protects = layout.needsMounts()
 	decision := Decide(host, policy, layout.holes(mounts))
 	if len(decision.Missing) > 0 {

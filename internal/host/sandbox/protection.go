@@ -11,6 +11,7 @@ import (
 
 	"github.com/contain/contain/internal/host/profile"
 	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
 )
 
 // A Protection is one promise that a sandbox makes, under its public name.
@@ -44,6 +45,8 @@ func Protections() []Protection {
 type Spec struct {
 	Read, Write []string // relative paths start from the host's working directory
 	HostNetwork bool
+	AllowHosts  []string
+	Publish     []report.PublishedPort
 	// ListenUnix says that the workload is useless unless it can listen on a Unix
 	// socket. Where those would all be refused, connect(2) is refused instead.
 	ListenUnix bool
@@ -140,7 +143,7 @@ func chooseFilter(host Host, policy Policy) wire.Filter {
 	case host.Landlock >= abiUnixSockets || policy.Waives(UnixSockets):
 	case !policy.ListenUnix:
 		f.UnixSockets = true
-	case !policy.HostNetwork: // which would be no network without connect
+	case !policy.HostNetwork && len(policy.AllowHosts) == 0: // which would be no network without connect
 		f.Connect = true
 	}
 	return f

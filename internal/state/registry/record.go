@@ -30,7 +30,8 @@ type Record struct {
 	// Supervisor is for reaching one that does not answer. The first release did not store it.
 	Supervisor Holder `json:"supervisor,omitzero"`
 
-	FailLeftovers bool `json:"fail_leftovers,omitzero"`
+	FailLeftovers bool                   `json:"fail_leftovers,omitzero"`
+	Published     []report.PublishedPort `json:"published,omitzero"`
 
 	// These are set when the workload has ended.
 	Ended   time.Time      `json:"ended,omitzero"`

@@ -1,0 +1,110 @@
+package gateway
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
+)
+
+const (
+	// maxAccounts is how many hosts are counted apart. Later ones go under their pattern.
+	maxAccounts = 256
+	// tellDelay is how old the supervisor's copy of the findings may be.
+	tellDelay = 250 * time.Millisecond
+)
+
+// A ledger keeps what goes into the report.
+type ledger struct {
+	changed chan struct{}
+	telling sync.Mutex // keeps an older copy from reaching the supervisor after a newer
+
+	mu       sync.Mutex
+	denied   wire.Findings
+	accounts []*account
+}
+
+// An account is the traffic with one port of one host.
+type account struct {
+	report.Traffic // under the ledger's lock, and without its bytes
+	sent, received atomic.Uint64
+}
+
+func newLedger() *ledger { return &ledger{changed: make(chan struct{}, 1)} }
+
+// change runs f under the lock, and sees to it that the supervisor is told.
+func (l *ledger) change(f func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if f(); len(l.changed) == 0 {
+		l.changed <- struct{}{}
+	}
+}
+
+// keepTelling passes on the findings soon after they change, so that they outlast the gateway.
+func (l *ledger) keepTelling(tell func(wire.Findings)) {
+	for range l.changed {
+		time.Sleep(tellDelay)
+		l.telling.Lock()
+		tell(l.copy())
+		l.telling.Unlock()
+	}
+}
+
+// deny counts a refusal. An empty remedy is none.
+func (l *ledger) deny(target, remedy string, count int) {
+	const longest = 300 // more than any host and port
+	denial := report.Denial{Kind: report.Connect, Target: target[:min(len(target), longest)], Count: count}
+	if remedy != "" {
+		denial.Remedy = &remedy
+	}
+	l.change(func() { l.denied.Deny(denial) })
+}
+
+func (l *ledger) connected(a *account) { l.change(func() { a.Connections++ }) }
+
+func (l *ledger) fail(a *account, err error, count int) {
+	l.change(func() { a.Failures, a.Error = a.Failures+count, new(err.Error()) })
+}
+
+// account returns that of an allowed port.
+func (g *gateway) account(host string, port int) *account {
+	l := g.ledger
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	isIt := func(a *account) bool { return a.Host == host && a.Port == port }
+	i := slices.IndexFunc(l.accounts, isIt)
+	if i < 0 && len(l.accounts) >= maxAccounts {
+		allowing, _ := g.rules.Find(host, port)
+		host = allowing.Host
+		i = slices.IndexFunc(l.accounts, isIt)
+	}
+	if i < 0 {
+		i, l.accounts = len(l.accounts), append(l.accounts, &account{Traffic: report.Traffic{Host: host, Port: port}})
+	}
+	return l.accounts[i]
+}
+
+func (l *ledger) findings() wire.Findings {
+	l.telling.Lock()
+	defer l.telling.Unlock()
+	return l.copy()
+}
+
+func (l *ledger) copy() wire.Findings {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	f := wire.Findings{Denied: slices.Clone(l.denied.Denied), Unlisted: l.denied.Unlisted, Hosts: []report.Traffic{}}
+	for i := range f.Denied {
+		f.Denied[i].Count = max(f.Denied[i].Count, 1) // it was looked up for IPv6 alone
+	}
+	for _, a := range l.accounts {
+		traffic := a.Traffic
+		traffic.Sent, traffic.Received = a.sent.Load(), a.received.Load()
+		f.Hosts = append(f.Hosts, traffic)
+	}
+	return f
+}

@@ -1,0 +1,23 @@
+//go:build !linux
+
+package network
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	"github.com/contain/contain/internal/wire"
+)
+
+// A Network is never made on this system, which has no sandbox.
+type Network struct{}
+
+// Plan is never reached on this system.
+func Plan(*wire.Start, Spec) (*Network, error) { return nil, errors.ErrUnsupported }
+
+// Dial is never reached on this system.
+func (*Network) Dial(context.Context, int) (net.Conn, error) { return nil, errors.ErrUnsupported }
+
+// Close does nothing.
+func (*Network) Close() {}
