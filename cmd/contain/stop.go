@@ -71,6 +71,9 @@ func (r *stopRequest) stopOne(ctx context.Context, name string) error {
 	if (r.all || r.ifExists) && errors.Is(err, named.ErrNoWorkload) {
 		return nil
 	}
+	if err == nil {
+		mentionLapses(w.Report)
+	}
 	if err == nil && w.Report != nil && w.Ended != nil && w.Ended.Before(asked) && w.Report.Reason != report.Canceled &&
 		w.Report.Reason != report.LeaseLost && endStatus(w.Report, w.FailLeftovers) != 0 {
 		complain(fmt.Sprintf("%s had already failed (%s)", name, describeFailure(w.Report)))

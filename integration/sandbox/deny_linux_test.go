@@ -54,8 +54,9 @@ func TestDenialWinsOverTheWorkingDirectory(t *testing.T) {
 func TestHideCoversWhatItCannotSearch(t *testing.T) {
 	p := newProject(t, caller{}, "mkdir a; echo text >a/x.pem; echo text >a/key; chmod 0 a")
 	defer p.bare("chmod 755 a")
-	for _, flags := range []string{"--hide **/*.pem", "--hide a/key"} {
-		p.confined("--sandbox "+flags, "! chmod 755 a; ! cat a/x.pem a/key", 0)
+	for flags, file := range map[string]string{"--hide **/*.pem": "a/x.pem", "--hide a/key": "a/key"} {
+		p.bare("chmod 0 a")
+		p.stops("--sandbox "+flags, "chmod 755 a && cat "+file)
 	}
 }
 
@@ -73,7 +74,8 @@ func TestDenialsNeedNamespacesOrAWaiver(t *testing.T) {
 func TestWhatNoMountHoldsIsReported(t *testing.T) {
 	eachUser(t, func(t *testing.T, c caller) {
 		p := newProject(t, c, "touch old.sh replaced; mkfifo inside outside")
-		p.bare(`(read _ <inside; touch new; mv new replaced; echo >outside) &
+		// The second replacement can get the first file's inode number, as when Git writes its configuration twice.
+		p.bare(`(read _ <inside; for _ in 1 2; do touch new; mv new replaced; done; echo >outside) &
 			$CONTAIN run -q --timeout 1m --report report --sandbox --deny-write a/new --hide '*.sh' --deny-write never --deny-write replaced \
 				sh -ec 'mkdir a; touch a/new new.sh; echo >inside; read _ <outside'`, `/a/new" was created`)
 		want := []report.Unprotected{

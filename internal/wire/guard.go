@@ -50,5 +50,6 @@ type Watch struct {
 // replaces the file, the kernel drops the mounts on it.
 type Covered struct {
 	Path  string
-	Inode uint64
+	Inode uint64 // 0 if it does not matter which file it is
+	Born  int64  // in nanoseconds, if known; a file system may give a new file the number of one just removed
 }

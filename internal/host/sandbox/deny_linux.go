@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/contain/contain/internal/state/protected"
 	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/wire"
 )
@@ -64,7 +65,8 @@ func (l *layout) denyPattern(cwd, pattern string, kind wire.CoverKind) error {
 	}
 	if glob.IsPattern(pattern) { // a name such as app/[id] also stands for itself
 		if _, err := os.Lstat(pattern); err == nil {
-			if l.denyPath(cwd, pattern, kind); glob.Check(pattern) != nil {
+			l.denyPath(cwd, pattern, kind)
+			if glob.Check(pattern) != nil {
 				return nil
 			}
 		}
@@ -126,8 +128,8 @@ func (l *layout) denyPath(from, name string, kind wire.CoverKind) {
 	route := &layout{links: map[string]string{}}
 	path, _ := route.reach(from, name)
 	l.denials.links = slices.AppendSeq(l.denials.links, maps.Keys(route.links))
-	info, err := os.Lstat(path)
-	if err != nil {
+	covered := protected.Identify(path)
+	if covered.Inode == 0 {
 		if l.exposes(path, kind) {
 			l.missing = append(l.missing, glob.Quote(path))
 		}
@@ -141,11 +143,10 @@ func (l *layout) denyPath(from, name string, kind wire.CoverKind) {
 	} else {
 		l.frozen = append(l.frozen, path)
 	}
-	id, _ := identify(info)
 	if !l.exposes(path, kind) {
-		id.inode = 0 // it is out of reach, whatever becomes of it
+		covered = wire.Covered{Path: path} // it is out of reach, whatever becomes of it
 	}
-	l.known = append(l.known, wire.Covered{Path: path, Inode: id.inode})
+	l.known = append(l.known, covered)
 	l.searchLinks(path, kind)
 }
 

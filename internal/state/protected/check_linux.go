@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -26,6 +25,19 @@ func Check(isolation wire.Isolation) *report.Sandbox {
 	return &sandbox
 }
 
+// Identify says which file is at path now. Its Inode is 0 if there is none.
+func Identify(path string) wire.Covered {
+	var x unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_INO|unix.STATX_BTIME, &x) == nil && x.Mask&unix.STATX_BTIME != 0 {
+		return wire.Covered{Path: path, Inode: x.Ino, Born: x.Btime.Sec*1e9 + int64(x.Btime.Nsec)}
+	}
+	var stat unix.Stat_t
+	if unix.Lstat(path, &stat) != nil {
+		return wire.Covered{Path: path}
+	}
+	return wire.Covered{Path: path, Inode: stat.Ino}
+}
+
 func lapses(w *wire.Watch) []report.Unprotected {
 	c := check{Watch: w, seen: map[string]bool{}}
 	for _, path := range w.SetAside {
@@ -36,8 +48,7 @@ func lapses(w *wire.Watch) []report.Unprotected {
 	covered := map[string]bool{}
 	for _, known := range w.Known {
 		covered[known.Path] = covered[known.Path] || known.Inode != 0
-		var stat syscall.Stat_t
-		if err := syscall.Lstat(known.Path, &stat); known.Inode != 0 && (err != nil || stat.Ino != known.Inode) {
+		if known.Inode != 0 && Identify(known.Path) != known {
 			c.note(known.Path, report.Replaced)
 		}
 		c.seen[known.Path] = true
