@@ -84,6 +84,25 @@ func TestOverlayBuildsOnWhatChangedBetweenRuns(t *testing.T) {
 	p.bare("cat f", "1\n2\n3\n")
 }
 
+func TestOverlayCarriesCommits(t *testing.T) {
+	needProgram(t, "git")
+	const refresh = "touch -d 2001-01-0$(git rev-list --count HEAD) idle; git status"
+	p := newProject(t, caller{}, "git init -q; echo 1 | tee f idle; git add -A; git commit -qm first")
+	p.confined(layered+" "+dev, "echo 2 >f; git commit -qam second", 0)
+	p.bare(refresh)
+	p.contain("apply try", 0)
+	p.bare(`test -z "$(git status -s)"; git log --format=%s`, "second\nfirst\n")
+
+	p.confined(layered+" "+dev, refresh+"; echo 3 >f", 0)
+	p.bare("touch staged; git add staged")
+	p.contain("apply try", 0)
+	p.bare("git status -s", " M f\nA  staged\n")
+
+	p.confined(layered+" "+dev, "git add f", 0)
+	p.bare("git rm -q --cached staged")
+	p.contain("apply try", 125, `".git/index" (also changed outside)`)
+}
+
 func TestOverlayApplyCanBeRepeated(t *testing.T) {
 	p := newProject(t, caller{}, files)
 	defer p.bare("chmod -R u+rwx ~")

@@ -21,7 +21,6 @@ func (p *Policy) planOverlay() {
 		p.found.Warnings = append(p.found.Warnings, fmt.Sprintf("Git cannot commit, because %q lies outside the overlay and is read-only", path))
 	}
 	p.found.Read, p.found.Write = append(p.found.Read, p.found.Write...), nil
-
 }
 
 // checkOverlay refuses a workspace that an overlay cannot cover.
@@ -43,15 +42,15 @@ func (l *layout) checkOverlay(host Host, mounts []procfs.Mount) error {
 // overlay has the workspace's changes go to the named layer. What would have been
 // looked for after the run is left for the layer to refuse when it is applied.
 func (l *layout) overlay(isolation *wire.Isolation, name string) error {
-	var protected []string
+	var refused []string
 	if watch := isolation.Watch; watch != nil {
-		protected = watch.Patterns
+		refused = slices.Clone(watch.Patterns)
 		for _, entry := range watch.Names {
-			protected = append(protected, layer.IfNew+glob.Quote(l.workspace)+"/**/"+entry)
+			refused = append(refused, layer.IfNew+glob.Quote(l.workspace)+"/**/"+entry)
 		}
-		watch.Dirs, watch.Changed, watch.SetAside = nil, nil, nil
+		watch.Dirs, watch.Changed = nil, nil
 	}
-	dir, lock, err := layer.Enter(name, l.workspace, protected)
+	dir, lock, err := layer.Enter(name, l.workspace, refused)
 	if err != nil {
 		return err
 	}

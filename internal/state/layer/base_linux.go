@@ -29,9 +29,13 @@ func stat(info fs.FileInfo) *syscall.Stat_t {
 	return s
 }
 
-func stampOf(info fs.FileInfo) string {
+// stampOf returns the stamp of a path in root. info is nil if it does not exist.
+func stampOf(root *os.Root, name string, info fs.FileInfo) string {
 	if info == nil {
 		return ""
+	}
+	if staged := indexStamp(root, name); staged != "" {
+		return staged
 	}
 	s := stat(info)
 	return stamp(s.Mode, s.Ino, s.Ctim.Nano())
@@ -85,7 +89,9 @@ func (l *Layer) rebase() error {
 			if covered[dir+name] || unix.Fstatat(fd, name, &s, unix.AT_SYMLINK_NOFOLLOW) != nil {
 				continue
 			}
-			if !copied[dir+name] {
+			if staged := indexStamp(l.lower, dir+name); staged != "" && !copied[dir+name] {
+				add(dir+name, staged)
+			} else if !copied[dir+name] {
 				add(dir+name, stamp(s.Mode, s.Ino, s.Ctim.Nano()))
 			}
 			if s.Mode&unix.S_IFMT == unix.S_IFDIR {

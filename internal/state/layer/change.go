@@ -11,7 +11,7 @@ import (
 	"io/fs"
 )
 
-// ErrRefused is matched by the error for a layer that has a [Change] with an Obstacle.
+// ErrRefused is matched by the error for a layer with a [Change] that is a Conflict or Protected.
 var ErrRefused = errors.New("nothing was applied")
 
 // A Change is one path that differs between a layer and its workspace.

@@ -49,7 +49,7 @@ func (l *Layer) Changes() ([]Change, error) {
 }
 
 func (c *comparison) note(name string, before, after fs.FileInfo) {
-	conflict := stampOf(before) != c.base[name]
+	conflict := stampOf(c.lower, name, before) != c.base[name]
 	switch {
 	case before == nil && c.Applying, before != nil && before.IsDir() && c.Applying: // an interrupted Apply may have done that
 		conflict = false
@@ -98,7 +98,7 @@ func (c *comparison) compare(name string, inLower, replaced bool) (err error) {
 	switch kind := after.Mode().Type(); {
 	case kind == fs.ModeDir:
 		// A directory is copied into the layer for its entries' sake, with the mode that it then had.
-		if !wasDir || carried(before) != carried(after) && stampOf(after) != c.base[name] {
+		if !wasDir || carried(before) != carried(after) && stampOf(c.upper, name, after) != c.base[name] {
 			c.note(name, before, after)
 		}
 		return c.compareDir(name, wasDir, replaced)
@@ -106,6 +106,7 @@ func (c *comparison) compare(name string, inLower, replaced bool) (err error) {
 		if before != nil {
 			c.note(name, before, nil)
 		}
+	case c.base[name] != "" && indexStamp(c.upper, name) == c.base[name]: // Git has only refreshed it
 	default:
 		same, err := c.same(name, before, after)
 		if !same {
