@@ -2,6 +2,7 @@ package sandbox_test
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -39,6 +40,18 @@ execute ~/bin/sh: --read ~/bin/sh`, "~", p.home), "\n")
 		p.confined("--sandbox --explain --read ../data --write ../out --read ../bin/tool --read ../bin/sh",
 			"cat ../data; echo >../out/new; ../bin/tool; ./script", 0, "not seen to refuse anything")
 	})
+}
+
+func TestExplainLeavesOutWhatWasNotWanted(t *testing.T) {
+	p := newProject(t, caller{}, "mkdir -p ../a/b/c")
+	taken, err := os.MkdirTemp("/tmp", "taken")
+	testbed.Check(t, err)
+	defer os.Remove(taken)
+	p.confined("--sandbox --explain", "test -d "+taken+" || mkdir "+taken, 0, "not seen to refuse anything")
+	output := p.confined("--sandbox --explain", "test -d ~/a/b/c || test -d ~/a/b || mkdir ~/a", 1, "--read "+p.home+"/a/b/c")
+	if strings.Count(output, "refused to") != 1 {
+		t.Errorf("wider flags were suggested too:\n%s", output)
+	}
 }
 
 func TestExplainIsAsTight(t *testing.T) {

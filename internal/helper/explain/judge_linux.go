@@ -36,6 +36,25 @@ func (w *watcher) deny(kind report.Access, target string, flag ...string) {
 	w.findings.Deny(d)
 }
 
+// makesItsOwn reports whether the process can write name in its private /tmp. If so it
+// did not want the machine's file of that name, and an earlier look for it is forgotten.
+func (w *watcher) makesItsOwn(p process, name string) bool {
+	if _, writable := p.sees(path.Dir(name)); !writable && name != "/tmp" {
+		return false
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.findings.Denied = slices.DeleteFunc(w.findings.Denied, func(d report.Denial) bool { return d.Target == name })
+	return true
+}
+
+// leadsToRefusal reports whether something inside dir has been refused.
+func (w *watcher) leadsToRefusal(dir string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.ContainsFunc(w.findings.Denied, func(d report.Denial) bool { return d.Target != dir && beneath(d.Target, dir) })
+}
+
 // quote makes one word for a shell.
 func quote(text string) string {
 	if strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:@+,=") == "" {
@@ -118,6 +137,7 @@ func (w *watcher) judge(p process, name string, i intent) {
 	target := locate(name)
 	switch {
 	case w.own(target):
+	case i == makeNew && w.private(target) && w.makesItsOwn(p, target):
 	case i == look || i == read || i == run || i == makeNew && target != "":
 		if target != "" && w.judgeRead(p, name, target, i) && i == run {
 			w.judgeInterpreter(p, target)
@@ -157,6 +177,9 @@ func (w *watcher) judgeRead(p process, name, target string, i intent) bool {
 			return opened
 		}
 	}
+	if onlyLooks && w.leadsToRefusal(target) { // it looks for the nearest parent, whose flag would be wider
+		return false
+	}
 	if unix.Access(target, unix.R_OK) == nil || onlyLooks {
 		if name = path.Clean(name); locate(name) != target {
 			name = target
@@ -174,7 +197,7 @@ func (w *watcher) judgeWrite(p process, name, needed string) {
 		w.deny(report.Write, name)
 		return
 	case w.private(needed):
-		if _, writable := p.sees(path.Dir(name)); writable || name == "/tmp" {
+		if w.makesItsOwn(p, name) {
 			return
 		}
 	case within(needed, w.Writable...) > 0:
