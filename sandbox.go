@@ -1,9 +1,6 @@
 package contain
 
 import (
-	"os"
-
-	"github.com/contain/contain/internal/host/profile"
 	"github.com/contain/contain/internal/host/sandbox"
 	"github.com/contain/contain/report"
 )
@@ -99,16 +96,6 @@ type Sandbox struct {
 
 // A PublishedPort leads from a port on the machine's loopback to one in a [Sandbox].
 type PublishedPort = report.PublishedPort
-
-// ProfilePolicy returns the text of a policy file that spells out a
-// [Sandbox.Profile], as it applies to the workspace around dir.
-func ProfilePolicy(name, dir string) (string, error) {
-	settings, err := profile.Resolve(name, dir, os.Environ())
-	if err != nil {
-		return "", err
-	}
-	return settings.Policy()
-}
 
 // A Protection is one part of a [Sandbox], as this host can give it.
 type Protection struct {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/contain/contain"
 	"github.com/contain/contain/cmd/contain/internal/policy"
+	"github.com/contain/contain/internal/host/profile"
 	"github.com/contain/contain/internal/sys/glob"
 )
 
@@ -98,7 +99,11 @@ Example:
 				if len(args) != 1 {
 					return 0, errors.New("want the name of one profile, as in: contain profile dev")
 				}
-				text, err := contain.ProfilePolicy(args[0], ".")
+				settings, err := profile.Resolve(args[0], ".", os.Environ(), nil)
+				if err != nil {
+					return 0, err
+				}
+				text, err := settings.Policy()
 				if err == nil {
 					_, err = os.Stdout.WriteString(text)
 				}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,11 +12,11 @@ import (
 	"github.com/contain/contain/internal/test/testbed"
 )
 
-// compareFlags runs a command under two sets of flags, turn about.
+// compareFlags runs a command under two sets of flags, turn about, and compares the medians.
 func compareFlags(b *testing.B, dir, peer, flags string, command ...string) {
 	needSandbox(b)
 	home := testbed.Dir(b)
-	var elapsed, processor [2]time.Duration
+	var elapsed, processor [2][]time.Duration
 	round := func() {
 		for i, flags := range []string{flags, peer} {
 			cmd := exec.Command(testbed.Contain(b), append(strings.Fields("run "+flags), command...)...)
@@ -24,18 +25,19 @@ func compareFlags(b *testing.B, dir, peer, flags string, command ...string) {
 			if output, err := cmd.CombinedOutput(); err != nil {
 				b.Fatalf("%s: %v\n%s", flags, err, output)
 			}
-			elapsed[i] += time.Since(began)
-			processor[i] += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+			elapsed[i] = append(elapsed[i], time.Since(began))
+			processor[i] = append(processor[i], cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())
 		}
 	}
 	round() // which fills the caches
-	elapsed, processor = [2]time.Duration{}, [2]time.Duration{}
+	elapsed, processor = [2][]time.Duration{}, [2][]time.Duration{}
 	for b.Loop() {
 		round()
 	}
-	b.ReportMetric(float64(elapsed[0])/float64(b.N), "ns/op")
-	b.ReportMetric(float64(elapsed[0])/float64(elapsed[1]), "ratio")
-	b.ReportMetric(float64(processor[0])/float64(processor[1]), "cpu-ratio")
+	median := func(times []time.Duration) float64 { return float64(slices.Sorted(slices.Values(times))[len(times)/2]) }
+	b.ReportMetric(median(elapsed[0]), "ns/op")
+	b.ReportMetric(median(elapsed[0])/median(elapsed[1]), "ratio")
+	b.ReportMetric(median(processor[0])/median(processor[1]), "cpu-ratio")
 }
 
 // BenchmarkProfile starts the profile and a plain sandbox. The target for the ratio is 1.5.

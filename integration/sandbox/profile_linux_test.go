@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -22,6 +23,7 @@ for f in .env apps/web/.env.local .env.example .env.test; do echo "secret in $f"
 git -c protocol.file.allow=always submodule -q add ../lib vendor/deep/er/lib
 git config core.hooksPath tools/hooks; git config include.path ../tools/extra.cfg
 git add -f .env.test; git add -A; git commit -qm first; git worktree add -q ../linked
+git remote add origin ../lib; git update-ref refs/remotes/origin/theirs HEAD
 mkdir -p ../.ssh; echo made-up >../.ssh/id`
 
 func TestProfileGit(t *testing.T) {
@@ -40,6 +42,7 @@ func TestProfileGit(t *testing.T) {
 		p.dir = p.home + "/linked"
 		p.stops(dev, "echo >>.git", "echo >>../work/.git/config", "touch ../work/.git/hooks/new", "touch ../work/.git/worktrees/linked/commondir", "touch ../work/new")
 		p.dir = root
+		p.confined(dev, `errors=$(git switch -q theirs 2>&1); echo "<$errors>"; git switch -`, 0, "<>")
 		p.confined(dev, "cat .env.example .env.test; git mv apps/web/file apps/file; git add -A; git commit -qm moved", 0)
 		p.confined(dev, ": >.gitignore", 0)
 		p.stops(dev, "cat .env", "cat apps/web/.env.local", "cat ../.ssh/id", "cat ../.gitconfig", "touch ../.profile",
@@ -52,13 +55,21 @@ func TestProfileGit(t *testing.T) {
 // It needs no Git, and so runs in the VM too.
 func TestProfileProtects(t *testing.T) {
 	eachUser(t, func(t *testing.T, c caller) {
-		p := newProject(t, c, `mkdir -p .git/hooks .git/objects a/b ../.ssh ../other/.git; touch .git/HEAD .git/config ../other/.git/HEAD
+		p := newProject(t, c, `mkdir -p .git/hooks .git/objects a/b ../.ssh ../other/.git/objects; touch .git/HEAD .git/config ../other/.git/HEAD ../other/.git/config
 			echo .env >.gitignore; echo made-up | tee .env a/b/.env ../.ssh/id`)
 		p.confined(dev, "echo .. >.git/commondir; mkdir -p .idea a/c/.git", 0, `commondir" was created during the run, and has been renamed`, `.idea" was`, `a/c/.git" was`)
 		p.bare("test ! -e .git/commondir")
 		p.stops(dev, "cat .env", "cat a/b/.env", "cat ../.ssh/id", "echo >>.git/config", "touch .git/hooks/new", "touch .idea/new")
 
 		p.stops(dev+" --write ..", "echo >>../.gitconfig")
+		p.stops(dev+" --write ../other", "echo >>../other/.git/config")
+		p.stops(dev+" --write ../other/.git", "echo >>../other/.git/config")
+
+		// It may have spoilt its own repository, which lies in another.
+		p.bare("mkdir -p inner/.git")
+		p.dir += "/inner"
+		p.stops(dev, "touch ../new")
+		p.dir = filepath.Dir(p.dir)
 
 		// An earlier workload may have written a pointer to another repository.
 		p.bare(`mkdir -p a/b/planted; echo "gitdir: $HOME/other/.git" >a/b/planted/.git`)
@@ -138,6 +149,7 @@ func TestProfileFindsToolchains(t *testing.T) {
 		shim .local/share/mise/shims deno .local/share/mise/installs/deno/2
 		tool .nvm/versions/node/v22 node; tool sdk/go1 go; tool .sdkman/candidates/java/21 java; ln -s 21 .sdkman/candidates/java/current
 		tool .local/share/uv/tools/ruff ruff; ln -s ../share/uv/tools/ruff/bin/ruff .local/bin/ruff
+		tool go/pkg/mod/golang.org/toolchain@v0.0.1-go1.99.0.linux-`+runtime.GOARCH+` go
 		mkdir .nvm/versions/node/v22/etc work/.venv; ln -s ~/.pyenv/versions/3/bin work/.venv/bin; mkdir .ssh; ln -s ~/.ssh work/bin
 		echo made-up | tee .cargo/credentials.toml .npmrc .nvm/versions/node/v22/etc/npmrc .local/share/keyrings/k .ssh/id`)
 	path := ""
@@ -147,8 +159,15 @@ func TestProfileFindsToolchains(t *testing.T) {
 	p.env = append(p.env, "PATH="+path+"/usr/bin:/bin")
 	p.confined(dev, "python; ruby; rustc; deno; node; go; java; ruff; .venv/bin/python", 0,
 		"python ran\nruby ran\nrustc ran\ndeno ran\nnode ran\ngo ran\njava ran\nruff ran\npython ran\n")
+	p.confined(dev, "go1.99.0", 0, "go ran") // the name under which go looks for one that go.mod asks for
 	p.stops(dev, "cat ~/.cargo/credentials.toml", "cat ~/.npmrc", "cat ~/.nvm/versions/node/v22/etc/npmrc", "cat ~/.local/share/keyrings/k",
 		"cat ~/.ssh/id", "touch ~/.pyenv/shims/new", "touch ~/.local/bin/new")
+}
+
+func TestProfileFindsToolchainsInAHomeUnderOpt(t *testing.T) {
+	testbed.NeedMounts(t)
+	p := newProject(t, caller{root: true}, `mkdir -p opt/app/bin; printf '#!/bin/sh\necho it ran' >opt/app/bin/tool; chmod +x opt/app/bin/tool`)
+	p.bare(`unshare -m sh -ec 'mount --bind opt /opt; HOME=/opt/app PATH=/opt/app/bin:$PATH $CONTAIN run --profile dev sh -c tool'`, "it ran")
 }
 
 // The toolchains are the machine's, wherever it keeps them. The home directory is made up.

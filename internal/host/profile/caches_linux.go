@@ -30,7 +30,7 @@ func (f *finder) openStore() {
 		store := base + "/contain/dev/" + name[:min(len(name), 64)] + "-" + digest(project)
 		if err = os.MkdirAll(store+"/cache", 0o700); err == nil {
 			f.store, f.Cache = store, store+"/cache"
-			if f.writable(store) {
+			if f.exposed(store) {
 				f.freeze(store)
 			}
 			return
@@ -93,7 +93,9 @@ func (f *finder) shareGoModules() {
 		proxy = "https://proxy.golang.org,direct"
 	}
 	gopath, _, _ := strings.Cut(cmp.Or(get("GOPATH"), f.inHome("go")), ":")
-	if downloads := cmp.Or(get("GOMODCACHE"), gopath+"/pkg/mod") + "/cache/download"; f.open(downloads) {
+	modules := cmp.Or(get("GOMODCACHE"), gopath+"/pkg/mod")
+	f.shareGoToolchains(modules)
+	if downloads := modules + "/cache/download"; f.open(downloads) {
 		proxy = (&url.URL{Scheme: "file", Path: downloads}).String() + "," + proxy
 		f.Env = append(f.Env, "GONOPROXY=none") // private modules can be had in no other way
 	}

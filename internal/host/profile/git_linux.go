@@ -69,11 +69,17 @@ func (f *finder) findRepository(dir string) error {
 	var outer *repository
 	for ; !f.tooWide(dir) && !shared(dir); dir = filepath.Dir(dir) {
 		repo, trusted := openRepository(dir)
+		if repo == nil && outer == nil && hasDotGit(dir) { // a workload must not gain a wider repository by spoiling its own
+			f.Workspace = dir
+			return nil
+		}
 		if repo == nil || outer != nil && !beneath(outer.gitDir, repo.gitDir+"/modules") {
 			continue
 		}
 		if f.Workspace = dir; !trusted || f.tooWide(repo.common) {
-			f.warn("%q is not opened, because it does not name %q as its working tree; --write opens it", repo.common, dir)
+			if !f.exposed(repo.common) {
+				f.warn("%q is not opened, because it does not name %q as its working tree; --write opens it", repo.common, dir)
+			}
 			f.repo = nil
 			return nil
 		}
@@ -92,6 +98,11 @@ func (f *finder) findRepository(dir string) error {
 	}
 	f.outer = outer
 	return nil
+}
+
+func hasDotGit(dir string) bool {
+	_, err := os.Lstat(dir + "/.git")
+	return err == nil
 }
 
 // shared reports whether dir is one like /tmp, where anyone could have put a repository.
@@ -120,6 +131,13 @@ func (f *finder) configureGit() {
 	} else {
 		f.freeze(f.Workspace + "/.git")
 	}
+	for _, dir := range f.given {
+		if repo, _ := openRepository(dir); repo != nil {
+			f.protectRepository(repo)
+		} else if exists(dir+"/HEAD") && exists(dir+"/objects") {
+			f.protectGitDir(dir, "")
+		}
+	}
 
 	kept := slices.DeleteFunc(slices.Clone(f.global.settings), func(s setting) bool { return !harmless(s) })
 	ownFile := func(key, name string) string {
@@ -132,6 +150,8 @@ func (f *finder) configureGit() {
 	}
 	f.ignoreFile = ownFile("excludesfile", "ignore")
 	ownFile("attributesfile", "attributes")
+	// Or "git switch" to a remote's branch would fail, on writing that down in the repository's configuration.
+	kept = append(kept, setting{"branch", "", "autosetupmerge", "false"})
 	if path := f.keep("gitconfig", formatGitConfig(kept)); path != "" {
 		f.Read, f.Env = append(f.Read, path), append(f.Env, "GIT_CONFIG_GLOBAL="+path)
 		return
@@ -168,11 +188,17 @@ func harmless(s setting) bool {
 // freezeIfWritable protects a path that may lie anywhere.
 func (f *finder) freezeIfWritable(path string) {
 	target, err := filepath.EvalSymlinks(path)
-	if f.writable(path) || err == nil && f.writable(target) {
+	if f.exposed(path) || err == nil && f.exposed(target) {
 		f.freeze(path)
 	}
 }
 
+// exposed reports whether the workload can write path, by the profile's leave or the caller's.
+func (f *finder) exposed(path string) bool {
+	return f.writable(path) || slices.ContainsFunc(f.given, func(dir string) bool { return beneath(path, dir) })
+}
+
+// writable reports whether path is in the repository.
 func (f *finder) writable(path string) bool {
 	return beneath(path, f.Workspace) || slices.ContainsFunc(f.Write, func(dir string) bool { return beneath(path, dir) })
 }
@@ -196,7 +222,7 @@ func (f *finder) protectPointer(dotGit string) {
 // protectGitDir protects what Git runs or obeys in dir, and in the Git directories
 // of its worktrees and submodules. tree is its working tree, if it has one.
 func (f *finder) protectGitDir(dir, tree string) {
-	if !f.writable(dir) || slices.Contains(f.gitDirs, dir) {
+	if !f.exposed(dir) || slices.Contains(f.gitDirs, dir) {
 		return
 	}
 	f.gitDirs = append(f.gitDirs, dir)
@@ -221,13 +247,16 @@ func (f *finder) protectGitDir(dir, tree string) {
 		f.freeze(file)
 	}
 	for _, tree := range trees {
-		if tree != "" && f.writable(tree) {
+		if tree != "" && f.exposed(tree) {
 			f.protectPointer(tree + "/.git")
 			f.protectCommands(tree, slices.Concat(config.settings, config.dormant, f.global.settings, f.global.dormant, f.system.settings))
 		}
 	}
 	for _, dir := range dirs {
 		f.protectModules(dir+"/modules", 0)
+	}
+	if tree == "" {
+		return
 	}
 	// Git would use what it finds in the places of a submodule that has not been fetched yet.
 	for _, s := range parseGitConfig(readSmall(tree + "/.gitmodules")) {

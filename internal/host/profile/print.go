@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"os"
 	"slices"
 	"strings"
 
@@ -18,7 +19,10 @@ func (s *Settings) Policy() (string, error) {
 	if s.Cache != "" {
 		write = append(write, s.Cache)
 	}
-	passed := Passed()
+	env := slices.Concat(s.Env, Passed())
+	if s.Path != "" {
+		env = append(env, "PATH="+os.Getenv("PATH")+":"+s.Path)
+	}
 	var text strings.Builder
 	text.WriteString(heading)
 	err := toml.NewEncoder(&text).SetArraysMultiline(true).Encode(struct {
@@ -29,6 +33,6 @@ func (s *Settings) Policy() (string, error) {
 		Hide      []string `toml:"hide"`
 		ClearEnv  bool     `toml:"clear-env"`
 		Env       []string `toml:"env"`
-	}{true, write, s.Read, s.DenyWrite, s.Hide, true, slices.Concat(s.Env, passed)})
+	}{true, write, s.Read, s.DenyWrite, s.Hide, true, env})
 	return text.String(), err
 }

@@ -74,6 +74,7 @@ type Settings struct {
 	Cache           string   // writable too, and no part of the repository; may be empty
 	DenyWrite, Hide []string // patterns
 	Env             []string // NAME=VALUE, unless the workload is given another value
+	Path            string   // a directory for the end of PATH; may be empty
 	Watch           wire.Watch
 	Warnings        []string
 }

@@ -53,6 +53,24 @@ func TestIgnoreRules(t *testing.T) {
 	}
 }
 
+func FuzzIgnoreRules(f *testing.F) {
+	f.Add("\ufeff*.log\r\n![a\n/**/b/**\n\\", true)
+	f.Fuzz(func(t *testing.T, rules string, before bool) {
+		if !applyIgnoreRules(rules+"\n.env", "a/.env", false, before) || applyIgnoreRules(rules+"\n!.env", "a/.env", false, before) {
+			t.Errorf("the last rule does not win after %q", rules)
+		}
+	})
+}
+
+func FuzzMemo(f *testing.F) {
+	f.Add("\x0012\x00.git/a\x00/.env\x00x")
+	f.Fuzz(func(t *testing.T, text string) {
+		if m := parseMemo(memoHeader + text); !maps.Equal(parseMemo(m.String()), m) {
+			t.Errorf("%v does not read back", m)
+		}
+	})
+}
+
 func TestMemoOfVersion1Opens(t *testing.T) {
 	want := memo{"": {12, ".git/a"}, "/.env": {34, hiddenFile}}
 	if got := parseMemo("contain-scan 1\x00\x0012\x00.git/a\x00/.env\x0034\x00/\x00"); !maps.Equal(got, want) || !maps.Equal(parseMemo(want.String()), want) {

@@ -18,6 +18,7 @@ import (
 type finder struct {
 	Settings
 	env   []string // the workload's
+	given []string // the other paths that the caller lets it write, free of symbolic links
 	home  string   // as the caller spells it; may be empty
 	homes []string // free of symbolic links
 	store string   // the directory that keeps what lasts between runs; may be empty
@@ -30,8 +31,8 @@ type finder struct {
 }
 
 // Resolve applies the named profile to the repository in which dir lies, or else to dir.
-// env is the workload's environment.
-func Resolve(name, dir string, env []string) (*Settings, error) {
+// env is the workload's environment, and write the other paths that it may write.
+func Resolve(name, dir string, env, write []string) (*Settings, error) {
 	if err := Check(name); err != nil {
 		return nil, err
 	}
@@ -40,6 +41,11 @@ func Resolve(name, dir string, env []string) (*Settings, error) {
 		return nil, fmt.Errorf("the workspace: %w", err)
 	}
 	f := &finder{env: env}
+	for _, path := range write {
+		if path, err := realPath(path); err == nil { // the sandbox refuses the others
+			f.given = append(f.given, path)
+		}
+	}
 	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
 		f.home = filepath.Clean(home)
 	}

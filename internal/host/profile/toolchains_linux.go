@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -26,7 +27,7 @@ func (f *finder) findToolchains() {
 		f.open(f.getenv(name))
 	}
 	for _, dir := range filepath.SplitList(f.getenv("PATH")) {
-		if dir = filepath.Clean(dir); !system(dir) && f.mayOpen(dir) {
+		if dir = filepath.Clean(dir); !f.inSystem(dir) && f.mayOpen(dir) {
 			f.openPrograms(dir)
 		}
 	}
@@ -45,9 +46,10 @@ func (f *finder) findToolchains() {
 	f.openSettings(f.place("XDG_CONFIG_HOME", ".config") + "/mise/config.toml")
 }
 
-// system reports whether every sandbox can read path.
-func system(path string) bool {
-	return slices.ContainsFunc([]string{"/usr", "/bin", "/sbin", "/opt", "/nix/store", "/gnu/store"}, func(dir string) bool { return beneath(path, dir) })
+// inSystem reports whether every sandbox can read path. None can read a home directory, even one in /opt.
+func (f *finder) inSystem(path string) bool {
+	holds := func(dir string) bool { return dir != "/" && beneath(path, dir) }
+	return slices.ContainsFunc([]string{"/usr", "/bin", "/sbin", "/opt", "/nix/store", "/gnu/store"}, holds) && !slices.ContainsFunc(f.homes, holds)
 }
 
 // mayOpen reports whether path exists, and is neither too wide nor the workload's to redirect.
@@ -90,6 +92,25 @@ func (f *finder) openSettings(path string) bool {
 	return f.open(path)
 }
 
+// shareGoToolchains offers the versions of Go that the go command has downloaded outside.
+// It looks on PATH for a program such as go1.25.0 before it would download that again.
+func (f *finder) shareGoToolchains(modules string) {
+	const prefix = "toolchain@v0.0.1-"
+	roots, _ := glob.Find(glob.Quote(modules) + "/golang.org/" + prefix + "go*.linux-" + runtime.GOARCH)
+	if len(roots) == 0 || f.store == "" || strings.Contains(f.store, ":") {
+		return
+	}
+	dir := f.store + "/go-" + digest(modules)
+	_ = os.Mkdir(dir, 0o700) // without any of this, go downloads what it needs
+	for _, root := range roots {
+		if f.open(root) {
+			version := strings.TrimSuffix(strings.TrimPrefix(filepath.Base(root), prefix), ".linux-"+runtime.GOARCH)
+			_ = os.Symlink(root+"/bin/go", dir+"/"+version)
+		}
+	}
+	f.Read, f.Path = append(f.Read, dir), dir
+}
+
 // openPrograms opens a directory of PATH, and where its links lead.
 func (f *finder) openPrograms(dir string) {
 	if f.openInstallation(dir) {
@@ -108,7 +129,7 @@ func (f *finder) openPrograms(dir string) {
 		}
 		target, err := filepath.EvalSymlinks(link)
 		if info, statErr := os.Stat(target); err == nil && statErr == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
-			if f.open(link) && !system(target) {
+			if f.open(link) && !f.inSystem(target) {
 				f.openInstallation(filepath.Dir(target))
 			}
 		}
@@ -143,7 +164,7 @@ func (f *finder) openInstallation(dir string) bool {
 	}
 	// A virtual environment's interpreter is a link to another installation.
 	if exists(root + "/pyvenv.cfg") {
-		if python, err := filepath.EvalSymlinks(dir + "/python"); err == nil && !system(python) && !beneath(python, root) && f.open(dir+"/python") {
+		if python, err := filepath.EvalSymlinks(dir + "/python"); err == nil && !f.inSystem(python) && !beneath(python, root) && f.open(dir+"/python") {
 			f.openInstallation(filepath.Dir(python))
 		}
 	}

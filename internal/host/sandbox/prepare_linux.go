@@ -101,7 +101,7 @@ func (p *Policy) applyProfile(start *wire.Start) error {
 	if p.Profile == "" {
 		return nil
 	}
-	found, err := profile.Resolve(p.Profile, cmp.Or(p.Workspace, p.Dir), start.Env)
+	found, err := profile.Resolve(p.Profile, cmp.Or(p.Workspace, p.Dir), start.Env, p.Write)
 	if err != nil {
 		return err
 	}
@@ -110,6 +110,11 @@ func (p *Policy) applyProfile(start *wire.Start) error {
 		name := entry[:strings.IndexByte(entry, '=')+1]
 		if !slices.ContainsFunc(start.Env, func(given string) bool { return strings.HasPrefix(given, name) }) {
 			start.Env = append(start.Env, entry)
+		}
+	}
+	for i, entry := range start.Env {
+		if found.Path != "" && strings.HasPrefix(entry, "PATH=") {
+			start.Env[i] += ":" + found.Path
 		}
 	}
 	return nil

@@ -23,6 +23,15 @@ func TestMatch(t *testing.T) {
 	}
 }
 
+func FuzzMatch(f *testing.F) {
+	f.Add("/a/**/[b-c]*/**", "/a/x/b/y")
+	f.Fuzz(func(t *testing.T, pattern, name string) {
+		if Match(pattern, name) && !Match("**/"+pattern+"/**", "a/"+name) {
+			t.Errorf("%q matches %q, and with ** around it does not", pattern, name)
+		}
+	})
+}
+
 func FuzzQuote(f *testing.F) {
 	f.Add(`/a[b]/*\?/**`)
 	f.Fuzz(func(t *testing.T, name string) {
