@@ -3,6 +3,7 @@ package isolate
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -16,10 +17,15 @@ import (
 func Pin(p *wire.Plan, program string, fd int, link, target string) (path string) {
 	p.Program, p.ProgramFD = program, fd
 	s := p.Sandbox
-	if s == nil || len(s.Mounts) == 0 || s.Mounts[0].Kind != wire.Scaffold {
+	if s == nil {
 		return link
 	}
-	path = "/.contain" + link[strings.LastIndexByte(link, '/'):]
+	// A root or a /tmp that is the sandbox's own hides link, and has room for another.
+	own := slices.IndexFunc(s.Mounts, func(m wire.Mount) bool { return (m.Target == "/" || m.Target == "/tmp") && m.Source != m.Target })
+	if own < 0 {
+		return link
+	}
+	path = strings.TrimSuffix(s.Mounts[own].Target, "/") + "/.contain" + link[strings.LastIndexByte(link, '/'):]
 	s.Mounts = append(s.Mounts, wire.Mount{Kind: wire.Link, Target: path, Source: target})
 	return path
 }
