@@ -15,6 +15,8 @@ const (
 	// A busy stream gets a larger buffer, and a larger pipe.
 	largeBuffer = 64 << 10
 	largePipe   = 256 << 10
+	// Where it can be spliced, only this much is copied at a time, as a way to wait for both ends.
+	page = 4 << 10
 )
 
 // errDrained is how a source says that nothing more is buffered.
@@ -86,7 +88,8 @@ func (o *Output) carryOn() bool {
 func (o *Output) copy() error {
 	small, _ := smallBuffers.Get().(*[smallBuffer]byte)
 	defer smallBuffers.Put(small)
-	buffer := small[:]
+	buffer, busy := small[:], false
+	var splice func()
 	for !o.abandoned.Load() {
 		n, err := o.source.Read(buffer)
 		if errors.Is(err, io.EOF) {
@@ -97,9 +100,19 @@ func (o *Output) copy() error {
 		if err := o.deliver(buffer[:n]); err != nil {
 			return err
 		}
-		if n == smallBuffer && len(buffer) == smallBuffer {
-			buffer = make([]byte, largeBuffer)
+		switch {
+		case n < len(buffer):
+		case splice != nil:
+			o.meter.begin()
+			splice()
+			o.meter.end()
+		case !busy:
 			o.source.grow(largePipe)
+			if busy, splice = true, splicer(o.destination, o.source); splice != nil {
+				buffer = buffer[:page]
+			} else {
+				buffer = make([]byte, largeBuffer)
+			}
 		}
 	}
 	return nil

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package relay
+
+import "io"
+
+func splicer(io.Writer, *source) func() { return nil }
