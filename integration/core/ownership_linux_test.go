@@ -181,6 +181,20 @@ func TestMemberThatLeftTheCgroupIsStillEnded(t *testing.T) {
 	r.AssertGone()
 }
 
+// Only an ancestor that outlives the host can still find such a member.
+func TestMemberThatLeftTheCgroupDiesWithTheHost(t *testing.T) {
+	parent, elsewhere := testbed.Cgroup(t), testbed.Cgroup(t)
+	r := prepare(t, "--grace 0 --cgroup-parent "+string(parent), "detached [ publish mover hang ] publish leader hang").start()
+	if err := elsewhere.Add(r.await("mover").PID); err != nil {
+		t.Fatal(err)
+	}
+	r.await("leader")
+	r.supervisor()
+	r.host.Kill()
+	r.expect(-9, report.LeaseLost)
+	r.AwaitGone()
+}
+
 func TestChildrenFromBeforeAreNeverSignalled(t *testing.T) {
 	for _, backend := range []string{"auto", "subreaper"} {
 		r := prepare(t, "--backend "+backend, "detached [ publish escapee hang ] hang")
