@@ -39,7 +39,7 @@ func startSleepers(b *testing.B, backend report.Backend, count int) *contain.Cmd
 }
 
 func endSleepers(b *testing.B, cmd *contain.Cmd) time.Duration {
-	return timed(b, func() error {
+	return testbed.Time(b, func() error {
 		cmd.Process.Stop()
 		if err := cmd.Wait(); cmd.Result.Reason != report.Canceled || cmd.Result.SurvivorCount > 0 {
 			return err
@@ -48,21 +48,21 @@ func endSleepers(b *testing.B, cmd *contain.Cmd) time.Duration {
 	})
 }
 
-func ending(b *testing.B, name string, backend report.Backend, count int) contender {
-	return contender{name, func() time.Duration { return endSleepers(b, startSleepers(b, backend, count)) }}
+func ending(b *testing.B, name string, backend report.Backend, count int) testbed.Contender {
+	return testbed.Contender{Name: name, Run: func() time.Duration { return endSleepers(b, startSleepers(b, backend, count)) }}
 }
 
 func BenchmarkEnd1000(b *testing.B) {
 	unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	defer unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
-	compare(b, 15, ending(b, "contain", report.Cgroup, 1000), contender{"direct", func() time.Duration {
+	testbed.Compare(b, 15, ending(b, "contain", report.Cgroup, 1000), testbed.Contender{Name: "direct", Run: func() time.Duration {
 		group := testbed.Cgroup(b)
 		o, argv := sleepers(b, 1000)
 		if _, err := group.StartProcess(argv[0], argv, nil); err != nil {
 			b.Fatal(err)
 		}
 		o.Await("leader")
-		return timed(b, func() error {
+		return testbed.Time(b, func() error {
 			for err := group.Kill(); ; _, err = syscall.Wait4(-1, nil, 0, nil) {
 				if errors.Is(err, syscall.ECHILD) {
 					return nil
@@ -75,7 +75,7 @@ func BenchmarkEnd1000(b *testing.B) {
 func BenchmarkEnd10000(b *testing.B) {
 	for _, backend := range []report.Backend{report.Cgroup, report.Subreaper} {
 		b.Run(string(backend), func(b *testing.B) {
-			compare(b, 5, ending(b, "10000", backend, 10000), ending(b, "1000", backend, 1000))
+			testbed.Compare(b, 5, ending(b, "10000", backend, 10000), ending(b, "1000", backend, 1000))
 		})
 	}
 }

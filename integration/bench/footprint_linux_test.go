@@ -22,12 +22,12 @@ const mebibyte, gibibyte = 1 << 20, 1 << 30
 
 func BenchmarkThroughput(b *testing.B) {
 	source := "head -c " + strconv.Itoa(gibibyte) + " /dev/zero"
-	pipeline := func(name, script string) contender {
-		return command(b, name, "sh", "-c", script+" | cat >/dev/null", testbed.Contain(b))
+	pipeline := func(name, script string) testbed.Contender {
+		return testbed.Program(b, name, "", "sh", "-c", script+" | cat >/dev/null", testbed.Contain(b))
 	}
-	b.Run("direct", func(b *testing.B) { compare(b, 5, pipeline("contain", `"$0" run `+source), pipeline("bare", source)) })
+	b.Run("direct", func(b *testing.B) { testbed.Compare(b, 5, pipeline("contain", `"$0" run `+source), pipeline("bare", source)) })
 	b.Run("relayed", func(b *testing.B) {
-		compare(b, 5, pipeline("contain", `"$0" run --idle-timeout 1h `+source), pipeline("cat", source+" | cat"))
+		testbed.Compare(b, 5, pipeline("contain", `"$0" run --idle-timeout 1h `+source), pipeline("cat", source+" | cat"))
 	})
 }
 
@@ -91,7 +91,7 @@ func BenchmarkThousandRuns(b *testing.B) {
 		for range 1000 {
 			cmd := contain.CommandContext(b.Context(), "echo")
 			cmd.Stdin, cmd.Stdout, cmd.IdleTimeout = strings.NewReader("x"), io.Discard, time.Hour
-			timed(b, cmd.Run)
+			testbed.Time(b, cmd.Run)
 		}
 		time.Sleep(100 * time.Millisecond) // the last run's goroutines are returning
 		b.ReportMetric(float64(runtime.NumGoroutine()-goroutines), "goroutines-gained")

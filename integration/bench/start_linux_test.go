@@ -15,15 +15,19 @@ import (
 )
 
 func BenchmarkRunTrue(b *testing.B) {
-	compare(b, 500,
-		command(b, "contain", testbed.Contain(b), "run", "--", "true"),
-		command(b, "bwrap", strings.Fields("bwrap --dev-bind / / --unshare-pid --die-with-parent true")...),
-		command(b, "timeout", "timeout", "60", "true"),
-		command(b, "tini", "tini", "-s", "-g", "true"))
+	testbed.Compare(b, 500,
+		testbed.Program(b, "contain", "", testbed.Contain(b), "run", "--", "true"),
+		testbed.Program(b, "bwrap", "", strings.Fields("bwrap --dev-bind / / --unshare-pid --die-with-parent true")...),
+		testbed.Program(b, "timeout", "", "timeout", "60", "true"),
+		testbed.Program(b, "tini", "", "tini", "-s", "-g", "true"))
 }
 
-func plainExec(b *testing.B) contender {
-	return contender{"exec", func() time.Duration { return timed(b, func() error { return exec.Command("/bin/true").Run() }) }}
+func plainExec(b *testing.B) testbed.Contender {
+	return testbed.Timed(b, "exec", func() error { return exec.Command("/bin/true").Run() })
+}
+
+func BenchmarkLibraryRun(b *testing.B) {
+	testbed.Compare(b, 500, testbed.Timed(b, "contain", func() error { return contain.Command("/bin/true").Run() }), plainExec(b))
 }
 
 func BenchmarkPool(b *testing.B) {
@@ -31,14 +35,12 @@ func BenchmarkPool(b *testing.B) {
 		b.Run(string(backend), func(b *testing.B) {
 			pool := contain.NewPool(1)
 			defer pool.Close()
-			compare(b, 2000,
-				contender{"pool", func() time.Duration {
-					return timed(b, func() error {
-						cmd := contain.Command("/bin/true")
-						cmd.Pool, cmd.Backend = pool, backend
-						return cmd.Run()
-					})
-				}},
+			testbed.Compare(b, 2000,
+				testbed.Timed(b, "pool", func() error {
+					cmd := contain.Command("/bin/true")
+					cmd.Pool, cmd.Backend = pool, backend
+					return cmd.Run()
+				}),
 				plainExec(b))
 		})
 	}
@@ -62,9 +64,7 @@ func BenchmarkPoolFloor(b *testing.B) {
 		_, unread := group.Counters("cpu.stat")
 		return errors.Join(err, unread, leaf.Remove(), group.Remove())
 	}
-	compare(b, 2000,
-		contender{"cgroup", func() time.Duration { return timed(b, inCgroup) }},
-		plainExec(b))
+	testbed.Compare(b, 2000, testbed.Timed(b, "cgroup", inCgroup), plainExec(b))
 }
 
 // BenchmarkBesideACrowd times a run that has a leftover to find, beside 5,000
@@ -72,18 +72,18 @@ func BenchmarkPoolFloor(b *testing.B) {
 func BenchmarkBesideACrowd(b *testing.B) {
 	for _, backend := range []string{"cgroup", "subreaper"} {
 		b.Run(backend, func(b *testing.B) {
-			run := command(b, "", testbed.Contain(b), "run", "--backend", backend, "--linger", "0", "--", "sh", "-c", "sleep 100 &").run
+			run := testbed.Program(b, "", "", testbed.Contain(b), "run", "--backend", backend, "--linger", "0", "--", "sh", "-c", "sleep 100 &").Run
 			typical := func() time.Duration {
 				var times []time.Duration
 				for range 100 {
 					times = append(times, run())
 				}
-				return time.Duration(median(times) * float64(time.Millisecond))
+				return testbed.Median(times)
 			}
-			compare(b, 3, contender{"crowded", func() time.Duration {
+			testbed.Compare(b, 3, testbed.Contender{Name: "crowded", Run: func() time.Duration {
 				defer endSleepers(b, startSleepers(b, "", 5000))
 				return typical()
-			}}, contender{"alone", typical})
+			}}, testbed.Contender{Name: "alone", Run: typical})
 		})
 	}
 }

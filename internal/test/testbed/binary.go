@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -44,7 +45,12 @@ func Main(m *testing.M) {
 	// Nobody reads a supervisor's standard error, so a race there must be fatal.
 	os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0")
 	resetIgnoredSignals()
+	unmeter := func() {}
+	if flag.Parse(); flag.Lookup("test.bench").Value.String() != "" {
+		unmeter = meter()
+	}
 	status := m.Run()
+	unmeter()
 	os.RemoveAll(dir)
 	os.Exit(status)
 }
