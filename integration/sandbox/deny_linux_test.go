@@ -97,6 +97,7 @@ func TestChdirGrantsNothing(t *testing.T) {
 func TestSettingsThatDoNothingAreNamed(t *testing.T) {
 	p := newProject(t, caller{}, "mkdir sub; echo 'touch new; echo up; exec sleep 100' >serve")
 	p.confined("--sandbox --read sub", "true", 0, "does nothing", "--deny-write")
+	p.confined("--sandbox --write sub --deny-write sub", "touch sub/new", 1, "does nothing")
 	p.contain("start --name idle --sandbox --read sub --hide new --ready-log up sh ./serve", 0, "does nothing")
 	p.contain("stop idle", 0, `/new" was created`)
 	for flags, want := range map[string]string{

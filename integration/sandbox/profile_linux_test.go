@@ -61,6 +61,8 @@ func TestProfileProtects(t *testing.T) {
 		p.bare("test ! -e .git/commondir")
 		p.stops(dev, "cat .env", "cat a/b/.env", "cat ../.ssh/id", "echo >>.git/config", "touch .git/hooks/new", "touch .idea/new")
 
+		p.confined(dev+" --read .env --write a/b/.env --write .git/config", "cat .env; echo >>a/b/.env; echo >>.git/config", 0, "made-up")
+		p.stops(dev+" --read .env", "echo >>.env")
 		p.stops(dev+" --write ..", "echo >>../.gitconfig")
 		p.stops(dev+" --write ../other", "echo >>../other/.git/config")
 		p.stops(dev+" --write ../other/.git", "echo >>../other/.git/config")

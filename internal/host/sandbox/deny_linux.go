@@ -244,6 +244,9 @@ func (l *layout) narrow() {
 			continue
 		}
 		if frozen := enclosing(l.frozen, o.path); frozen != "" && o.access == writable && (!o.named || frozen == o.path) {
+			if o.named {
+				l.warn("--write %q does nothing, because that path is protected", o.path)
+			}
 			o.access, o.named = readable, false
 		}
 		kept = append(kept, o)

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/internal/host/profile"
+	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/internal/wire"
@@ -104,7 +105,8 @@ func newLayout(policy Policy) (*layout, error) {
 	if !l.exposes(l.dir, wire.Hidden) && l.dir != "/tmp" {
 		return nil, remedy.For(fmt.Errorf("the working directory %q is outside the sandbox", l.dir), "open it with --read or --write")
 	}
-	if err := l.deny(cwd, slices.Concat(policy.Hide, policy.found.Hide), slices.Concat(policy.DenyWrite, policy.found.DenyWrite)); err != nil {
+	hide, denyWrite := l.exceptNamed(policy.found)
+	if err := l.deny(cwd, slices.Concat(policy.Hide, hide), slices.Concat(policy.DenyWrite, denyWrite)); err != nil {
 		return nil, err
 	}
 	l.warnOfIdleReads()
@@ -129,6 +131,21 @@ func (l *layout) openProfile(found profile.Settings) error {
 	}
 	l.openings[len(l.openings)-1].named = true
 	return nil
+}
+
+// exceptNamed returns what a profile protects, less the very paths that the caller has opened.
+func (l *layout) exceptNamed(found profile.Settings) (hide, denyWrite []string) {
+	hide, denyWrite = slices.Clone(found.Hide), slices.Clone(found.DenyWrite)
+	for _, o := range l.openings {
+		pattern := glob.Quote(o.path)
+		if i := slices.Index(hide, pattern); o.named && i >= 0 {
+			hide, denyWrite = slices.Delete(hide, i, i+1), append(denyWrite, pattern)
+		}
+		if o.named && o.access == writable {
+			denyWrite = slices.DeleteFunc(denyWrite, func(p string) bool { return p == pattern })
+		}
+	}
+	return hide, denyWrite
 }
 
 func (l *layout) open(from, name string, a access) (string, error) {

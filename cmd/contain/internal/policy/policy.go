@@ -85,6 +85,9 @@ func Parse(text []byte, dir string, flags *pflag.FlagSet) (settings []Setting, e
 		r.advance(cap(r.Data()) - cap(syntax.Highlight))
 		return nil, fmt.Errorf("%d: this is not TOML: %s", r.line, syntax.Message)
 	}
+	if r.Error() == nil && len(seen) == 0 { // as a failed redirection leaves it
+		return nil, errors.New("1: the policy is empty; for the plain sandbox, write sandbox = true")
+	}
 	return settings, r.Error()
 }
 

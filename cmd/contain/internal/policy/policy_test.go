@@ -21,7 +21,7 @@ func testFlags() *pflag.FlagSet {
 
 func TestParse(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                     "",
+		"# a\n":                                "1: the policy is empty; for the plain sandbox, write sandbox = true",
 		"\ufeffsandbox = true\r\ntimeout = 90": "1:sandbox=true 2:timeout=90 ",
 		"idle-on = ['cpu', 'io']":              "1:idle-on=cpu,io ",
 		"publish = [\n1_000,\n# a\n'1:2']":     "2:publish=1000 4:publish=1:2 ",
