@@ -14,14 +14,15 @@ import (
 )
 
 // explainNetwork returns the line about connections that a failed command could not make, if any.
-func explainNetwork(result *contain.Result) string {
+// listed says that the refusals have been printed already.
+func explainNetwork(result *contain.Result, listed bool) string {
 	const most = 3
 	if result.Reason == "" || result.Reason == report.Exit && result.ExitCode != nil && *result.ExitCode == 0 {
 		return ""
 	}
 	var refused, remedies, parts []string
 	for _, denial := range result.Sandbox.Denied {
-		if denial.Kind != report.Connect {
+		if listed || denial.Kind != report.Connect {
 			continue
 		}
 		refused = append(refused, printable.Escape(denial.Target))

@@ -37,9 +37,11 @@ func (w *workload) mentionSandbox(result *contain.Result) {
 	for _, warning := range box.Warnings {
 		complain(warning)
 	}
-	if w.cmd.Sandbox != nil && w.cmd.Sandbox.Explain {
+	explains := w.cmd.Sandbox != nil && w.cmd.Sandbox.Explain
+	if explains {
 		explainDenials(box)
-	} else if line := explainNetwork(result); line != "" {
+	}
+	if line := explainNetwork(result, explains); line != "" {
 		complain(line)
 	}
 	const badSystemCall = 31 // SIGSYS, wherever the sandbox has a filter

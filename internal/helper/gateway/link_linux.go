@@ -122,7 +122,7 @@ func (g *gateway) refuse(refusal *inspect.Refusal, to *destination, a *account) 
 	if host, valid := rule.Claimed(refusal.Host); refusal.Problem != "" {
 		g.ledger.deny(rule.Join(to.host, to.port), "", 1)
 		g.ledger.fail(a, refusal, 1)
-	} else if valid {
+	} else if valid && rule.Remedy(host, to.port) != "" {
 		g.ledger.deny(rule.Join(host, to.port), rule.Remedy(host, to.port), 1)
 		text += "; to allow it: " + rule.Remedy(host, to.port)
 	} else {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -88,11 +89,11 @@ func (p *proxy) dial(ctx context.Context, to *destination) (socket, error) {
 // readProxyAnswer reads a byte at a time, since what follows is the server's. None of it reaches the workload.
 func readProxyAnswer(from io.Reader) error {
 	var head []byte
-	for b := make([]byte, 1); !strings.HasSuffix(string(head[max(len(head)-3, 0):]), "\n\r\n") && !strings.HasSuffix(string(head[max(len(head)-2, 0):]), "\n\n"); head = append(head, b[0]) {
+	for b := make([]byte, 1); !bytes.HasSuffix(head, []byte("\n\r\n")) && !bytes.HasSuffix(head, []byte("\n\n")); {
 		if _, err := io.ReadFull(from, b); err != nil {
 			return fmt.Errorf("the proxy did not answer: %w", brief(err))
 		}
-		if len(head) == maxProxyAnswer {
+		if head = append(head, b[0]); len(head) > maxProxyAnswer {
 			return errors.New("the proxy's answer is too large")
 		}
 	}

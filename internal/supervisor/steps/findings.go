@@ -22,7 +22,7 @@ func (j *Job) refusals() *wire.Findings {
 		for _, denial := range findings.Denied {
 			sum.Deny(denial)
 		}
-		sum.Unlisted += findings.Unlisted
+		sum.Unlisted, sum.Hosts = sum.Unlisted+findings.Unlisted, append(sum.Hosts, findings.Hosts...)
 	}
 	return sum
 }
@@ -44,5 +44,24 @@ func (s *step) addRefusals(outcome *wire.Outcome) {
 			since.Deny(denial)
 		}
 	}
+	since.Hosts = trafficSince(before.Hosts, now.Hosts)
 	outcome.Include([]wire.Findings{since}, nil)
+}
+
+// trafficSince subtracts an earlier count, whose hosts are the first of the later one's.
+func trafficSince(before, now []report.Traffic) (since []report.Traffic) {
+	for i, t := range now {
+		if i < len(before) {
+			old := before[i]
+			t.Connections, t.Failures = t.Connections-old.Connections, t.Failures-old.Failures
+			t.Sent, t.Received = t.Sent-old.Sent, t.Received-old.Received
+		}
+		if t.Failures == 0 {
+			t.Error = nil
+		}
+		if t != (report.Traffic{Host: t.Host, Port: t.Port}) {
+			since = append(since, t)
+		}
+	}
+	return since
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"io"
 	"strconv"
 	"strings"
 )
@@ -59,9 +60,13 @@ func looksLikeHTTP(line string) bool {
 // http checks every request, since each may name another host. Of the first line, sent bytes have gone already.
 func (c *checker) http(line string, sent int) error {
 	for first := true; ; first, sent = false, 0 {
-		r := request{mayUpgrade: first}
+		var r request
 		if err := c.readRequest(&r, line); err != nil {
 			return err
+		}
+		// Only the answer to the first request is seen. A client whose idle connection closes tries a new one.
+		if r.upgrades && !first {
+			return io.EOF
 		}
 		if err := c.send(r.head[sent:]); err != nil {
 			return err
@@ -83,12 +88,11 @@ func (c *checker) http(line string, sent int) error {
 
 // A request is a head as it will be sent, with every line ending in CRLF.
 type request struct {
-	head       []byte
-	length     int64
-	framed     bool // it has said how long its body is
-	chunked    bool
-	mayUpgrade bool // only the answer to a connection's first request is seen
-	upgrades   bool
+	head     []byte
+	length   int64
+	framed   bool // it has said how long its body is
+	chunked  bool
+	upgrades bool
 }
 
 func (c *checker) readRequest(r *request, line string) error {
@@ -148,7 +152,7 @@ func (c *checker) readFields(r *request) error {
 			}
 		case "upgrade":
 			// After an upgrade to HTTP/2 no Host could be read. Without the header, the server carries on in HTTP/1.1.
-			if !r.mayUpgrade || !strings.EqualFold(value, "websocket") {
+			if !strings.EqualFold(value, "websocket") {
 				continue
 			}
 			r.upgrades = true

@@ -179,9 +179,11 @@ func Join(host string, port int) string {
 	return host + ":" + strconv.Itoa(port)
 }
 
-// Remedy returns the flag that allows a canonical host. A port of 0 is unknown.
+// Remedy returns the flag that allows a canonical host, or "" if none does. A port of 0 is unknown.
 func Remedy(host string, port int) string {
-	switch {
+	switch _, err := parseHost(host); {
+	case err != nil:
+		return ""
 	case port != 0 && port != HTTPPort && port != HTTPSPort, port != 0 && IsLoopback(host):
 		if host = Join(host, port); host[0] == '[' {
 			host = "'" + host + "'"
