@@ -181,7 +181,17 @@ func TestProfileRealWork(t *testing.T) {
 			`python3 -m venv --without-pip .venv; .venv/bin/python -c 'import os; print(os.__file__)' >outside`,
 			`.venv/bin/python -c 'import os; print(os.__file__)' | cmp - outside; python3 -m venv --without-pip new; new/bin/python -V`, "Python 3",
 		},
-		"cargo": {`mkdir src; echo 'fn main() { println!("built") }' >src/main.rs; printf '[package]\nname = "a"\nversion = "0.1.0"\n' >Cargo.toml`, "cargo build -q; target/debug/a", "built"},
+		"cargo": {
+			// Crates that were fetched outside, from a registry and from Git, are there with no network.
+			`crate() { mkdir -p $1/src; printf '[package]\nname = "%s"\nversion = "1.0.0"\nedition = "2021"\n' $2 >$1/Cargo.toml; echo "pub const N: i32 = $3;" >$1/src/lib.rs; }
+			crate ~/six-1.0.0 six 6; crate ~/seven seven 7; crate . a 0; echo 'fn main() { println!("{}", six::N * seven::N) }' >src/main.rs
+			printf '[dependencies]\nsix = "1"\nseven = {git = "file://%s"}\n' ~/seven >>Cargo.toml
+			cd ~; mkdir -p index/3/s .cargo; tar czf six.crate six-1.0.0; echo "{\"dl\": \"file://$HOME/{crate}.crate\"}" >index/config.json
+			printf '{"name": "six", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "%.64s"}\n' "$(sha256sum six.crate)" >index/3/s/six
+			for r in index seven; do git -C $r init -q; git -C $r add -A; git -C $r commit -qm first; done
+			printf '[source.crates-io]\nreplace-with = "own"\n[source.own]\nregistry = "file://%s"\n' ~/index >.cargo/config.toml; cd work; cargo fetch`,
+			"cargo build -q; target/debug/a", "42\n",
+		},
 		"go": {
 			// A module that was downloaded outside is there with no network.
 			`d=~/go/pkg/mod/cache/download/example.com/dep/@v m=example.com/dep@v1.0.0; mkdir -p $d $m; echo 'module example.com/dep' >$d/v1.0.0.mod
