@@ -17,4 +17,6 @@ contents:
   - {src: contain.fish, dst: /usr/share/fish/vendor_completions.d/contain.fish}
   - {src: contain.zsh, dst: /usr/share/zsh/vendor-completions/_contain, packager: deb}
   - {src: contain.zsh, dst: /usr/share/zsh/site-functions/_contain, packager: rpm}
+  # Not in /etc: loading it is the administrator's choice, and AppArmor 3 cannot read it.
+  - {src: contain.apparmor, dst: /usr/share/contain/apparmor/contain, packager: deb, file_info: {mode: 0644}}
   - {src: doc, dst: /usr/share/doc/contain, type: tree}

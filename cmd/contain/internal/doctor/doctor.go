@@ -34,7 +34,7 @@ type FindingKind string
 const (
 	BackendFinding   FindingKind = "backend"   // a back end
 	LimitFinding     FindingKind = "limit"     // a limit's flag, without its dashes
-	IsolationFinding FindingKind = "isolation" // "pid-namespace" or "sandbox"
+	IsolationFinding FindingKind = "isolation" // "pid-namespace", "sandbox" or "allow-host"
 	SandboxFinding   FindingKind = "sandbox"   // one of the sandbox's protections
 	NamedFinding     FindingKind = "named"     // an operation on named workloads
 )
@@ -164,6 +164,7 @@ func separate(refusals []place.Refusal) (causes, remedies string) {
 func (d *doctor) tryIsolation() {
 	_, err := d.try(func(cmd *contain.Cmd) { cmd.PIDNamespace = true })
 	d.note(IsolationFinding, "pid-namespace", "", err, namespaceRemedy())
+	noNamespaces := err
 
 	protections := contain.Protections()
 	var missing []string
@@ -178,6 +179,13 @@ func (d *doctor) tryIsolation() {
 	}
 	_, err = d.try(func(cmd *contain.Cmd) { cmd.Sandbox, cmd.Dir = &contain.Sandbox{}, os.TempDir() })
 	d.note(IsolationFinding, "sandbox", "", err, remedy)
+	if err, remedy = noNamespaces, namespaceRemedy(); err == nil {
+		_, err = d.try(func(cmd *contain.Cmd) { // which connects to nothing
+			cmd.Sandbox, cmd.Dir = &contain.Sandbox{AllowHosts: []string{"localhost"}, Waive: missing}, os.TempDir()
+		})
+		remedy = "open the whole network with --network host"
+	}
+	d.note(IsolationFinding, "allow-host", "and --publish", err, remedy)
 	for _, protection := range protections {
 		var err error
 		if !protection.Available {

@@ -48,16 +48,30 @@ func controllerRemedy(controller string) string {
 	return fmt.Sprintf("pass --cgroup-parent a writable cgroup that has no processes, and has %s in its cgroup.controllers", controller)
 }
 
+// Where the .deb puts its AppArmor profile, and the one program that the profile names.
+const appArmorProfile, packagedProgram = "/usr/share/contain/apparmor/contain", "/usr/bin/contain"
+
 func namespaceRemedy() string {
-	for _, setting := range []struct{ name, forbids, allows string }{
-		{"user.max_user_namespaces", "0", "15000"},
-		{"kernel.unprivileged_userns_clone", "0", "1"},
-		{"kernel.apparmor_restrict_unprivileged_userns", "1", "0"},
-	} {
-		value, _ := os.ReadFile("/proc/sys/" + strings.ReplaceAll(setting.name, ".", "/"))
-		if strings.TrimSpace(string(value)) == setting.forbids {
-			return fmt.Sprintf("allow user namespaces: sudo sysctl %s=%s", setting.name, setting.allows)
-		}
+	self, _ := os.Executable()
+	return namespaceRemedyAt("", self)
+}
+
+// namespaceRemedyAt is for the machine whose files are under root, and contain's path there.
+func namespaceRemedyAt(root, self string) string {
+	is := func(setting, value string) bool {
+		text, _ := os.ReadFile(root + "/proc/sys/" + strings.ReplaceAll(setting, ".", "/"))
+		return strings.TrimSpace(string(text)) == value
+	}
+	const sysctl, appArmor = "allow user namespaces: sudo sysctl ", "kernel.apparmor_restrict_unprivileged_userns"
+	switch {
+	case is("user.max_user_namespaces", "0"):
+		return sysctl + "user.max_user_namespaces=15000"
+	case is("kernel.unprivileged_userns_clone", "0"):
+		return sysctl + "kernel.unprivileged_userns_clone=1"
+	case is(appArmor, "1") && self == packagedProgram && exists(root+appArmorProfile):
+		return "load contain's AppArmor profile: sudo cp " + appArmorProfile + " /etc/apparmor.d/ && sudo apparmor_parser -r /etc/apparmor.d/contain"
+	case is(appArmor, "1"):
+		return "give " + self + " the AppArmor profile in contain's docs/network.md, or " + sysctl + appArmor + "=0"
 	}
 	return "let the container make namespaces and mount /proc: docker run --security-opt seccomp=unconfined --security-opt systempaths=unconfined"
 }
