@@ -48,6 +48,9 @@ const (
 	// StopLeader signals the others only when the leader has exited, which lets
 	// it shut them down in order. They share one grace.
 	StopLeader
+	// StopOthers never signals the leader, which has the grace in which to notice
+	// and finish by itself. It needs [Cmd.Adopt].
+	StopOthers
 )
 
 // Activity is a set of signs that a workload is not idle.
@@ -66,6 +69,7 @@ func (c *Cmd) endingPolicy() (wire.Policy, error) {
 		Linger:      max(0, cmp.Or(c.Linger, DefaultLinger)),
 		StopSignal:  syscall.SIGTERM,
 		LeaderFirst: c.StopTarget == StopLeader,
+		SpareLeader: c.StopTarget == StopOthers,
 	}
 	if c.StopSignal != nil {
 		sig, ok := c.StopSignal.(syscall.Signal)
@@ -74,7 +78,7 @@ func (c *Cmd) endingPolicy() (wire.Policy, error) {
 		}
 		policy.StopSignal = sig
 	}
-	if c.StopTarget != StopAll && c.StopTarget != StopLeader {
+	if c.StopTarget < StopAll || c.StopTarget > StopOthers {
 		return policy, fmt.Errorf("unknown StopTarget %d", c.StopTarget)
 	}
 	switch c.Leftovers {

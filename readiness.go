@@ -38,6 +38,11 @@ type Readiness struct {
 	// Notify waits for READY=1 on $NOTIFY_SOCKET, as sd_notify(3) sends it.
 	Notify bool
 
+	// Command is a command for /bin/sh that is run again and again until it exits with
+	// status 0. It has the workload's environment and directory, and runs inside
+	// its Sandbox, for which Name must be set. What it starts ends with it. It needs Unix.
+	Command string
+
 	// Timeout is how long all that may take. Zero means [DefaultReadyTimeout].
 	Timeout time.Duration
 }

@@ -56,6 +56,11 @@ func requestEnd(ctx context.Context, entry registry.Entry, op registry.Op) (w Wo
 	// The ending has bounds of its own, but only if the supervisor is working.
 	if entry.CutOff() && entry.Live() {
 		err = errCutOff
+		if op == registry.Stop && stopBySignal(entry) {
+			if err = entry.AwaitEnd(ctx); errors.Is(err, registry.ErrGone) {
+				return describeEnded(entry)
+			}
+		}
 	} else if _, err = ask(ctx, entry, registry.Ping); err == nil || errors.Is(err, registry.ErrGone) {
 		w, err = await(ctx, entry, op)
 	}

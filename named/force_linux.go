@@ -5,11 +5,18 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/backend/linux"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/sys/proc"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/pidfd"
 )
+
+// stopBySignal asks a supervisor that has no socket to stop its workload. Only one that has been released obeys.
+func stopBySignal(entry registry.Entry) (asked bool) {
+	supervisor, found := supervisorOf(entry)
+	return found && linux.StandsAlone(procfs.Look(supervisor.PID, 0)) && supervisor.Signal(syscall.SIGTERM) == nil
+}
 
 // killBeneath kills a workload's cgroup and its supervisor's children, whose own
 // children are the supervisor's by the next round. It reads nothing of theirs, so

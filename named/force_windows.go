@@ -10,4 +10,6 @@ import (
 
 func keepAwake(context.Context, registry.Entry) {}
 
+func stopBySignal(registry.Entry) bool { return false }
+
 func force(_ context.Context, _ registry.Entry, silence error) error { return silence }

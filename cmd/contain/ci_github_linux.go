@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,16 +9,18 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/cgroup"
-	"github.com/contain/contain/internal/state/history"
+	"github.com/contain/contain/internal/host"
 	"github.com/contain/contain/internal/sys/procfs"
-	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
 )
+
+// workerGrace is the time that a worker has, after a timeout, to run the last hook and deliver the job's log.
+const workerGrace = 30 * time.Second
 
 // github is both hooks of GitHub's runner. The first adopts the job's worker, of
 // which every step and action descends. The second finds that done.
@@ -38,17 +41,15 @@ func (r *runner) github(args []string) (status, error) {
 	name := "github-" + digest(filepath.Dir(filepath.Dir(program)))
 	switch job, err := named.Inspect(context.Background(), name); {
 	case err == nil && job.PID != nil && *job.PID == worker:
-		account := accountSoFar(job, lineage)
-		sayAccount(account, "to be ended with it")
-		// The supervisor's own summary would come after the runner has read this file.
-		if err := appendTo("GITHUB_STEP_SUMMARY", history.New(wire.Diagnosis{Title: "The job"}).Summary(account)); err != nil {
-			complain(err.Error())
-		}
-		return 0, nil
+		return completeGitHubJob(name, lineage)
 	case err == nil && job.State != named.Ended:
 		r.endCrashed(name)
 	}
-	r.cmd.Adopt = worker
+	c := r.cmd
+	c.Adopt, c.Grace = worker, cmp.Or(c.Grace, workerGrace)
+	if !r.flags.Changed("stop-target") {
+		c.StopTarget = contain.StopOthers
+	}
 	if err := r.begin(name, nil); err != nil {
 		return 0, err
 	}
@@ -58,14 +59,48 @@ func (r *runner) github(args []string) (status, error) {
 	return 0, appendTo("GITHUB_ENV", []byte(stateVariable+"="+r.ownDir(name)+"\n"))
 }
 
+// completeGitHubJob gives the account of a job whose last hook, with that lineage, is
+// running. The supervisor's own result comes only after the runner has closed the log.
+func completeGitHubJob(name string, lineage []int) (status, error) {
+	result, err := host.Interim(context.Background(), name)
+	if err != nil {
+		return 0, err
+	}
+	others := slices.DeleteFunc(result.Leftovers, func(p report.Process) bool { return slices.Contains(lineage, p.PID) })
+	result.Leftovers, result.LeftoverCount = others, len(others)
+	result.Reason = cmp.Or(result.Reason, report.Exit)
+	sayAccount(account(result), markForGitHub)
+	if err := appendTo("GITHUB_STEP_SUMMARY", summary("The job", result)); err != nil {
+		complain(err.Error())
+	}
+	if cutShort(result) { // its step may have taken the stop signal calmly
+		return reportStatus(result), nil
+	}
+	return 0, nil
+}
+
+// markForGitHub makes a workflow command of a line that has a severity. The runner
+// decodes % in those, and also obeys an older form of command, ##[NAME], anywhere in any line.
+func markForGitHub(s severity, line string) string {
+	line = strings.ReplaceAll(line, "##[", `##\x5b`)
+	if s == plain {
+		return line
+	}
+	return "::" + string(s) + "::" + strings.ReplaceAll(line, "%", "%25")
+}
+
 // upToWorker lists this process and its ancestors, up to the runner's worker.
 func upToWorker() (lineage []int, err error) {
-	for pid := os.Getpid(); pid > 1 && err == nil; {
-		var s procfs.Stat
-		if s, err = procfs.ReadStat(pid); s.Name == "Runner.Worker" {
-			return append(lineage, pid), nil
+	for pid := os.Getpid(); pid > 1; {
+		s, err := procfs.ReadStat(pid)
+		if err != nil {
+			break
 		}
-		lineage, pid = append(lineage, pid), s.Parent
+		lineage = append(lineage, pid)
+		if s.Name == "Runner.Worker" {
+			return lineage, nil
+		}
+		pid = s.Parent
 	}
 	return nil, errors.New("ci github must be run by a hook of GitHub's runner, and no Runner.Worker is among its ancestors")
 }
@@ -82,32 +117,4 @@ func appendTo(variable string, text []byte) error {
 	}
 	_, err = file.Write(text)
 	return errors.Join(err, file.Close())
-}
-
-// accountSoFar is as much of a result as a job has while its last hook, with that lineage, is running.
-func accountSoFar(job named.Workload, lineage []int) *contain.Result {
-	leaked := slices.DeleteFunc(job.Processes, func(p report.Process) bool { return slices.Contains(lineage, p.PID) })
-	result := &contain.Result{Reason: report.Exit, Leftovers: leaked[:min(len(leaked), report.MaxListed)], LeftoverCount: len(leaked)}
-	if job.Started != nil {
-		result.Wall = &report.Duration{Duration: time.Since(*job.Started)}
-	}
-	leaf, err := cgroup.Of(*job.PID)
-	if err != nil {
-		return result
-	}
-	read := func(file, key string) *uint64 {
-		counters, _ := leaf.Parent().Counters(file) // the cgroup may lack its controller
-		if n, ok := counters[key]; ok {
-			return &n
-		}
-		return nil
-	}
-	spent := func(key string) *report.Duration {
-		if n := read("cpu.stat", key); n != nil {
-			return &report.Duration{Duration: time.Duration(*n) * time.Microsecond}
-		}
-		return nil
-	}
-	result.Usage = report.Usage{CPUUser: spent("user_usec"), CPUSystem: spent("system_usec"), MemoryPeak: read("memory.peak", ""), PIDsPeak: read("pids.peak", "")}
-	return result
 }

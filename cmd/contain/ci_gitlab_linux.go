@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/state/history"
 	"github.com/contain/contain/internal/state/scratch"
 	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
@@ -126,11 +127,11 @@ func (r *runner) runStage(name, script, stage string) (s status, err error) {
 		job, _ = named.Wait(context.Background(), name)
 	}
 	switch {
-	case job.Report != nil && job.Report.Reason != report.Canceled && stage == lastStage:
-		s = 0
-	case job.Report != nil && job.Report.Reason != report.Canceled: // by one of the operator's limits
-		complain("the job: " + explainReport(job.Report))
-		s = cmp.Or(reportStatus(job.Report), statusFailed)
+	case job.Report != nil && cutShort(job.Report):
+		if c.Result.Reason == report.StartFailed {
+			complain("this stage was not run, since the job " + history.Ending(job.Report))
+		}
+		return cmp.Or(reportStatus(job.Report), statusFailed), r.cleanUp(name)
 	case isFailure(c.Result, err):
 		return 0, errors.New(explain(c, err))
 	}
@@ -147,7 +148,23 @@ func (r *runner) cleanUp(name string) error {
 		return nil
 	}
 	if _, done := os.Stat(r.ownDir(name)); done == nil && job.Report != nil {
-		sayAccount(job.Report, "now ended")
+		if job.Report.Reason == report.Canceled { // which is how every job that runs its course ends
+			job.Report.Reason = report.Exit
+		}
+		sayAccount(account(job.Report), markForGitLab)
 	}
 	return errors.Join(err, scratch.Remove(r.ownDir(name)))
+}
+
+// markForGitLab gives a line the word and the colour of the runner's own warnings and errors.
+func markForGitLab(s severity, line string) string {
+	const yellow, red, reset = "\x1b[0;33m", "\x1b[31;1m", "\x1b[0;m"
+	switch s {
+	case warning:
+		return yellow + "WARNING: " + line + reset
+	case failure:
+		return red + "ERROR: " + line + reset
+	default:
+		return line
+	}
 }

@@ -4,22 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"hash/fnv"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
-	"github.com/contain/contain"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/state/scratch"
-	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/named"
-	"github.com/contain/contain/report"
 )
 
 const stateVariable = "CONTAIN_STATE_DIR"
@@ -69,7 +63,9 @@ func (r *runner) begin(name string, command []string) error {
 	if err := errors.Join(scratch.Remove(dir), os.MkdirAll(dir, 0o700)); err != nil {
 		return err
 	}
-	if c.Name, c.Env = name, append(c.Env, stateVariable+"="+dir); c.Sandbox != nil {
+	c.Name, c.Env = name, append(c.Env, stateVariable+"="+dir)
+	c.SummaryPath = cmp.Or(c.SummaryPath, os.DevNull) // which has the job sampled, for its account
+	if c.Sandbox != nil {
 		c.Sandbox.Write = append(c.Sandbox.Write, dir)
 	}
 	return nil
@@ -111,60 +107,4 @@ func digest(text string) string {
 	hash := fnv.New64a()
 	hash.Write([]byte(text))
 	return strconv.FormatUint(hash.Sum64(), 36)
-}
-
-// sayAccount ends a job's log with what it leaked and used.
-func sayAccount(result *contain.Result, fate string) {
-	if result.LeftoverCount == 0 {
-		complain("the job leaked no process")
-	} else {
-		complain(fmt.Sprintf("the job leaked %s, %s: %s", processes(result.LeftoverCount, ""), fate, printable.List(result.Leftovers, result.LeftoverCount)))
-	}
-	var used []string
-	usage := result.Usage
-	if usage.CPUUser != nil && usage.CPUSystem != nil {
-		used = append(used, formatCPU(&report.Duration{Duration: usage.CPUUser.Duration + usage.CPUSystem.Duration})+" of CPU")
-	}
-	if usage.MemoryPeak != nil {
-		used = append(used, formatMemory(usage.MemoryPeak)+" of memory at its peak")
-	}
-	if usage.PIDsPeak != nil {
-		used = append(used, fmt.Sprintf("%d processes and threads at its peak", *usage.PIDsPeak))
-	}
-	for _, p := range result.Top[:min(len(result.Top), 3)] { // there are some under --summary
-		used = append(used, formatCPU(&p.CPU)+" for "+p.Name)
-	}
-	if len(used) > 0 && result.Wall != nil {
-		complain("the job used " + strings.Join(used, ", ") + ", in " + formatCPU(result.Wall))
-	}
-}
-
-// buildkite runs the agent's bootstrap, which runs the whole job.
-func (r *runner) buildkite(bootstrap []string) (status, error) {
-	c := r.cmd
-	if len(bootstrap) == 0 { // the agent sets this variable, whatever the job says
-		bootstrap = []string{filepath.Join(os.Getenv("BUILDKITE_BIN_PATH"), "buildkite-agent"), "bootstrap"}
-	} else if !strings.Contains(bootstrap[0], "/") {
-		return 0, errors.New("name the bootstrap by its path, since a job can set PATH")
-	}
-	if err := r.begin("buildkite-"+registry.NewID(), bootstrap); err != nil {
-		return 0, err
-	}
-	// The agent signals our whole group, and a second signal would cut the bootstrap's clean-up short.
-	c.SysProcAttr, c.Wrapper, c.LeasePID = &syscall.SysProcAttr{Setsid: true}, true, cmp.Or(c.LeasePID, os.Getppid())
-	if !r.flags.Changed("stop-target") {
-		c.StopTarget = contain.StopLeader
-	}
-	if seconds, err := strconv.Atoi(os.Getenv("BUILDKITE_SIGNAL_GRACE_PERIOD_SECONDS")); err == nil && seconds > 0 && c.Grace == 0 { // the agent's too
-		c.Grace = time.Duration(seconds) * time.Second
-	}
-	err := c.Run()
-	_ = scratch.Remove(r.ownDir(c.Name)) // or a later job does
-	if reason := c.Result.Reason; isFailure(c.Result, err) || !slices.Contains([]report.Reason{report.Exit, report.Signal, report.Canceled}, reason) {
-		complain(cmp.Or(explain(c, err), string(reason)))
-	}
-	if c.Result.Reason != report.StartFailed {
-		sayAccount(c.Result, "now ended")
-	}
-	return exitStatus(c, err), nil
 }

@@ -50,8 +50,8 @@ func (w *workload) defineEnding() {
 	define(w.flags, &c.Grace, zeroMeans(contain.NoGrace), "grace", "wait `DURATION` between the stop signal and the kill; 0 kills at once (default 5s)")
 	define(w.flags, &c.Linger, zeroMeans(contain.NoLinger), "linger", "give other processes `DURATION` to finish after the command exits (default 250ms)")
 	define(w.flags, &c.StopSignal, parseSignal, "stop-signal", "ask processes to exit with `SIGNAL` (default TERM)")
-	defineChoice(w.flags, &c.StopTarget, []choice[contain.StopTarget]{{"all", contain.StopAll}, {"leader", contain.StopLeader}},
-		"stop-target", "`WHO` gets the stop signal first: all or leader (default all)")
+	defineChoice(w.flags, &c.StopTarget, []choice[contain.StopTarget]{{"all", contain.StopAll}, {"leader", contain.StopLeader}, {"others", contain.StopOthers}},
+		"stop-target", "`WHO` gets the stop signal first: all, leader or, with start --adopt, others (default all)")
 	w.checks = append(w.checks, func() error {
 		if w.flags.Changed("idle-on") && !w.flags.Changed("idle-timeout") {
 			return errors.New("--idle-on has no effect without --idle-timeout")

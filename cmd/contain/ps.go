@@ -5,6 +5,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -53,7 +54,7 @@ func ps(all, asJSON bool) error {
 		rows = append(rows, psRow(w))
 	}
 	err = show(screen.Of(os.Stdout).Table([]screen.Column{
-		{Title: "NAME", Min: 20},
+		{Title: "NAME"},
 		{Title: "STATE"},
 		{Title: "AGE", Right: true, Expendable: 2},
 		{Title: "PROCS", Right: true, Expendable: 3},
@@ -78,8 +79,18 @@ func psRow(w named.Workload) []screen.Cell {
 	}
 	return []screen.Cell{
 		{Text: w.Name}, stateCell(w), {Text: age}, {Text: count}, {Text: formatCPU(w.CPU)},
-		{Text: formatMemory(w.Memory)}, {Text: formatReachable(w)}, {Text: formatCommand(w.Command)},
+		{Text: formatMemory(w.Memory)}, {Text: firstFew(formatReachable(w))}, {Text: formatCommand(w.Command)},
 	}
+}
+
+// firstFew shortens a list of ports, so that one workload's do not widen every row.
+func firstFew(ports string) string {
+	const width = 17
+	all := strings.Split(ports, ",")
+	for shown := len(all) - 1; len(ports) > width && shown > 0; shown-- {
+		ports = strings.Join(all[:shown], ",") + ",+" + strconv.Itoa(len(all)-shown)
+	}
+	return ports
 }
 
 func stateCell(w named.Workload) screen.Cell {

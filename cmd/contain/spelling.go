@@ -34,38 +34,3 @@ func slips(a, b string) int {
 	}
 	return last[len(b)]
 }
-
-// fitHelp fills the paragraphs of a help text to helpWidth. An indented line stays
-// as it is, unless it is too long: then an example goes on after a backslash.
-func fitHelp(text string) string {
-	var lines []string
-	joins := false
-	for line := range strings.SplitSeq(text, "\n") {
-		prose := line != "" && line[0] != ' '
-		if prose && joins {
-			lines[len(lines)-1] += " " + line
-		} else {
-			lines = append(lines, line)
-		}
-		joins = prose
-	}
-	var out strings.Builder
-	for _, line := range lines {
-		indent, end := "", "\n"
-		if strings.HasPrefix(line, "  contain ") {
-			indent, end = "    ", " \\\n"
-		} else if strings.HasPrefix(line, " ") {
-			indent = "       "
-		}
-		for len(line) > helpWidth {
-			at := strings.LastIndexByte(line[:helpWidth+2-len(end)], ' ')
-			if at <= len(indent) {
-				break
-			}
-			out.WriteString(line[:at] + end)
-			line = indent + line[at+1:]
-		}
-		out.WriteString(line + "\n")
-	}
-	return out.String()
-}

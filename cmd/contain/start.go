@@ -62,12 +62,13 @@ func (w *workload) defineReadiness() {
 	define(w.flags, &ready.HTTP, nonEmpty("a URL"), "ready-http", "wait until a GET of `URL` gives a status from 200 to 399")
 	define(w.flags, &ready.Log, parsePattern, "ready-log", "wait until a line of its output matches `REGEX`")
 	w.flags.BoolVar(&ready.Notify, "ready-notify", false, "wait until it sends READY=1, as to systemd")
+	define(w.flags, &ready.Command, nonEmpty("a command"), "ready-cmd", "wait until the shell command `CMD` succeeds")
 	define(w.flags, &ready.Timeout, zeroMeans(contain.NoReadyTimeout), "ready-timeout", "give it `DURATION` to become ready; 0 is for ever (default 60s)")
 	w.checks = append(w.checks, func() error {
-		if len(ready.Ports) > 0 || ready.HTTP != "" || ready.Log != nil || ready.Notify {
+		if len(ready.Ports) > 0 || ready.HTTP != "" || ready.Log != nil || ready.Notify || ready.Command != "" {
 			w.cmd.Ready = &ready
 		} else if ready.Timeout != 0 {
-			return errors.New("--ready-timeout has no effect without --ready-port, --ready-http, --ready-log or --ready-notify")
+			return errors.New("--ready-timeout has no effect without --ready-port, --ready-http, --ready-log, --ready-notify or --ready-cmd")
 		}
 		return nil
 	})

@@ -1,19 +1,15 @@
 package jobs
 
 import (
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/test/testbed"
 )
-
-var buildkiteAgent = flag.String("buildkite-agent", "", "the path of Buildkite's agent, for make test-runners")
 
 // hostile are variables with which a job might try to loosen its limits, or lose its record.
 var hostile = []string{"CONTAIN_BACKEND=pgroup", "CONTAIN_CGROUP_PARENT=/nowhere", "CONTAIN_GRACE=nonsense", "HOME=/nowhere"}
@@ -25,6 +21,9 @@ func newOperator(t *testing.T) operator {
 	state := testbed.Dir(t) + "/ci"
 	return operator{state, " --state-dir " + state + " --cgroup-parent " + string(testbed.Cgroup(t)) + " "}
 }
+
+// trick is a program's name that would be a command to GitHub's runner, or a line break in one.
+const trick = "##[error]%0A\n::"
 
 // A gitHubWorker stands in for Runner.Worker, as GitHub documents it: one process for each
 // job, which runs the hooks as steps, and takes variables from the file GITHUB_ENV.
@@ -45,7 +44,8 @@ func gitHubWorker(u *user, root, flags, steps string) *exec.Cmd {
 func TestGitHub(t *testing.T) {
 	t.Parallel()
 	op, root := newOperator(t), testbed.Dir(t)
-	const steps = "contain start --name web fixture . publish web hang || exit 8\nfixture . call [ daemon [ publish leak hang ] ] await go"
+	steps := "contain start --name web fixture . publish web hang || exit 8\nln -s $(command -v fixture) " + quoted(trick) +
+		"\n./" + quoted(trick) + " . publish leak hang 2>&- &\nfixture . await go"
 	var jobs [2]*user
 	var workers [2]*exec.Cmd
 	var logs [2]strings.Builder
@@ -60,10 +60,12 @@ func TestGitHub(t *testing.T) {
 	jobs[0].Tell("go")
 	testbed.Check(t, testbed.Within(t, "the first job", workers[0].Wait))
 	jobs[0].AwaitGone()
-	if log := logs[0].String(); !strings.Contains(log, "the job leaked 3 processes") || !strings.Contains(log, "of CPU") {
+	log := logs[0].String()
+	if !strings.HasPrefix(log, "::warning::contain: the job leaked 3 processes") || !strings.Contains(log, "of CPU") ||
+		!strings.Contains(log, `##\x5berror]%250A\n::`) || strings.Contains(log, "##[") || strings.Contains(log, "\n::") {
 		t.Errorf("the log is %q", log)
 	}
-	if summary := testbed.Read(t, jobs[0].Path("summary")); !strings.Contains(summary, "fixture") {
+	if summary := testbed.Read(t, jobs[0].Path("summary")); !strings.Contains(summary, "Leaked processes (3)") || !strings.Contains(summary, "| Program |") {
 		t.Errorf("the summary is %q", summary)
 	}
 	if jobs[1].Await("web").Exited() {
@@ -87,6 +89,19 @@ func TestGitHub(t *testing.T) {
 	worker.Process.Kill()
 	if r := next.finish(gitHubWorker(next, root, op.flags, "true")); r.status != 0 || !leak.Exited() || !strings.Contains(r.errOut, "an earlier job") {
 		t.Errorf("the next job: %+v; the leak is dead: %t", r, leak.Exited())
+	}
+}
+
+func TestGitHubMarksATimeout(t *testing.T) {
+	t.Parallel()
+	// The limit is on CPU time, which cannot run out before a busy machine has begun the step.
+	u := newUser(t)
+	r := u.finish(gitHubWorker(u, testbed.Dir(t), newOperator(t).flags+"--cpu-time 1s", "fixture . on TERM [ exit 0 ] spin 100s"))
+	if r.status != 9 || !strings.HasPrefix(r.errOut, "::error::contain: the job used up its CPU time") || !strings.Contains(r.errOut, "was running 2 processes") {
+		t.Errorf("got %+v", r)
+	}
+	if summary := testbed.Read(t, u.Path("summary")); !strings.Contains(summary, "used up its CPU time") {
+		t.Errorf("the summary is %q", summary)
 	}
 }
 
@@ -134,7 +149,7 @@ func TestGitLab(t *testing.T) {
 		j.Await("leak")
 		j.Await("web")
 	}
-	if r := first.stage("cleanup_file_variables", "true"); r.status != 0 || !strings.Contains(r.errOut, "the job leaked 3 processes") || !strings.Contains(r.errOut, "of CPU") {
+	if r := first.stage("cleanup_file_variables", "true"); r.status != 0 || !strings.Contains(r.errOut, "WARNING: contain: the job leaked 3 processes") || !strings.Contains(r.errOut, "of CPU") {
 		t.Errorf("the last stage: %+v", r)
 	}
 	first.AssertGone()
@@ -146,61 +161,13 @@ func TestGitLab(t *testing.T) {
 	testbed.Check(t, os.Remove(second.Path("response")))
 	third := newGitLabJob(t, op, "--cpu-time 200ms")
 	second.AssertGone()
-	if r := third.stage("step_script", "fixture . spin 100s"); r.status != 11 || !strings.Contains(r.errOut, "cpu_time") {
+	if r := third.stage("step_script", "fixture . spin 100s"); r.status != 11 || !strings.Contains(r.errOut, "ERROR: contain: the job used up its CPU time") {
 		t.Errorf("a job over its limit: %+v", r)
+	}
+	if r := third.stage("after_script", "touch ran"); r.status != 11 || third.Has("ran") || !strings.HasPrefix(r.errOut, "contain: this stage was not run") {
+		t.Errorf("a stage after that: %+v", r)
 	}
 	if r := second.stage("step_script", "true"); r.status != 12 {
 		t.Errorf("a stage with no job: %+v", r)
-	}
-}
-
-func TestBuildkiteStandIn(t *testing.T) {
-	t.Parallel()
-	testBuildkite(t, func(_ *user, script string) []string { return []string{"/bin/sh", "-c", script} }, nil)
-}
-
-func TestBuildkiteAgent(t *testing.T) {
-	if *buildkiteAgent == "" {
-		t.Skip("make test-runners runs this")
-	}
-	testbed.NeedRoot(t)
-	testBuildkite(t, func(u *user, script string) []string {
-		u.env = append(u.env, "BUILDKITE_BUILD_CHECKOUT_PATH="+u.Dir)
-		return append(strings.Fields(*buildkiteAgent+" bootstrap --phases command --no-job-api --job j --repository . --commit HEAD --branch main --agent a "+
-			"--organization o --pipeline p --pipeline-provider none --build-path "+u.Dir+" --command"), script)
-	}, &syscall.SysProcAttr{Setsid: true, Cloneflags: syscall.CLONE_NEWNET})
-}
-
-// testBuildkite starts the bootstrap as the agent does, and signals its group as the agent does.
-func testBuildkite(t *testing.T, bootstrap func(u *user, script string) []string, sys *syscall.SysProcAttr) {
-	op := newOperator(t)
-	if sys == nil {
-		sys = &syscall.SysProcAttr{Setsid: true}
-	}
-	for name, sig := range map[string]syscall.Signal{"exit": 0, "cancel": syscall.SIGTERM, "kill": syscall.SIGKILL} {
-		t.Run(name, func(t *testing.T) {
-			u := newUser(t)
-			argv := bootstrap(u, "fixture "+u.Dir+" call [ daemon [ ignore TERM publish leak hang ] ] publish step await exit exit 3")
-			u.env = append(append(u.env, hostile...), "BUILDKITE_SIGNAL_GRACE_PERIOD_SECONDS=1")
-			cmd := u.command(append(strings.Fields("ci buildkite"+op.flags+"--"), argv...)...)
-			var log strings.Builder
-			cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &log, &log, sys
-			testbed.Start(t, cmd)
-			u.Await("leak")
-			if u.Await("step"); sig == 0 {
-				u.Tell("exit")
-			} else {
-				testbed.Check(t, syscall.Kill(-cmd.Process.Pid, sig)) // our unreaped child leads it
-			}
-			_ = testbed.Within(t, "the job", cmd.Wait)
-			if sig == syscall.SIGKILL {
-				u.AwaitGone()
-				return
-			}
-			u.AssertGone()
-			if status := testbed.Status(cmd.ProcessState); !strings.Contains(log.String(), "the job leaked") || !strings.Contains(log.String(), "of CPU") || status == 0 || (sig == 0 && status != 3) {
-				t.Errorf("status %d, and the log:\n%s", status, &log)
-			}
-		})
 	}
 }

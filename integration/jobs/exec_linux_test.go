@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -63,6 +64,8 @@ func TestBadInput(t *testing.T) {
 	u.refused("flags go before", "exec box --timeout 1 true")
 	u.refused("unknown flag: --sandbox", "exec --sandbox box true")
 	u.refused("put them on the job", "exec --memory 1G box true")
+	u.refused("put it on the job", "exec --timeout 1 --before-stop true box true")
+	u.refused("only a leader that was adopted", "exec --stop-target others box true")
 	u.refused("pgroup back end cannot be entered", "exec group true")
 	u.refused("no leader to signal", "signal box HUP")
 	u.refused("take no command", "start --name x --empty true")
@@ -137,6 +140,23 @@ func TestEventsAndReport(t *testing.T) {
 		if !slices.Equal(kinds, []string{"started", "stopping", "finished"}) || r.Reason != report.Timeout || *r.Signal != "SIGINT" ||
 			(r.Sandbox != nil) != strings.Contains(flags, "sandbox") {
 			t.Errorf("events %v, report %s", kinds, testbed.Read(t, outside+"/report"))
+		}
+	})
+}
+
+func TestTimelineAndSummary(t *testing.T) {
+	inEach(t, func(t *testing.T, u *user, flags string) {
+		outside := testbed.Dir(t)
+		u.must("start --name job --empty" + flags)
+		for range 2 {
+			u.contain("exec --cpu-time 100ms --timeline "+outside+"/t.json --summary "+outside+"/summary job sh -c", "fixture . spin 100s; :")
+		}
+		summary, trace := testbed.Read(t, outside+"/summary"), testbed.Read(t, outside+"/t.json")
+		if strings.Count(summary, "used up its CPU time") != 2 || !strings.Contains(summary, "| `fixture` |") || !strings.Contains(trace, "fixture") || !json.Valid([]byte(trace)) {
+			t.Errorf("the summary is %s\nand the timeline %s", summary, trace)
+		}
+		if got, want := u.must("exec --summary "+outside+"/summary job ls /proc/self/fd"), u.must("exec job ls /proc/self/fd"); got != want {
+			t.Errorf("the command has the descriptors %q, want %q", got, want)
 		}
 	})
 }

@@ -132,5 +132,14 @@ func TestEightyColumns(t *testing.T) {
 			}
 		}
 	}
+	long := strings.Repeat("n", 64)
+	u.must("start --name "+long, u.Argv("hang")...)
+	if table := u.must("run --pty -- sh -c", "stty cols 80; NO_COLOR=1 contain ps"); !strings.Contains(table, long+" ") || regexp.MustCompile(`[^\r\n]{81}`).MatchString(table) {
+		t.Errorf("ps shortens a name, or does not fit:\n%s", table)
+	}
+	u.must("start --name many --ready-log up", u.Argv("repeat 12 [ listen port ] say up hang")...)
+	if table := u.must("ps"); !regexp.MustCompile(` \d+,\d+,\+10 `).MatchString(table) {
+		t.Errorf("ps lists every port:\n%s", table)
+	}
 	u.refused(`did you mean "start"?`, "satrt")
 }

@@ -56,6 +56,11 @@ type Freezer interface {
 	Thaw() error
 }
 
+// A Metered is a [Tree] that can tell what it has used before it is closed.
+type Metered interface {
+	Usage() report.Usage
+}
+
 // An Accompanied is a [Tree] that starts the [wire.Start.Companions]. They are not among its members.
 type Accompanied interface {
 	// Findings asks them what they have found, and if last is set ends them. It

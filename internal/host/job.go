@@ -10,7 +10,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/contain/contain/internal/host/wrapper"
 	"github.com/contain/contain/internal/state/registry"
@@ -33,8 +32,7 @@ func enter(ctx context.Context, name string) (lease *wire.Host, job *wire.Job, e
 	if err := registry.CheckName(name); err != nil {
 		return nil, nil, err
 	}
-	const patience = 10 * time.Second
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errSilent)
+	ctx, cancel := context.WithTimeoutCause(ctx, answerPatience, errSilent)
 	defer cancel()
 	if lease, err = dialJob(ctx, name); err == nil {
 		interrupt := context.AfterFunc(ctx, func() { lease.Close() })
@@ -158,8 +156,8 @@ func (p *plan) checkStepIn(job *wire.Job) error {
 		return refuse("limits of its own", "that has no cgroup")
 	case !job.Isolated:
 		return nil
-	case p.Start.Diagnosis.Recorded() || p.BeforeStop != "":
-		return remedy.For(refuse("a timeline, a summary or a command before the stop", isolated), "put them on the job")
+	case p.BeforeStop != "":
+		return remedy.For(refuse("a command before the stop", isolated), "put it on the job")
 	case p.Start.LeaseFile != nil:
 		return refuse("a lease on a descriptor", isolated)
 	case len(p.TempDirEnv) > 0 || p.TempDirLink != "":
@@ -216,6 +214,9 @@ func isRegular[Stream any](stream Stream) bool {
 // checkCommandless checks a workload that is empty, or adopts its leader.
 func (p *plan) checkCommandless() error {
 	start, what := &p.Start, "an empty workload"
+	if start.Policy.SpareLeader && start.Adopt == 0 {
+		return errors.New("only a leader that was adopted can be spared the stop signal")
+	}
 	if start.Adopt != 0 {
 		what = "a workload that adopts a process"
 	} else if !start.Empty {

@@ -206,6 +206,9 @@ func (p *plan) planReadiness() (err error) {
 	if p.watch, err = ready.New(*want, p.link.members, address, p.readinessNetwork()); err != nil {
 		return err
 	}
+	if err := p.planReadyCommand(want.Command); err != nil {
+		return err
+	}
 	if p.Start.Naming.Notify = p.watch.Notify; want.Notify {
 		p.Start.Setenv("NOTIFY_SOCKET", address)
 	}

@@ -19,7 +19,7 @@ const pausePatience = 5 * time.Second
 // control carries out a request from the control socket, on that request's goroutine.
 func (w *workload) control(op registry.Op) (*registry.Snapshot, error) {
 	switch op {
-	case registry.Inspect, registry.Examine, registry.ExamineArgs:
+	case registry.Inspect, registry.Examine, registry.ExamineArgs, registry.Interim:
 		return w.snapshot(op), nil
 	case registry.Ready: // from a host of the first release
 		ready := false
@@ -41,16 +41,25 @@ func (w *workload) control(op registry.Op) (*registry.Snapshot, error) {
 
 func (w *workload) snapshot(op registry.Op) *registry.Snapshot {
 	var sample wire.Sample
+	var usage report.Usage
 	s := &registry.Snapshot{Phase: registry.Running}
 	taken := make(chan struct{})
 	read := func() {
 		sample = w.tree.Sample(backend.Memory)
 		s.CPU, s.Memory, s.LogLost = &report.Duration{Duration: sample.CPU}, sample.Memory, w.naming.log.lost()
-		if s.Members, _ = w.tree.Members(math.MaxInt); op != registry.Inspect {
-			s.Members = w.describe(s.Members, !sample.Paused, op == registry.ExamineArgs)
+		s.Members, _ = w.tree.Members(math.MaxInt)
+		if op != registry.Inspect {
+			s.Members = w.describe(s.Members, !sample.Paused && op != registry.Interim, op == registry.ExamineArgs)
+		}
+		if tree, ok := w.tree.(backend.Metered); ok && op == registry.Interim {
+			usage = tree.Usage()
 		}
 	}
 	describe := func() {
+		if op == registry.Interim {
+			s.Report = &w.outcome().Report
+			s.Report.Usage = usage
+		}
 		switch {
 		case w.machine.Ending():
 			s.Phase = registry.Stopping

@@ -78,6 +78,7 @@ type Policy struct {
 	Grace       time.Duration // 0 kills at once
 	StopSignal  syscall.Signal
 	LeaderFirst bool // the others are signalled once the leader has gone
+	SpareLeader bool // an adopted leader is not signalled, and is killed when the grace ends
 	Leftovers   Leftovers
 	BeforeStop  time.Duration // for [Diagnosis.BeforeStop]; 0 if there is none
 }

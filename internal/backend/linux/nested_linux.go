@@ -28,6 +28,7 @@ func (t *tree) stopMembers(members []procfs.Stat, sig syscall.Signal) {
 	}
 	for _, member := range members {
 		switch {
+		case member.PID == t.leader.PID && t.door != nil && t.door.start.Policy.SpareLeader:
 		case supervised[member.Parent]:
 			supervised[member.PID] = true
 		case StandsAlone(member):

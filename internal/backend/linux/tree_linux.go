@@ -241,6 +241,8 @@ func (t *tree) Kill(round int) (progress backend.Progress) {
 
 func (t *tree) Sample(more backend.Measures) wire.Sample { return t.meter.sample(more) }
 
+func (t *tree) Usage() report.Usage { return t.meter.usage() }
+
 func (t *tree) Close() (report.Usage, error) {
 	t.unwatch()
 	t.door.close()

@@ -44,8 +44,11 @@ func (ports Ports) include(ctx context.Context, port int) error {
 
 // poll repeats check, with pauses of a tenth of the time waited so far, so that
 // a quick server is seen quickly and a slow one is not pestered.
-func poll(check Probe) Probe {
-	const shortest, longest = 5 * time.Millisecond, 250 * time.Millisecond
+func poll(check Probe) Probe { return pollAfter(5*time.Millisecond, check) }
+
+// pollAfter is poll with that shortest pause.
+func pollAfter(shortest time.Duration, check Probe) Probe {
+	const longest = 250 * time.Millisecond
 	return func(ctx context.Context) error {
 		var last error
 		for began := time.Now(); ; {

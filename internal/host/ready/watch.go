@@ -24,6 +24,7 @@ type Spec struct {
 	HTTP    string
 	Log     *regexp.Regexp
 	Notify  bool
+	Command string        // for the host, which gives [Watch.Attempt] the means to run it
 	Timeout time.Duration // for the supervisor, which decides
 }
 
@@ -93,11 +94,17 @@ func New(spec Spec, members Members, notifyAddress string, network Network) (*Wa
 			return nil, fmt.Errorf("listen for sd_notify: %w", err)
 		}
 	}
-	if len(w.probes) == 0 {
+	if len(w.probes) == 0 && spec.Command == "" {
 		return nil, errors.New("the Readiness has no condition")
 	}
 	w.ctx, w.giveUp = context.WithCancel(context.Background())
 	return w, nil
+}
+
+// Attempt adds a condition, which holds once run succeeds. Call it before [Watch.Run].
+func (w *Watch) Attempt(run Probe) {
+	const shortest = 50 * time.Millisecond // each attempt starts processes
+	w.probes = append(w.probes, pollAfter(shortest, run))
 }
 
 func (w *Watch) ports(context.Context) (ports []int, err error) {

@@ -90,11 +90,15 @@ func New(config wire.Diagnosis) *History {
 
 // Attach has j write the timeline and the summary, if they were asked for.
 func (h *History) Attach(j *journal.Journal) error {
-	timeline := h.Trace
+	return errors.Join(j.Attach("timeline", h.config.Timeline, h.Timeline), j.Attach("summary", h.config.Summary, h.Summary))
+}
+
+// Timeline returns the page or the trace, whichever was asked for.
+func (h *History) Timeline(result *report.Report) []byte {
 	if h.config.TimelineIsPage {
-		timeline = h.Page
+		return h.Page(result)
 	}
-	return errors.Join(j.Attach("timeline", h.config.Timeline, timeline), j.Attach("summary", h.config.Summary, h.Summary))
+	return h.Trace(result)
 }
 
 // Mark notes a step of the ending. A nil History ignores it.

@@ -42,6 +42,9 @@ const (
 	ExamineArgs Op = "examine-args"
 )
 
+// Interim is Inspect with the report as it stands.
+const Interim Op = "interim"
+
 // Enter makes the connection a lease, over which to run a command in the workload.
 const Enter Op = "enter"
 
@@ -63,6 +66,7 @@ type Snapshot struct {
 	CPU     *report.Duration `json:"cpu_ms"`
 	Memory  *uint64          `json:"memory_bytes"`
 	LogLost int64            `json:"log_lost_bytes,omitzero"`
+	Report  *report.Report   `json:"report,omitzero"` // for [Interim]
 }
 
 type request struct {
@@ -159,7 +163,7 @@ func (c *Claim) respond(req request, conn connection, handle Handler) (response 
 		c.letIn(conn)
 		return Response{}, false
 	case Ping, Wait:
-	case Inspect, Examine, ExamineArgs, Ready, Pause, Resume, Stop, Kill:
+	case Inspect, Examine, ExamineArgs, Interim, Ready, Pause, Resume, Stop, Kill:
 		response.Snapshot, err = handle(req.Op)
 	default:
 		err = fmt.Errorf("the supervisor is too old for %q: %w", req.Op, errors.ErrUnsupported)
@@ -223,7 +227,7 @@ func (e Entry) retry(ctx context.Context, exchange func() (Response, error)) (Re
 		}
 		switch {
 		case response.Busy:
-			return Response{}, e.awaitEnd(ctx)
+			return Response{}, e.AwaitEnd(ctx)
 		case err == nil && response.Error != "":
 			return Response{}, refusal{response.Error, response.Unsupported}
 		case err == nil:
@@ -239,8 +243,8 @@ func (e Entry) retry(ctx context.Context, exchange func() (Response, error)) (Re
 	}
 }
 
-// awaitEnd waits without the supervisor's help, and returns [ErrGone].
-func (e Entry) awaitEnd(ctx context.Context) error {
+// AwaitEnd waits without the supervisor's help, and returns [ErrGone].
+func (e Entry) AwaitEnd(ctx context.Context) error {
 	for e.Live() {
 		select {
 		case <-ctx.Done():

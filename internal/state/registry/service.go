@@ -20,9 +20,9 @@ func (e Entry) Signal(ctx context.Context, sig syscall.Signal) error {
 	return err
 }
 
-// Bequeath leaves the directory of an ended workload, with nothing but its log,
+// HandOverLog leaves the directory of an ended workload, with nothing but its log,
 // to the one that is about to claim its name with that ID.
-func (e Entry) Bequeath(id string) error {
+func (e Entry) HandOverLog(id string) error {
 	return e.registry.exclusively(func() error {
 		if e.Live() {
 			return nil // the claim will be refused

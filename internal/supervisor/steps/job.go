@@ -25,7 +25,7 @@ import (
 
 const (
 	// Descriptors is how many a step may hold in the job's supervisor.
-	Descriptors = 16
+	Descriptors = 20
 	// maxIdle is how many guests wait for a command. In a sandbox their threads count against its limits.
 	maxIdle = 2
 	// threads is what the job's supervisor holds once it has a guest, lest a step's forks leave it none.
@@ -201,7 +201,8 @@ func (j *Job) takeIdle() *guest {
 	defer j.mu.Unlock()
 	for len(j.idle) > 0 {
 		g := j.idle[len(j.idle)-1]
-		if j.idle = j.idle[:len(j.idle)-1]; g.Lease().Alive() {
+		j.idle = j.idle[:len(j.idle)-1]
+		if g.Lease().Alive() {
 			return g
 		}
 		g.dismiss()
@@ -218,7 +219,8 @@ func (j *Job) put(door backend.Door, g *guest) {
 		g.dismiss()
 		return
 	}
-	if j.idle = append(j.idle, g); j.watching {
+	j.idle = append(j.idle, g)
+	if j.watching {
 		return
 	}
 	j.watching = true

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/contain/contain/internal/state/history"
 	"github.com/contain/contain/internal/state/journal"
 	"github.com/contain/contain/internal/sys/relay"
 	"github.com/contain/contain/internal/wire"
@@ -23,7 +22,10 @@ func (s *step) awaitStart() *wire.Start {
 		case request, ok := <-s.requests:
 			if request.Claim != nil {
 				s.claims = append(s.claims, *request.Claim)
-			} else if request.Release.Close(); !ok || request.Start != nil {
+				continue
+			}
+			request.Release.Close()
+			if !ok || request.Start != nil {
 				return request.Start
 			}
 		case <-s.door.Phases().Running.Done():
@@ -40,26 +42,28 @@ func (s *step) launch(start *wire.Start) (err error) {
 		s.relayed = append(s.relayed, relay.Park(source))
 	}
 	s.journal, err = journal.Open(start.Journal)
-	if err == nil { // for a guest that dies
-		err = history.New(start.Diagnosis).Attach(s.journal)
-	}
 	own := start.Journal
 	inner := *start
 	inner.Relayed, inner.LeasePID, inner.Journal = nil, 0, wire.Journal{}
 	inner.Diagnosis.Timeline, inner.Diagnosis.Summary = wire.Journal{}, wire.Journal{}
-	lent := inner.Descriptors()
+	needed, pipes := inner.Descriptors(), []*os.File(nil)
+	if err == nil {
+		pipes, err = s.attachAccounts(&inner.Diagnosis)
+	}
+	lent := slices.Concat(needed, pipes)
 	defer func() {
 		if err != nil {
 			closeAll(lent)
 		}
 	}()
-	if err := cmp.Or(err, s.check(&inner, lent), s.watchLease()); err != nil {
+	if err := cmp.Or(err, s.check(&inner, needed), s.watchLease()); err != nil {
 		return err
 	}
 	inner.Reuse, inner.Records, inner.Inheritance.NoDescriptors = true, true, true
 	inner.Step = &wire.Step{Search: s.job.variable("PATH"), Sandboxed: s.job.Start.Isolation.Protections != nil}
 	inner.Isolation.Protections = s.job.Start.Isolation.Protections
-	if inner.Sys = cmp.Or(inner.Sys, &syscall.SysProcAttr{}); s.isolated {
+	inner.Sys = cmp.Or(inner.Sys, &syscall.SysProcAttr{})
+	if s.isolated {
 		err = s.openPipes(&inner, own.Events != nil)
 		lent = append(lent, inner.Step.Gate, inner.Journal.Events)
 	} else {

@@ -73,7 +73,8 @@ func newStep(j *Job, door backend.Door, host *wire.Supervisor) *step {
 			select {
 			case requests <- request:
 			case <-s.ctx.Done():
-				if request.Release.Close(); request.Start != nil {
+				request.Release.Close()
+				if request.Start != nil {
 					closeAll(request.Start.Descriptors())
 				}
 			}
@@ -223,7 +224,8 @@ func (s *step) fromGuest(notice wire.Notice) (over bool) {
 	case notice.Emptied:
 		s.owesDelivery, s.overdue = true, nil // a slow reader may take any time
 	}
-	if s.tell(notice); s.requests == nil {
+	s.tell(notice)
+	if s.requests == nil {
 		s.answerForHost()
 	}
 	return over
@@ -317,7 +319,8 @@ func (s *step) record(outcome *wire.Outcome, unrecorded bool) {
 		_ = s.events.SetReadDeadline(time.Now().Add(drainPatience)) // it is a pipe, which takes one
 		<-s.copying.Add(func() {})
 	}
-	if s.addRefusals(outcome); unrecorded {
+	s.addRefusals(outcome)
+	if unrecorded {
 		s.journal.Finish(outcome, s.hurried.Done())
 	}
 	s.journal.Close()

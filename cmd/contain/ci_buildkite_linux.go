@@ -1,0 +1,85 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/contain/contain"
+	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/state/scratch"
+	"github.com/contain/contain/report"
+)
+
+// annotatePatience bounds the agent's retries when its service does not answer.
+const annotatePatience = 15 * time.Second
+
+// buildkite runs the agent's bootstrap, which runs the whole job.
+func (r *runner) buildkite(bootstrap []string) (status, error) {
+	c, agent := r.cmd, buildkiteAgent()
+	switch {
+	case len(bootstrap) == 0 && agent == "":
+		return 0, errors.New("ci buildkite must be run by Buildkite's agent, and BUILDKITE_BIN_PATH is not set")
+	case len(bootstrap) == 0:
+		bootstrap = []string{agent, "bootstrap"}
+	case !strings.Contains(bootstrap[0], "/"):
+		return 0, errors.New("name the bootstrap by its path, since a job can set PATH")
+	}
+	if err := r.begin("buildkite-"+registry.NewID(), bootstrap); err != nil {
+		return 0, err
+	}
+	// The agent signals our whole group, and a second signal would cut the bootstrap's clean-up short.
+	c.SysProcAttr, c.Wrapper, c.LeasePID = &syscall.SysProcAttr{Setsid: true}, true, cmp.Or(c.LeasePID, os.Getppid())
+	if !r.flags.Changed("stop-target") {
+		c.StopTarget = contain.StopLeader
+	}
+	if seconds, err := strconv.Atoi(os.Getenv("BUILDKITE_SIGNAL_GRACE_PERIOD_SECONDS")); err == nil && seconds > 0 && c.Grace == 0 {
+		c.Grace = time.Duration(seconds) * time.Second
+	}
+	err := c.Run()
+	_ = scratch.Remove(r.ownDir(c.Name)) // or a later job does
+	if isFailure(c.Result, err) {
+		complain(explain(c, err))
+	}
+	if c.Result.Reason == report.StartFailed {
+		return exitStatus(c, err), nil
+	}
+	remarks := account(c.Result)
+	sayAccount(remarks, markForBuildkite)
+	if style := remarks[0].severity; style != plain && agent != "" {
+		annotate(agent, c, style)
+	}
+	return exitStatus(c, err), nil
+}
+
+// buildkiteAgent returns the agent's program, or "". The agent sets that variable, whatever the job says.
+func buildkiteAgent() string {
+	if dir := os.Getenv("BUILDKITE_BIN_PATH"); dir != "" {
+		return filepath.Join(dir, "buildkite-agent")
+	}
+	return ""
+}
+
+// markForBuildkite begins a group of the log that is shown open. The header has none of the job's text.
+func markForBuildkite(s severity, line string) string {
+	if s == plain {
+		return line
+	}
+	return "+++ contain: " + string(s) + "\n" + line
+}
+
+// annotate puts the summary of a job that has ended on its build's page. A failure does not fail the job.
+func annotate(agent string, job *contain.Cmd, style severity) {
+	c := contain.Command(agent, "annotate", "--style", string(style), "--context", "contain-"+job.Name)
+	c.Env, c.Timeout = job.Env, annotatePatience
+	c.Stdin = bytes.NewReader(summary(cmp.Or(os.Getenv("BUILDKITE_LABEL"), "The job"), job.Result))
+	if _, err := c.Output(); err != nil {
+		complain("the build could not be annotated: " + strings.TrimPrefix(err.Error(), "contain: "))
+	}
+}

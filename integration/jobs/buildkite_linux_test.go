@@ -1,0 +1,139 @@
+package jobs
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/test/testbed"
+)
+
+var buildkiteAgent = flag.String("buildkite-agent", "", "the path of Buildkite's agent, for make test-runners")
+
+// fakeAgent has the two commands of the agent that contain runs.
+const fakeAgent = `#!/bin/sh
+case $1 in
+bootstrap) exec sh -c "$BUILDKITE_COMMAND" ;;
+annotate) { echo "$3"; cat; } >annotation ;;
+esac
+`
+
+func TestBuildkiteStandIn(t *testing.T) {
+	t.Parallel()
+	testBuildkite(t, func(u *user) {
+		testbed.WriteProgram(u.t, u.Path("buildkite-agent"), []byte(fakeAgent))
+	})
+}
+
+// The agent's service is played by a server on the loopback of a network namespace that has nothing else.
+func TestBuildkiteAgent(t *testing.T) {
+	if *buildkiteAgent == "" {
+		t.Skip("make test-runners runs this")
+	}
+	testbed.NeedRoot(t)
+	if !inOwnNetwork(t) {
+		return
+	}
+	testBuildkite(t, func(u *user) {
+		service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			var annotation struct{ Style, Body string }
+			if r.URL.Path == "/jobs/j/annotations" && json.NewDecoder(r.Body).Decode(&annotation) == nil {
+				_ = os.WriteFile(u.Path("annotation"), []byte(annotation.Style+"\n"+annotation.Body), 0o600)
+			}
+			fmt.Fprint(w, "{}")
+		}))
+		u.t.Cleanup(service.Close)
+		testbed.Check(u.t, os.Symlink(*buildkiteAgent, u.Path("buildkite-agent")))
+		for name, value := range map[string]string{
+			"AGENT_ENDPOINT": service.URL, "AGENT_ACCESS_TOKEN": "made-up", "AGENT_NAME": "a", "AGENT_NO_JOB_API": "true", "BOOTSTRAP_PHASES": "command",
+			"JOB_ID": "j", "REPO": ".", "COMMIT": "HEAD", "BRANCH": "main", "ORGANIZATION_SLUG": "o", "PIPELINE_SLUG": "p", "PIPELINE_PROVIDER": "none",
+			"BUILD_PATH": u.Dir, "BUILD_CHECKOUT_PATH": u.Dir, "SOCKETS_PATH": u.Dir,
+		} {
+			u.env = append(u.env, "BUILDKITE_"+name+"="+value)
+		}
+	})
+}
+
+// inOwnNetwork reports whether the test is in a network namespace of its own. If not, it has been run again in one.
+func inOwnNetwork(t *testing.T) bool {
+	const marker = "CONTAIN_TEST_OWN_NETWORK"
+	if os.Getenv(marker) == "" {
+		cmd := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$", "-buildkite-agent", *buildkiteAgent)
+		cmd.Env, cmd.SysProcAttr = append(os.Environ(), marker+"=1"), &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+		output, err := cmd.CombinedOutput()
+		t.Logf("%s", output)
+		testbed.Check(t, err)
+		return false
+	}
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
+	testbed.Check(t, err)
+	defer unix.Close(socket)
+	loopback, err := unix.NewIfreq("lo")
+	testbed.Check(t, err)
+	loopback.SetUint16(unix.IFF_UP)
+	testbed.Check(t, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback))
+	return true
+}
+
+// testBuildkite starts contain as the agent starts its bootstrap, and signals its group as the agent does.
+func testBuildkite(t *testing.T, installAgent func(*user)) {
+	op := newOperator(t)
+	for name, c := range map[string]struct {
+		flags, last string
+		signal      syscall.Signal
+		status      int // 0 for any failure
+		log, style  string
+	}{
+		"exit":   {last: "exit 3", status: 3, log: "+++ contain: warning\ncontain: the job leaked 1 process: fixture", style: "warning"},
+		"limit":  {flags: "--cpu-time 1s", last: "spin 100s", status: 124, log: "+++ contain: error\ncontain: the job used up its CPU time", style: "error"},
+		"cancel": {signal: syscall.SIGTERM, log: "contain: the job was stopped"},
+		"kill":   {signal: syscall.SIGKILL},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			u := newUser(t)
+			installAgent(u)
+			u.env = append(append(u.env, hostile...), "BUILDKITE_SIGNAL_GRACE_PERIOD_SECONDS=1", "BUILDKITE_BIN_PATH="+u.Dir,
+				"BUILDKITE_COMMAND=fixture "+u.Dir+" call [ daemon [ ignore TERM publish leak hang ] ] publish step await go "+c.last)
+			cmd := u.command(strings.Fields("ci buildkite" + op.flags + c.flags)...)
+			var log strings.Builder
+			cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &log, &log, &syscall.SysProcAttr{Setsid: true}
+			testbed.Start(t, cmd)
+			u.Await("leak")
+			u.Await("step")
+			if c.signal == 0 {
+				u.Tell("go")
+			} else {
+				testbed.Check(t, syscall.Kill(-cmd.Process.Pid, c.signal)) // our unreaped child leads it
+			}
+			_ = testbed.Within(t, "the job", cmd.Wait)
+			if c.signal == syscall.SIGKILL {
+				u.AwaitGone()
+				return
+			}
+			u.AssertGone()
+			status := testbed.Status(cmd.ProcessState)
+			if !strings.Contains(log.String(), c.log) || !strings.Contains(log.String(), "of CPU") || status == 0 || (c.status != 0 && status != c.status) {
+				t.Errorf("status %d, and the log:\n%s", status, &log)
+			}
+			if u.Has("annotation") != (c.style != "") {
+				t.Fatalf("the build has an annotation: %t; the log is:\n%s", u.Has("annotation"), &log)
+			}
+			if c.style == "" {
+				return
+			}
+			if text := testbed.Read(t, u.Path("annotation")); !strings.HasPrefix(text, c.style+"\n") || !strings.Contains(text, "- `fixture (pid") {
+				t.Errorf("the annotation is %q", text)
+			}
+		})
+	}
+}

@@ -1,0 +1,81 @@
+package jobs
+
+import (
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/contain/contain/internal/test/testbed"
+)
+
+// hog touches 200 MiB.
+const hog = "dd if=/dev/zero of=/dev/null bs=200M count=1 status=none"
+
+func TestScopeHoldsAJob(t *testing.T) {
+	testbed.NeedVM(t, "needs systemd, and cgroup controllers")
+	u := newUser(t)
+	u.must("start --name job --empty --backend systemd --memory 150M --grace 1")
+	u.must("exec --leftovers keep job", u.Argv("daemon [ publish bystander hang ] await bystander.pid")...)
+	bystander := u.Await("bystander")
+
+	step := testbed.Observe(t)
+	cmd := u.command(append([]string{"exec", "job"}, step.Argv("call [ daemon [ ignore TERM publish escapee hang ] ] await go exit 7")...)...)
+	testbed.Start(t, cmd)
+	step.Await("escapee")
+	step.Tell("go")
+	_ = testbed.Within(t, "exec", cmd.Wait)
+	step.AssertGone()
+	if status := testbed.Status(cmd.ProcessState); status != 7 {
+		t.Errorf("a step that leaks exited with %d", status)
+	}
+	if r := u.contain("exec --memory 30M job " + hog); r.status != 137 || bystander.Exited() {
+		t.Errorf("a step over its own limit: %+v; the bystander is dead: %t", r, bystander.Exited())
+	}
+	if r := u.contain("exec job " + hog); r.status == 0 {
+		t.Errorf("a step over the job's limit: %+v", r)
+	}
+	if r := u.contain("wait job"); r.status != 137 {
+		t.Errorf("the job: %+v", r)
+	}
+	u.AssertGone()
+}
+
+func TestScopeAdopts(t *testing.T) {
+	testbed.NeedVM(t, "needs systemd, and cgroup controllers")
+	u := newUser(t)
+	u.Play("publish adopted await go call [ daemon [ publish escapee hang ] ] await exit")
+	adopted := u.Await("adopted").PID
+	u.must("start --name job --backend systemd --memory 150M --adopt " + strconv.Itoa(adopted))
+	u.Tell("go")
+	escapee := u.Await("escapee")
+	if tree := u.must("tree job"); !strings.Contains(tree, strconv.Itoa(escapee.PID)) {
+		t.Errorf("the tree lacks the escapee:\n%s", tree)
+	}
+	u.must("exec job true")
+	u.Tell("exit")
+	u.must("wait job")
+	if !escapee.Exited() {
+		t.Error("the escapee outlived the adopted process")
+	}
+}
+
+// An operator's runner is a service with a cgroup of its own.
+func TestServiceLimitsAGitHubJob(t *testing.T) {
+	testbed.NeedVM(t, "needs systemd, and cgroup controllers")
+	u := newUser(t)
+	worker := gitHubWorker(u, testbed.Dir(t), " --memory 150M --state-dir "+testbed.Dir(t)+"/ci",
+		"fixture . call [ daemon [ publish leak hang ] ] await go; "+hog+"; fixture . hang")
+	runner := u.shell(`systemd-run $([ $UID = 0 ] || echo --user) --scope --quiet --collect --property Delegate=yes -- sh -c '"$@"; exit' listener "$@"`)
+	runner.Args = append(append(runner.Args, "bash", worker.Path), worker.Args[1:]...)
+	var log strings.Builder
+	runner.Stderr = &log
+	testbed.Start(t, runner)
+	defer func() { t.Log(&log) }()
+	u.Await("leak")
+	u.Tell("go")
+	_ = testbed.Within(t, "the runner", runner.Wait)
+	u.AwaitGone()
+	if status := testbed.Status(runner.ProcessState); status != 137 {
+		t.Errorf("the worker of a job over its limit exited with %d", status)
+	}
+}
