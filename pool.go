@@ -9,6 +9,9 @@ import "github.com/contain/contain/internal/host"
 // at its own Start. Its umask, resource limits, user and ignored signals are
 // those from when its supervisor was started, and it inherits no descriptor but
 // those that the Cmd names. A Cmd with a Supervisor of its own is not pooled.
+//
+// Unless the last workload had a CgroupParent, an idle supervisor keeps an empty
+// cgroup ready for the next.
 type Pool struct{ pool host.Pool }
 
 // NewPool returns a pool that keeps up to size supervisors. It starts them when

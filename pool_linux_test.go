@@ -3,11 +3,16 @@ package contain_test
 import (
 	"fmt"
 	"os"
+	"path"
+	"path/filepath"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/test/testbed"
 )
 
@@ -85,5 +90,46 @@ func TestBusyPoolDoesNotBlockAndCloseLeavesTheBusy(t *testing.T) {
 	late.Pool = pool
 	if err := late.Run(); err == nil || !strings.Contains(err.Error(), "closed") {
 		t.Errorf("after Close: %v", err)
+	}
+}
+
+func TestPoolMakesItsNextCgroupAhead(t *testing.T) {
+	testbed.Cgroup(t) // which shows that one can be made
+	pool := newPool(t, 1)
+	run := func() (supervisor int, group string) {
+		supervisor, out := pooled(t, pool, "grep ^0:: /proc/self/cgroup")
+		return supervisor, path.Base(path.Dir(out))
+	}
+	// The spare is the one cgroup that this process holds open between runs.
+	awaitSpare := func() (spare cgroup.Group) {
+		testbed.Await(t, "a spare cgroup", func() bool {
+			links, _ := filepath.Glob("/proc/self/fd/*")
+			return slices.ContainsFunc(links, func(link string) bool {
+				target, _ := os.Readlink(link)
+				spare = cgroup.Group(target)
+				_, err := cgroup.Open(spare.File("leaf"))
+				return err == nil
+			})
+		})
+		return spare
+	}
+	run()
+	spare := awaitSpare()
+	if _, used := run(); used != path.Base(string(spare)) {
+		t.Errorf("it ran in %s, and not in %s", used, spare)
+	}
+
+	spare = awaitSpare()
+	testbed.Check(t, spare.Remove())
+	supervisor, used := run()
+	if !strings.HasPrefix(used, "contain-") || used == path.Base(string(spare)) {
+		t.Errorf("it ran in %s, after %s was removed", used, spare)
+	}
+
+	spare = awaitSpare()
+	testbed.Check(t, syscall.Kill(supervisor, syscall.SIGKILL))
+	pool.Close()
+	if _, err := os.Stat(string(spare)); err == nil {
+		t.Errorf("%s outlasted the pool", spare)
 	}
 }

@@ -62,8 +62,9 @@ func (p *plan) tryBackends(ctx context.Context) (leader wire.Started, err error)
 	request := place.Request{
 		Spec: p.Place, Metered: start.Limits.Metered(), Sampled: start.Idle.CPU || start.Idle.IO,
 		SupervisorPID: p.link.Pid, Pooled: p.Pool != nil, MayMoveHost: p.Wrapper,
-		Claim: func(cgroup string) { p.link.claim(wire.Claim{Cgroup: cgroup}) },
+		Claim: func(cgroup string) { p.link.claim(wire.Claim{Cgroup: cgroup}) }, Spare: p.link.spare,
 	}
+	defer request.Spare.Close()
 	backends, err := place.Backends(&request)
 	if err == nil {
 		backends, err = p.holdingBackends(backends)

@@ -3,6 +3,9 @@ package host
 import (
 	"errors"
 	"sync"
+
+	"github.com/contain/contain/internal/host/place"
+	"github.com/contain/contain/internal/wire"
 )
 
 // A Pool keeps up to Size idle supervisors. It is safe for concurrent use.
@@ -44,13 +47,16 @@ func (p *Pool) take() (*process, error) {
 	return nil, nil
 }
 
-// put reports whether the pool has taken a supervisor back.
-func (p *Pool) put(s *process) bool {
+// put reports whether the pool has taken a supervisor back. Its next place is made ahead, beside the last.
+func (p *Pool) put(s *process, last *place.Place) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed || len(p.idle) >= p.Size {
 		return false
 	}
+	s.spare = last.Spare(func(cgroup string) {
+		_ = s.lease.Send(wire.Request{Claim: &wire.Claim{Cgroup: cgroup}}) // a dead supervisor shows when it is taken
+	})
 	p.idle = append(p.idle, s)
 	return true
 }

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/contain/contain/internal/host/place"
 	_ "github.com/contain/contain/internal/supervisor" // whose init function takes up the role
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/internal/sys/signals"
@@ -24,7 +25,8 @@ const exitPatience = 2 * time.Second
 type process struct {
 	*os.Process
 	lease       *wire.Host
-	diagnostics diagnostics // its standard error
+	diagnostics diagnostics  // its standard error
+	spare       *place.Spare // while it is idle in a pool
 	waited      sync.Once
 	remote      bool // it is a job's, and no child: Process is blank, and can be sent no signal
 }
@@ -51,6 +53,7 @@ func (p *process) kill() {
 // what it printed, unless it exited in good order. Only the first call does anything.
 func (p *process) wait() (err error) {
 	p.waited.Do(func() {
+		p.spare.Close()
 		if p.lease.Close(); p.remote {
 			return
 		}

@@ -128,7 +128,7 @@ func (s *Session) dismiss(outcome *wire.Outcome) {
 	switch {
 	case outcome.Report.Kept:
 		s.link.leave()
-	case outcome.Reusable && !s.place.MovedSupervisor && s.Pool.put(s.link.process):
+	case outcome.Reusable && !s.place.MovedSupervisor && s.Pool.put(s.link.process, s.place):
 	default:
 		_ = s.link.wait() // likewise
 		s.place.AwaitGone()

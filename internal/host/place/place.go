@@ -27,4 +27,6 @@ type Request struct {
 
 	// Claim tells the supervisor of a cgroup before it is made.
 	Claim func(cgroup string)
+	// Spare is used if it suits. It remains the caller's to close.
+	Spare *Spare
 }

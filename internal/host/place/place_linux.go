@@ -37,6 +37,7 @@ type Place struct {
 	// MovedHost says that there is work for [Place.MoveBack].
 	MovedHost bool
 
+	home    cgroup.Group // the parent, if that is the host's own
 	scope   cgroup.Group // that systemd made, or ""
 	vacated cgroup.Group // that the host stepped out of, or ""
 }
@@ -59,11 +60,14 @@ func Prepare(ctx context.Context, backend report.Backend, request Request) (*Pla
 	var parent cgroup.Group
 	if backend == report.Systemd {
 		parent, err = p.startScope(ctx, name, request, set)
-	} else {
-		parent, err = p.findParent(request, set)
+	} else if parent, err = p.findParent(request, set); request.Parent == "" {
+		p.home = parent
 	}
-	if err == nil {
-		err = p.create(parent.Child(name), request, set)
+	if err == nil && !request.Spare.giveTo(p, parent) {
+		err = p.create(parent.Child(name), request.Claim)
+	}
+	if err == nil && (!set.Empty() || request.Metered) {
+		err = p.limit(set)
 	}
 	if err != nil {
 		return p, errors.Join(err, p.Close())
@@ -71,8 +75,8 @@ func Prepare(ctx context.Context, backend report.Backend, request Request) (*Pla
 	return p, nil
 }
 
-func (p *Place) create(group cgroup.Group, request Request, set *limits.Set) error {
-	request.Claim(string(group))
+func (p *Place) create(group cgroup.Group, claim func(string)) error {
+	claim(string(group))
 	if err := os.Mkdir(string(group), 0o755); err != nil {
 		return err
 	}
@@ -86,13 +90,15 @@ func (p *Place) create(group cgroup.Group, request Request, set *limits.Set) err
 	if unix.Flock(fd, unix.LOCK_SH) == nil {
 		_ = unix.Fsetxattr(fd, linux.Mark, []byte("1"), 0)
 	}
-	if !set.Empty() || request.Metered {
-		_ = unix.Fsetxattr(fd, limitedMark, []byte("1"), 0)
+	return os.Mkdir(p.Site.Leaf, 0o755)
+}
+
+func (p *Place) limit(set *limits.Set) error {
+	_ = unix.Setxattr(p.Site.Cgroup, limitedMark, []byte("1"), 0) // as in create
+	if set.Empty() {
+		return nil
 	}
-	if err := os.Mkdir(p.Site.Leaf, 0o755); err != nil || set.Empty() {
-		return err
-	}
-	return set.Apply(group)
+	return set.Apply(cgroup.Group(p.Site.Cgroup))
 }
 
 // Close removes the place, if the supervisor has not. Call it when the tree is
