@@ -16,9 +16,9 @@ import (
 	"github.com/contain/contain/internal/test/testbed"
 )
 
-func newPool(t *testing.T, size int) *contain.Pool {
+func newPool(t *testing.T) *contain.Pool {
 	leavesNothing(t)
-	pool := contain.NewPool(size)
+	pool := contain.NewPool(1)
 	t.Cleanup(func() { pool.Close() })
 	return pool
 }
@@ -37,7 +37,7 @@ func pooled(t *testing.T, pool *contain.Pool, script string) (supervisor int, ou
 }
 
 func TestPoolReusesASupervisorAndNothingElse(t *testing.T) {
-	pool := newPool(t, 1)
+	pool := newPool(t)
 	const script = `pwd -P; echo "$FLAVOUR"; ls /proc/$$/fd`
 	first, _ := pooled(t, pool, script)
 
@@ -63,7 +63,7 @@ func TestPoolReusesASupervisorAndNothingElse(t *testing.T) {
 }
 
 func TestPoolReplacesADeadSupervisor(t *testing.T) {
-	pool := newPool(t, 1)
+	pool := newPool(t)
 	for range 20 { // it may be dead, or only dying
 		pid, _ := pooled(t, pool, "")
 		testbed.Observe(t).Watch("supervisor", pid).Kill()
@@ -72,7 +72,7 @@ func TestPoolReplacesADeadSupervisor(t *testing.T) {
 }
 
 func TestBusyPoolDoesNotBlockAndCloseLeavesTheBusy(t *testing.T) {
-	pool := newPool(t, 1)
+	pool := newPool(t)
 	busy, o := play(t, "publish leader await exit")
 	busy.Pool = pool
 	start(t, busy)
@@ -95,7 +95,7 @@ func TestBusyPoolDoesNotBlockAndCloseLeavesTheBusy(t *testing.T) {
 
 func TestPoolMakesItsNextCgroupAhead(t *testing.T) {
 	testbed.Cgroup(t) // which shows that one can be made
-	pool := newPool(t, 1)
+	pool := newPool(t)
 	run := func() (supervisor int, group string) {
 		supervisor, out := pooled(t, pool, "grep ^0:: /proc/self/cgroup")
 		return supervisor, path.Base(path.Dir(out))

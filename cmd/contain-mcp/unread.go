@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"slices"
 	"sync"
 
 	"github.com/contain/contain"
@@ -35,7 +36,7 @@ func (u *unread) take(limit int, last bool) (text string, dropped int64) {
 		return "", 0
 	}
 	head, tail, dropped := u.capture.Parts()
-	all := append(head, tail...)
+	all := slices.Concat(head, tail)
 	u.capture = nil
 	if whole := printable.Whole(all); !last && whole < len(all) {
 		u.capture = contain.NewCapture(maxUnread)

@@ -25,7 +25,9 @@ func BenchmarkThroughput(b *testing.B) {
 	pipeline := func(name, script string) testbed.Contender {
 		return testbed.Program(b, name, "", "sh", "-c", script+" | cat >/dev/null", testbed.Contain(b))
 	}
-	b.Run("direct", func(b *testing.B) { testbed.Compare(b, 5, pipeline("contain", `"$0" run `+source), pipeline("bare", source)) })
+	b.Run("direct", func(b *testing.B) {
+		testbed.Compare(b, 5, pipeline("contain", `"$0" run `+source), pipeline("bare", source))
+	})
 	b.Run("relayed", func(b *testing.B) {
 		testbed.Compare(b, 5, pipeline("contain", `"$0" run --idle-timeout 1h `+source), pipeline("cat", source+" | cat"))
 	})

@@ -72,7 +72,7 @@ func TestJSONAfterAStopRequest(t *testing.T) {
 	r.host.Signal(syscall.SIGTERM)
 	r.expect(-int(syscall.SIGTERM), report.Canceled)
 	var o runObject
-	if err := json.Unmarshal([]byte(r.stdout.String()), &o); err != nil || o.Stdout != "out\n" || o.Report.Reason != report.Canceled {
+	if err := json.Unmarshal(r.stdout.Bytes(), &o); err != nil || o.Stdout != "out\n" || o.Report.Reason != report.Canceled {
 		t.Errorf("%v in %q", err, &r.stdout)
 	}
 }

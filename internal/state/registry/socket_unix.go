@@ -116,8 +116,10 @@ func (g gated) Read(p []byte) (int, error) {
 }
 
 func (g gated) Write(p []byte) (written int, err error) {
-	for n := 0; written < len(p) && err == nil; written += n {
+	for written < len(p) && err == nil {
+		var n int
 		n, err = g.call(syscall.RawConn.Write, syscall.Write, p[written:])
+		written += n
 	}
 	return written, err
 }
