@@ -98,8 +98,10 @@ func (w Wait) describe() string {
 		return "waits for a connection" + optional(" on ", target, "")
 	case w.Kind == WaitSocket && w.Operation == "connect":
 		return "waits to connect" + optional(" to ", target, "")
+	case w.Kind == WaitSocket && holders != "":
+		return waits + "a socket connected to " + holders + optional(" at ", target, "")
 	case w.Kind == WaitSocket:
-		return waits + "a socket" + optional(" to ", target, "") + optional(" whose other end ", holders, hold)
+		return waits + "a socket" + optional(" to ", target, "")
 	case w.Kind == WaitTerminal && w.Operation == "write":
 		return waits + "the terminal"
 	case w.Kind == WaitTerminal:

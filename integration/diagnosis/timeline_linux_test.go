@@ -86,6 +86,7 @@ func TestWrittenOnEveryEnding(t *testing.T) {
 
 	wantText(t, begin(t, "--timeline t.txt", "true").wait(125).stderr, "must end in .html or .json")
 	wantText(t, begin(t, "--timeline no/t.json", "true").wait(125).stderr, "cannot write the timeline to no/t.json")
+	wantText(t, begin(t, "--timeline t.json --events ./t.json", "true").wait(125).stderr, "go there too")
 	wantText(t, begin(t, "--summary /dev/full", "true").wait(125).stderr, "write the summary")
 }
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/contain/contain/internal/host/program"
@@ -42,6 +43,9 @@ func (p *plan) openAccounts(ctx context.Context) (err error) {
 		case ".json":
 		default:
 			return unwritable("timeline", name, errors.New("its name must end in .html or .json"))
+		}
+		if slices.ContainsFunc([]string{p.ReportPath, p.EventsPath, p.SummaryPath}, func(other string) bool { return filepath.Clean(other) == filepath.Clean(name) }) {
+			return unwritable("timeline", name, errors.New("the report, the events or the summary go there too"))
 		}
 		if err = p.planReport(ctx, name, &d.Timeline); err == nil {
 			err = p.journal.Attach("timeline", d.Timeline, render)
