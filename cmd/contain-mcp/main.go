@@ -9,7 +9,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -39,43 +38,37 @@ func main() {
 	}
 }
 
-// serve returns when the client has gone, or the job has ended, and all of the job is dead.
+// serve returns when the client has gone, and all of the job is dead. It outlasts
+// a job that ends first, since a model learns nothing from a closed connection.
 func serve(job string) error {
 	ctx, leave := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer leave()
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a client that leaves in mid-answer is no reason to die
 
 	server := mcp.NewServer(&mcp.Implementation{Name: "contain", Version: cmp.Or(version, "devel")}, &mcp.ServerOptions{Instructions: instructions})
-	newSession(job).addTools(server)
+	s := newSession(job)
+	s.addTools(server)
+	go s.watchJob(ctx)
 	client := &input{File: os.Stdin, ended: leave}
-	failed := make(chan error, 2)
+	failed := make(chan error, 1)
 	go func() {
 		failed <- server.Run(context.Background(), &mcp.IOTransport{Reader: client, Writer: os.Stdout, MaxLineLength: maxRequest})
 	}()
-	go func() {
-		if w, err := named.Wait(ctx, job); ctx.Err() == nil {
-			failed <- cmp.Or(err, describeJobEnd(w))
-		}
-	}()
 
-	var err error
+	var broken error
 	select {
-	case err = <-failed:
+	case err := <-failed:
+		if err != nil && ctx.Err() == nil {
+			broken = fmt.Errorf("the connection to the client failed: %w", err)
+		}
 	case <-ctx.Done():
 	}
-	if ctx.Err() != nil {
-		err = nil
-	}
 	leave()
-	_, unstopped := named.Stop(context.Background(), job)
-	return cmp.Or(err, unstopped)
-}
-
-func describeJobEnd(w named.Workload) error {
-	if w.Report == nil {
-		return errors.New("the job has ended")
+	if err := s.jobEnd(); err != nil { // its name may be another's by now
+		return cmp.Or(broken, err)
 	}
-	return fmt.Errorf("the job has ended, with reason %s", w.Report.Reason)
+	_, unstopped := named.Stop(context.Background(), job)
+	return cmp.Or(broken, unstopped)
 }
 
 // An input tells of the client's leaving at once. The server would first wait for its calls to return.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,16 +13,24 @@ import (
 	"time"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/state/history"
+	"github.com/contain/contain/named"
 )
 
 // linger is how long a command's other processes get to finish before they count as
 // background ones. It is short, since every "server &" waits for it.
 const linger = 50 * time.Millisecond
 
+// jobEndPatience is how long a command's result waits for the rest of a job that is ending.
+const jobEndPatience = 20 * time.Second
+
 // A session is one connection's commands, all inside one job.
 type session struct {
 	job   string
 	shell string
+
+	over chan struct{} // closed when the job has ended of itself, and why is set
+	why  error
 
 	mu       sync.Mutex
 	commands []*command // that have an id
@@ -30,11 +39,33 @@ type session struct {
 }
 
 func newSession(job string) *session {
-	s := &session{job: job, shell: "/bin/bash"} // models write for it
+	s := &session{job: job, over: make(chan struct{}), shell: "/bin/bash"} // models write for bash
 	if _, err := os.Stat(s.shell); err != nil {
 		s.shell = "/bin/sh"
 	}
 	return s
+}
+
+// watchJob waits for the job to end, as at a limit.
+func (s *session) watchJob(ctx context.Context) {
+	how := "has ended"
+	if job, _ := named.Wait(ctx, s.job); ctx.Err() != nil {
+		return
+	} else if job.Report != nil {
+		how = history.Ending(job.Report)
+	}
+	s.why = fmt.Errorf("the sandbox %s; nothing can run until the user restarts this server", how)
+	close(s.over)
+}
+
+// jobEnd returns nil while the job lasts.
+func (s *session) jobEnd() error {
+	select {
+	case <-s.over:
+		return s.why
+	default:
+		return nil
+	}
 }
 
 // A command is one call of run.
@@ -49,6 +80,9 @@ type command struct {
 }
 
 func (s *session) start(args runArgs, timeout time.Duration) (_ *command, err error) {
+	if err := s.jobEnd(); err != nil {
+		return nil, err
+	}
 	c := &command{line: args.Command, done: make(chan struct{})}
 	if c.id, err = s.admit(); err != nil {
 		return nil, err
@@ -66,12 +100,18 @@ func (s *session) start(args runArgs, timeout time.Duration) (_ *command, err er
 	}
 	if err := c.cmd.Start(); err != nil {
 		input.Close()
-		return nil, err
+		return nil, errors.New(strings.TrimPrefix(err.Error(), "contain: "))
 	}
 	go func() {
 		defer close(c.done)
 		defer input.Close()
-		c.err = c.cmd.Wait()
+		if c.err = c.cmd.Wait(); errors.Is(c.err, contain.ErrLeaseLost) { // the job is ending, and will say why
+			select {
+			case <-s.over:
+				c.err = s.why
+			case <-time.After(jobEndPatience):
+			}
+		}
 	}()
 	return c, nil
 }

@@ -109,6 +109,9 @@ func (l *listing) String() string {
 	for _, p := range l.Processes {
 		lines = append(lines, report.Process{PID: p.PID, Name: p.Name, Ports: p.Ports}.String())
 	}
+	if l.Unlisted > 0 {
+		lines = append(lines, fmt.Sprintf("%d more processes are not listed.", l.Unlisted))
+	}
 	return cmp.Or(strings.Join(lines, "\n"), "Nothing is running.")
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/named"
+	"github.com/contain/contain/report"
 )
 
 const instructions = `Commands run in one sandbox for the whole connection, so files in /tmp and background servers last between calls. ` +
@@ -24,6 +26,7 @@ const (
 	maxCommands    = 64        // running, or with an end that has not been polled
 	maxText        = 100 << 10 // of a command or an input; Linux takes no argument over 128 KiB
 	maxUnread      = 1 << 20   // of one command's output
+	maxListed      = 100       // processes
 	defaultOutput  = 32 << 10
 	defaultRunWait = 30 * time.Second // many clients give up on a call after a minute
 	defaultPoll    = 5 * time.Second
@@ -63,7 +66,8 @@ type result struct {
 
 type listing struct {
 	Commands  []listedCommand `json:"commands" jsonschema:"those that have an id"`
-	Processes []listedProcess `json:"processes" jsonschema:"all that is running, background processes included"`
+	Processes []listedProcess `json:"processes" jsonschema:"all that is running, background processes included; those with ports come first"`
+	Unlisted  int             `json:"unlisted,omitempty" jsonschema:"how many processes there are beyond the first 100"`
 }
 
 type listedCommand struct {
@@ -163,6 +167,9 @@ func (s *session) await(ctx context.Context, call *mcp.CallToolRequest, c *comma
 }
 
 func (s *session) list(ctx context.Context, _ *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, *listing, error) {
+	if err := s.jobEnd(); err != nil {
+		return nil, nil, err
+	}
 	job, err := named.Inspect(ctx, s.job)
 	if err != nil {
 		return nil, nil, err
@@ -171,7 +178,9 @@ func (s *session) list(ctx context.Context, _ *mcp.CallToolRequest, _ struct{}) 
 	for _, c := range s.all() {
 		l.Commands = append(l.Commands, listedCommand{ID: c.id, Command: c.line, Running: !c.ended()})
 	}
-	for _, p := range job.Processes {
+	slices.SortStableFunc(job.Processes, func(a, b report.Process) int { return min(len(b.Ports), 1) - min(len(a.Ports), 1) })
+	l.Unlisted = max(len(job.Processes)-maxListed, 0)
+	for _, p := range job.Processes[:len(job.Processes)-l.Unlisted] {
 		l.Processes = append(l.Processes, listedProcess{PID: innerPID(p.PID), Name: printable.Escape(p.Name), Ports: p.Ports})
 	}
 	return plain(l.String()), l, nil

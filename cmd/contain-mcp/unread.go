@@ -44,8 +44,8 @@ func (u *unread) take(limit int, last bool) (text string, dropped int64) {
 		all = all[:whole]
 	}
 	// Stripping comes first, or the cut could turn half a sequence into text.
-	first := printable.Strip(string(all[:min(len(head), len(all))]))
-	second := printable.Strip(string(all[min(len(head), len(all)):]))
+	split := min(len(head), len(all))
+	first, second := readable(all[:split]), readable(all[split:])
 	if dropped == 0 {
 		kept := contain.NewCapture(limit)
 		_, _ = io.WriteString(kept, first)
@@ -55,6 +55,11 @@ func (u *unread) take(limit int, last bool) (text string, dropped int64) {
 	start, end := cut(first, limit/2, 0), cut(second, 0, limit-limit/2)
 	dropped += int64(len(first) + len(second) - len(start) - len(end))
 	return fmt.Sprintf("%s\n... omitting %d bytes ...\n%s", start, dropped, end), dropped
+}
+
+// readable marks bytes that are not UTF-8, or a file in Latin-1 would seem to lack its accents.
+func readable(output []byte) string {
+	return printable.Strip(strings.ToValidUTF8(string(output), "\ufffd"))
 }
 
 // cut returns at most the first head or the last tail bytes of text, in whole characters.

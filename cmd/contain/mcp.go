@@ -32,7 +32,7 @@ Examples:
 const mcpProgram = "contain-mcp"
 
 // notForMCP are the flags of a workload that mean nothing for a job of commands that come and go.
-var notForMCP = []string{"pty", "leftovers", "linger", "stop-target", "lease-pid", "lease-fd", "idle-timeout", "idle-on"}
+var notForMCP = []string{"pty", "keep-input-open", "leftovers", "linger", "stop-target", "lease-pid", "lease-fd", "idle-timeout", "idle-on"}
 
 func mcpCommand() command {
 	return command{
@@ -70,6 +70,11 @@ func (w *workload) serveMCP(args []string) (status, error) {
 	if err := w.complete(nil); err != nil {
 		return 0, err
 	}
+	for _, name := range []string{c.ReportPath, c.EventsPath, c.SummaryPath, c.TimelinePath} {
+		if isStdout(name) {
+			return 0, fmt.Errorf("%s is the standard output, which carries the protocol; name a file", name)
+		}
+	}
 	c.Name = cmp.Or(c.Name, "mcp-"+registry.NewID()[:6])
 	c.Stdin, c.Stdout, c.Stderr = nil, nil, nil
 	c.Detach, c.LeasePID = true, os.Getpid()
@@ -77,6 +82,12 @@ func (w *workload) serveMCP(args []string) (status, error) {
 		return 0, err
 	}
 	return 0, &os.PathError{Op: "exec", Path: server, Err: syscall.Exec(server, []string{mcpProgram, c.Name}, os.Environ())}
+}
+
+func isStdout(name string) bool {
+	file, err := os.Stat(name)
+	stdout, _ := os.Stdout.Stat()
+	return err == nil && os.SameFile(file, stdout)
 }
 
 // findSibling does not search PATH, on which a workspace can have a say.

@@ -14,8 +14,8 @@ import (
 func TestRun(t *testing.T) {
 	t.Parallel()
 	c := connect(t)
-	r := c.call("run", arguments{"command": `printf '\033[31mred\033[0m\a\tand\r\n'; echo warning >&2; exit 3`})
-	if r.Output != "red\tand\nwarning\n" || *r.ExitCode != 3 || r.Reason != "exit" || r.ID != "" || r.text != r.Output+"[Exit code 3.]" {
+	r := c.call("run", arguments{"command": `printf '\033[31mred\033[0m\a\tcaf\351\r\n'; echo warning >&2; exit 3`})
+	if r.Output != "red\tcaf\ufffd\nwarning\n" || *r.ExitCode != 3 || r.Reason != "exit" || r.ID != "" || r.text != r.Output+"[Exit code 3.]" {
 		t.Errorf("got %+v", r)
 	}
 	if r = c.call("run", arguments{"command": "kill -KILL $$"}); *r.ExitCode != 137 || r.Reason != "signal" {
@@ -121,6 +121,39 @@ func TestBackgroundProcessStaysAndIsListed(t *testing.T) {
 	}
 	c.run(fmt.Sprint("kill ", listed.Processes[0].PID))
 	testbed.Await(t, "the list to be empty", func() bool { return c.call("list", nil).text == "Nothing is running." })
+}
+
+func TestListIsBounded(t *testing.T) {
+	t.Parallel()
+	c := connect(t)
+	c.run("for i in $(seq 110); do sleep 100 & done; " + testbed.Fixture(t) + " . listen server publish server hang & until [ -e server.pid ]; do :; done")
+	if r := c.call("list", nil); len(r.Processes) != 100 || len(r.Processes[0].Ports) != 1 || !strings.HasSuffix(r.text, "11 more processes are not listed.") {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestResultSaysWhyTheJobEnded(t *testing.T) {
+	t.Parallel()
+	const want = "the sandbox used up its CPU time"
+	c := connect(t, "--cpu-time", "300ms")
+	if r := c.call("run", arguments{"command": "while :; do :; done", "wait_s": 100}); !strings.Contains(r.text, want) {
+		t.Errorf("got %+v", r)
+	}
+	if r, err := c.try(testbed.Context(t), "run", arguments{"command": "true"}); err != nil || !r.refused || !strings.Contains(r.text, want) {
+		t.Errorf("got %+v, %v", r, err)
+	}
+	if c.Close(); c.server.ProcessState.ExitCode() != 125 {
+		t.Errorf("the server ended with %v", c.server.ProcessState)
+	}
+}
+
+func TestOnlyTheProtocolReachesStdout(t *testing.T) {
+	t.Parallel()
+	server := serverIn(t, testbed.Dir(t), "--events", "/dev/stdout")
+	server.Stderr = nil
+	if out, err := server.Output(); server.ProcessState.ExitCode() != 125 || len(out) > 0 {
+		t.Errorf("%v, with %q", err, out)
+	}
 }
 
 func TestTimeoutSaysWhatWasWaitedFor(t *testing.T) {
