@@ -1,9 +1,12 @@
 package mcp_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -27,23 +30,50 @@ func BenchmarkMCPRun(b *testing.B) {
 	b.ReportMetric(float64(ours)/float64(theirs), "x-bubblewrap")
 }
 
-// BenchmarkMCPFootprint gives what the server and the job's supervisor gain from the 1,000th call to the 10,000th.
+// BenchmarkLinkingTheSDK gives what "contain run" would lose if the server were no program of its own.
+func BenchmarkLinkingTheSDK(b *testing.B) {
+	dir := testbed.Dir(b)
+	added, err := filepath.Abs("../../cmd/contain/sdk.go")
+	testbed.Check(b, errors.Join(err,
+		os.WriteFile(dir+"/sdk.go", []byte("package main\nimport _ \"github.com/modelcontextprotocol/go-sdk/mcp\"\n"), 0o644),
+		os.WriteFile(dir+"/overlay", fmt.Appendf(nil, `{"Replace": {%q: %q}}`, added, dir+"/sdk.go"), 0o644)))
+	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-overlay", dir+"/overlay", "-o", dir+"/contain", filepath.Dir(added))
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	testbed.Check(b, build.Run())
+	programs := []string{testbed.Contain(b), dir + "/contain"}
+	var elapsed, used [2]time.Duration
+	for b.Loop() {
+		for i, program := range programs {
+			cmd, began := exec.Command(program, "run", "--", "true"), time.Now()
+			testbed.Check(b, cmd.Run())
+			elapsed[i] += time.Since(began)
+			used[i] += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+		}
+	}
+	b.ReportMetric(float64(elapsed[1])/float64(elapsed[0]), "x-elapsed")
+	b.ReportMetric(float64(used[1])/float64(used[0]), "x-cpu")
+}
+
+// BenchmarkMCPFootprint gives what the server and every helper beneath it gain from the 1,000th call to the 10,000th.
 func BenchmarkMCPFootprint(b *testing.B) {
 	c := connect(b)
 	measure := func(calls int) (resident int64, descriptors int) {
 		for range calls {
 			c.run("echo hello")
 		}
-		for _, pid := range append(procfs.Children(c.server.Process.Pid), c.server.Process.Pid) {
-			s, _ := procfs.ReadStat(pid)
-			open, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
-			resident, descriptors = resident+s.Resident, descriptors+len(open)
+		server, _ := procfs.ReadStat(c.server.Process.Pid)
+		for _, s := range append(slices.Collect(procfs.Descendants(server.PID)), server) {
+			open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", s.PID))
+			testbed.Check(b, err)
+			resident, descriptors = resident+int64(procfs.ReadFootprint(s.PID).Total()), descriptors+len(open)
 		}
 		return resident, descriptors
 	}
 	for b.Loop() {
 		resident, descriptors := measure(1000)
 		laterResident, laterDescriptors := measure(9000)
+		b.ReportMetric(float64(resident)/(1<<20), "MiB")
+		b.ReportMetric(float64(descriptors), "descriptors")
 		b.ReportMetric(float64(laterResident-resident)/(1<<20), "MiB-gained")
 		b.ReportMetric(float64(laterDescriptors-descriptors), "descriptors-gained")
 	}
