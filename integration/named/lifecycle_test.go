@@ -269,7 +269,7 @@ func TestDoctor(t *testing.T) {
 		}
 	}
 	u.decode(u.ok("doctor", "--json"), &diagnosis)
-	flags := map[string]string{"memory": " 1G", "cpus": " 1", "pids": " 1000", "cpu-time": " 60"}
+	flags := map[string]string{"memory": " 1G", "cpus": " 1", "pids": " 1000", "cpu-time": " 60", "allow-host": " localhost --sandbox"}
 	compared := 0
 	for _, finding := range diagnosis.Findings {
 		flag := "--" + finding.Name + flags[finding.Name]
