@@ -27,9 +27,10 @@ func TestStepsOfAJob(t *testing.T) {
 		r := begin(t, "--name job --pid-namespace", "sh", "-c", "touch up; exec sleep 100")
 		testbed.Await(t, "the job to start", func() bool { return r.Has("up") })
 		wantText(t, r.ask(hog...), "ran out of memory at its limit of 50 MiB (sampled")
-		for _, flag := range []string{"--timeline=t.json", "--summary=s.md", "--before-stop=true"} {
-			wantText(t, r.ask("exec", "--timeout=1m", flag, "job", "true"), "put them on the job")
-		}
+		wantText(t, r.ask("exec", "--timeout=50ms", "--summary=s.md", "--timeline=t.json", "job", "sleep", "100"), "timed out")
+		wantText(t, r.read("s.md"), "`sleep` timed out")
+		wantText(t, r.read("t.json"), "stop (SIGTERM)")
+		wantText(t, r.ask("exec", "--timeout=1m", "--before-stop=true", "job", "true"), "put it on the job")
 		r.cmd.Process.Signal(syscall.SIGTERM)
 		r.wait(-int(syscall.SIGTERM))
 	})
