@@ -2,10 +2,14 @@ package mcp_test
 
 import (
 	"bufio"
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/contain/contain/internal/sys/procfs"
@@ -14,6 +18,32 @@ import (
 
 // offline runs a command with only a loopback of its own.
 var offline = []string{"unshare", "--map-root-user", "--net", "sh", "-c", `PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"`, "sh"}
+
+func TestTheManualsSettings(t *testing.T) {
+	t.Parallel()
+	blocks := regexp.MustCompile("(?s)```json\n(.*?)```").FindAllStringSubmatch(testbed.Read(t, "../../docs/agents.md"), -1)
+	if len(blocks) == 0 {
+		t.Fatal("it has none")
+	}
+	for _, block := range blocks {
+		o := testbed.Observe(t)
+		var settings struct {
+			MCPServers map[string]struct {
+				Command string
+				Args    []string
+			}
+		}
+		text := strings.ReplaceAll(block[1], "/path/to/repository", o.Dir)
+		testbed.Check(t, json.Unmarshal([]byte(strings.ReplaceAll(text, `"contain"`, strconv.Quote(testbed.Contain(t)))), &settings))
+		server := exec.Command(settings.MCPServers["shell"].Command, settings.MCPServers["shell"].Args...)
+		if server.Dir, server.Env, server.Stderr = o.Dir, serverIn(t, o.Dir).Env, os.Stderr; text != block[1] {
+			server.Dir = "/"
+		}
+		if connectTo(t, o, server).run("touch made"); !o.Has("made") {
+			t.Errorf("%s does not work in the repository", block[1])
+		}
+	}
+}
 
 func TestAnAgentsWholeTask(t *testing.T) {
 	t.Parallel()

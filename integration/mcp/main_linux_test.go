@@ -46,8 +46,13 @@ func serverIn(t testing.TB, dir string, flags ...string) *exec.Cmd {
 
 func connect(t testing.TB, flags ...string) *client {
 	t.Helper()
-	c := &client{Observer: testbed.Observe(t), t: t, progress: make(chan string, 100)}
-	c.server = serverIn(t, c.Dir, flags...)
+	o := testbed.Observe(t)
+	return connectTo(t, o, serverIn(t, o.Dir, flags...))
+}
+
+func connectTo(t testing.TB, o *testbed.Observer, server *exec.Cmd) *client {
+	t.Helper()
+	c := &client{Observer: o, t: t, server: server, progress: make(chan string, 100)}
 	options := &mcp.ClientOptions{ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) {
 		c.progress <- r.Params.Message
 	}}
