@@ -1,7 +1,10 @@
 package main
 
 import (
+	"os"
+	"os/user"
 	"slices"
+	"strconv"
 
 	"github.com/spf13/pflag"
 )
@@ -18,7 +21,7 @@ GitLab: the custom executor's prepare, run and cleanup programs:
   contain ci gitlab cleanup
 
 Buildkite: the agent's bootstrap-script:
-  contain ci buildkite --memory 4G [-- buildkite-agent bootstrap]
+  contain ci buildkite --memory 4G [-- /PATH/TO/BOOTSTRAP ARG...]
 
 No variable sets a default here, since a job can set variables.
 `
@@ -30,15 +33,21 @@ type runner struct {
 }
 
 func ciCommand() command {
+	var jobEnv []string
 	return command{
 		name:    "ci",
 		args:    "github|gitlab|buildkite [ARG...]",
 		summary: "Own each job of a CI runner",
 		help:    ciHelp,
+		beforeFlags: func() error {
+			jobEnv = os.Environ()
+			return resetHome()
+		},
 		define: func(flags *pflag.FlagSet) action {
 			all := pflag.NewFlagSet(flags.Name(), pflag.ContinueOnError)
 			all.SortFlags = false
 			r := &runner{workload: defineWorkload(all)}
+			r.cmd.Env = jobEnv
 			define(flags, &r.stateDir, parsePath, "state-dir", "keep the jobs' records in `DIR` (default /tmp/contain-ci-UID)")
 			all.VisitAll(func(flag *pflag.Flag) {
 				if !slices.Contains([]string{"name", "pty", "leftovers", "lease-fd"}, flag.Name) {
@@ -48,4 +57,12 @@ func ciCommand() command {
 			return r.serve
 		},
 	}
+}
+
+// resetHome has ~ in the operator's policy file mean the account's home, and not a job's choice.
+func resetHome() error {
+	if account, err := user.LookupId(strconv.Itoa(os.Geteuid())); err == nil {
+		return os.Setenv("HOME", account.HomeDir)
+	}
+	return os.Unsetenv("HOME")
 }

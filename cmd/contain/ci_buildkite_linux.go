@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -31,8 +32,14 @@ func (r *runner) buildkite(bootstrap []string) (status, error) {
 	case !strings.Contains(bootstrap[0], "/"):
 		return 0, errors.New("name the bootstrap by its path, since a job can set PATH")
 	}
+	if err := r.dropJobVariables(); err != nil {
+		return 0, err
+	}
 	if err := r.begin("buildkite-"+registry.NewID(), bootstrap); err != nil {
 		return 0, err
+	}
+	if c.Sandbox != nil && c.Sandbox.Profile != "" {
+		return 0, errors.New("a sandbox's profile follows variables that a job can set; name its paths with --read and --write")
 	}
 	// The agent signals our whole group, and a second signal would cut the bootstrap's clean-up short.
 	c.SysProcAttr, c.Wrapper, c.LeasePID = &syscall.SysProcAttr{Setsid: true}, true, cmp.Or(c.LeasePID, os.Getppid())
@@ -56,6 +63,28 @@ func (r *runner) buildkite(bootstrap []string) (status, error) {
 		annotate(agent, c, style)
 	}
 	return exitStatus(c, err), nil
+}
+
+// dropJobVariables leaves this process none that a pipeline could have set to steer it,
+// such as a proxy. Under this runner alone, a job's variables are mixed with the operator's.
+func (r *runner) dropJobVariables() error {
+	var passed []string
+	for _, entry := range r.environment.set { // while a bare name still has its value
+		if strings.Contains(entry, "=") || strings.ContainsAny(entry, "*?[") || entry == "" { // the last two are refused later
+			passed = append(passed, entry)
+		} else if value, ok := os.LookupEnv(entry); ok {
+			passed = append(passed, entry+"="+value)
+		}
+	}
+	r.environment.set = passed
+	var err error
+	ours := []string{stateVariable, "XDG_RUNTIME_DIR", "HOME"} // which have been set afresh
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); !strings.HasPrefix(name, "BUILDKITE_") && !slices.Contains(ours, name) {
+			err = errors.Join(err, os.Unsetenv(name))
+		}
+	}
+	return err
 }
 
 // buildkiteAgent returns the agent's program, or "". The agent sets that variable, whatever the job says.

@@ -29,9 +29,8 @@ func (r *runner) serve(args []string) (status, error) {
 	return kinds[args[0]](args[1:])
 }
 
-// distrustVariables leaves the environment to the job, and takes from this process each variable that would steer it.
+// distrustVariables takes from this process each variable that would steer it.
 func (r *runner) distrustVariables() (err error) {
-	r.cmd.Env = os.Environ()
 	for _, entry := range r.cmd.Env {
 		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "CONTAIN_") || strings.HasPrefix(name, "DBUS_") || name == "XDG_RUNTIME_DIR" || name == "TMPDIR" {
 			err = errors.Join(err, os.Unsetenv(name))

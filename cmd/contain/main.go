@@ -32,6 +32,8 @@ type command struct {
 	define func(flags *pflag.FlagSet) action
 	// flagsFirst has flags stop at the first argument, which begins another command.
 	flagsFirst bool
+	// beforeFlags, if not nil, is called before they are parsed.
+	beforeFlags func() error
 }
 
 // An action is given the arguments that are not flags. Its error is printed, and
@@ -72,6 +74,9 @@ func dispatch(args []string) (status, error) {
 		name = "version"
 	}
 	c, err := findCommand(name)
+	if err == nil && c.beforeFlags != nil {
+		err = c.beforeFlags()
+	}
 	if err != nil {
 		return 0, err
 	}

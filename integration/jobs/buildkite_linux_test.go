@@ -34,6 +34,19 @@ func TestBuildkiteStandIn(t *testing.T) {
 	})
 }
 
+func TestBuildkiteVariablesCannotWidenTheSandbox(t *testing.T) {
+	t.Parallel()
+	u, home, flags := newUser(t), testbed.Dir(t), newOperator(t).flags
+	policy := testbed.Dir(t) + "/policy.toml"
+	testbed.Check(t, os.WriteFile(policy, []byte("read = [\"~/\"]\n"), 0o600))
+	testbed.Check(t, os.WriteFile(home+"/secret", nil, 0o666))
+	u.env = append(u.env, "HOME="+home, "KEPT=yes")
+	if r := u.contain("ci buildkite"+flags+"--clear-env --env KEPT --policy "+policy+" -- /bin/sh -c", "echo $KEPT; cat "+home+"/secret"); r.status != 1 || r.out != "yes" {
+		t.Errorf("reading the job's idea of a home directory: %+v", r)
+	}
+	u.refused("variables that a job can set", "ci buildkite"+flags+"--profile dev -- /bin/true")
+}
+
 // The agent's service is played by a server on the loopback of a network namespace that has nothing else.
 func TestBuildkiteAgent(t *testing.T) {
 	if *buildkiteAgent == "" {

@@ -40,6 +40,7 @@ func TestScopeHoldsAJob(t *testing.T) {
 	u.AssertGone()
 }
 
+// In a login session the process is in a cgroup of root's, from which only systemd can take it.
 func TestScopeAdopts(t *testing.T) {
 	testbed.NeedVM(t, "needs systemd, and cgroup controllers")
 	u := newUser(t)
@@ -51,6 +52,7 @@ func TestScopeAdopts(t *testing.T) {
 	if tree := u.must("tree job"); !strings.Contains(tree, strconv.Itoa(escapee.PID)) {
 		t.Errorf("the tree lacks the escapee:\n%s", tree)
 	}
+	u.refused("belongs to another workload", "start --name thief --backend systemd --adopt "+strconv.Itoa(adopted))
 	u.must("exec job true")
 	u.Tell("exit")
 	u.must("wait job")

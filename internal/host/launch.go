@@ -80,7 +80,9 @@ func (p *plan) tryBackends(ctx context.Context) (leader wire.Started, err error)
 		if p.place, err = place.Prepare(ctx, backend, request); err == nil {
 			start.Site, start.Limits.Resources = p.place.Site, request.Resources != nil
 			start.Delivers = p.streams.Relays() > 0 || p.watch != nil || p.place.MovedHost
-			leader, err = p.link.start(ctx, start)
+			if leader, err = p.link.start(ctx, start); err != nil {
+				leader, err = p.adoptThroughManager(ctx, err)
+			}
 			switch failure, refused := errors.AsType[*wire.Failure](err); {
 			case err == nil:
 				return leader, nil

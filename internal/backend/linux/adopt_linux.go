@@ -33,7 +33,7 @@ func takeLeader(start *wire.Start) (child isolate.Launch, err error) {
 		}
 	}
 	if failure, ok := errors.AsType[*wire.Failure](err); ok {
-		return child, &wire.Failure{Stage: wire.Placing, Text: fmt.Sprintf("cannot move process %d: %s", pid, failure.Text)}
+		return child, &wire.Failure{Stage: wire.Placing, Errno: failure.Errno, Text: fmt.Sprintf("cannot move process %d: %s", pid, failure.Text)}
 	} else if err != nil {
 		return child, fmt.Errorf("cannot adopt process %d: %w", pid, err)
 	}

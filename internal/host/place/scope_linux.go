@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,6 +15,7 @@ import (
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/cgroup/limits"
 	"github.com/contain/contain/cgroup/scope"
+	"github.com/contain/contain/internal/sys/manager"
 	"github.com/contain/contain/internal/sys/remedy"
 )
 
@@ -56,6 +58,13 @@ func (p *Place) startScope(ctx context.Context, name string, request Request, se
 		return "", err
 	}
 	return group, enable(group, set.Controllers())
+}
+
+// Attach has systemd move a process into the workload's cgroup, which must be in a scope.
+func (p *Place) Attach(ctx context.Context, pid int) error {
+	ctx, cancel := context.WithTimeout(ctx, busyFactor*managerPatience)
+	defer cancel()
+	return manager.Attach(ctx, path.Base(string(p.scope)), strings.TrimPrefix(p.Site.Leaf, string(p.scope)), pid)
 }
 
 // delegation lists the controllers to ask for. To delegate cpu or io, systemd must
