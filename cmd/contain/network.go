@@ -17,7 +17,7 @@ import (
 // listed says that the refusals have been printed already.
 func explainNetwork(result *contain.Result, listed bool) string {
 	const most = 3
-	if result.Reason == "" || result.Reason == report.Exit && result.ExitCode != nil && *result.ExitCode == 0 {
+	if result.Sandbox == nil || result.Reason == "" || result.Reason == report.Exit && result.ExitCode != nil && *result.ExitCode == 0 {
 		return ""
 	}
 	var refused, remedies, parts []string

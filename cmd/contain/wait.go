@@ -59,6 +59,9 @@ func wait(args []string, asJSON bool, limit time.Duration) (status, error) {
 	} else if line := explainReport(w.Report); line != "" {
 		complain(name + ": " + line)
 	}
+	if line := explainNetwork(w.Report, false); line != "" && !asJSON {
+		complain(name + ": " + line)
+	}
 	mentionLapses(w.Report)
 	s := endStatus(w.Report, w.FailLeftovers)
 	if s < 0 { // the signal was not meant for the caller, as it may be under run

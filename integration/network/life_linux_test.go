@@ -190,3 +190,22 @@ func TestFromGo(t *testing.T) {
 		}
 	}
 }
+
+// The gateway runs as the same user, and so shares the limit.
+func TestGatewayOutlastsAWorkloadThatUsesUpProcesses(t *testing.T) {
+	u := newUser(t)
+	need(t, "python3")
+	s := newSite(t).web(nil)
+	u.root = true // until the account takes over
+	u.write("fill.py", `
+import os, signal, sys, urllib.request
+get = lambda: urllib.request.urlopen(sys.argv[1]).read()
+try:
+    while os.fork(): pass
+    signal.pause()
+except BlockingIOError:
+    print(sum(get() == b"hello\n" for _ in range(20)))
+`)
+	cmd := u.sandbox("--quiet --allow-host "+s.name, "$PEER get http://"+s.name+" >&2; exec python3 fill.py http://"+s.name)
+	u.expect(testbed.NewAccount(t).Run(cmd, "ulimit -u 80"), "20")
+}

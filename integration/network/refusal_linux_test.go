@@ -68,14 +68,15 @@ func TestDNSCarriesNothingOut(t *testing.T) {
 	u := newUser(t)
 	s := unlistedSite(t).web(nil)
 	zone.Store(s.name, s.ip)
-	u.expect(u.sandbox("--allow-host "+s.name+" --allow-host "+s.ip,
-		fmt.Sprintf("$PEER get http://secret.%[1]s/ >&2; $PEER udp %[2]s:53; $PEER send %[2]s:53 >&2; $PEER get http://%[1]s/", s.name, dnsAddress)), "hello")
+	absent := "absent." + s.name // which the machine's search domain must not complete
+	u.expect(u.sandbox("--allow-host "+s.name+" --allow-host "+s.ip+" --allow-host "+absent,
+		fmt.Sprintf("$PEER get http://secret.%[1]s/ >&2; $PEER get http://absent.%[1]s/ >&2; $PEER udp %[2]s:53; $PEER send %[2]s:53 >&2; $PEER get http://%[1]s/", s.name, dnsAddress)), "hello")
 	asked := queries.with(s.name)
 	if len(asked) == 0 {
 		t.Error("the allowed name was not looked up")
 	}
 	for _, name := range asked {
-		if name != s.name {
+		if name != s.name && name != absent {
 			t.Errorf("the DNS server was asked for %s", name)
 		}
 	}
@@ -155,6 +156,8 @@ func TestSuccessIsQuietAndFailuresAreExplained(t *testing.T) {
 	u.expectDenied("example.org => --allow-host example.org")
 	u.fail(u.sandbox(flags, "$PEER get http://"+down.name), "contain: a connection to "+down.name+":80 failed: connect: connection refused")
 	u.fail(u.sandbox(flags, "$PEER get http://"+unknown.name), "failed: it cannot be looked up: no such host")
+	u.start("late", flags, "--", peer(t), "get", "http://example.org")
+	u.fail(u.contain("wait late"), "contain: late: the sandbox refused to connect to example.org")
 	u.fail(u.sandbox(flags+" --explain", "$PEER get http://"+down.name+"; $PEER get http://example.org"), "allow it with --allow-host example.org", "connection refused\n")
 	u.expectDenied("example.org => --allow-host example.org")
 }

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
@@ -55,15 +56,26 @@ func TestServerClosesItsHalf(t *testing.T) {
 	}
 }
 
+// The gateway is stopped until the workload has written and gone.
 func TestLastBytesLeaveAfterTheWorkload(t *testing.T) {
 	u := newUser(t)
-	const size = 2 << 20
+	const size = 16 << 10
 	got := make(chan int64, 1)
 	s := newSite(t).tcp(7000, func(conn *net.TCPConn) {
 		n, _ := io.Copy(io.Discard, conn)
 		got <- n
 	})
-	u.succeed(u.sandbox("--allow-host "+s.name+":7000", fmt.Sprint("$PEER drop ", s.name, ":7000 ", size)))
+	cmd := u.sandbox("--allow-host "+s.ip+":7000", fmt.Sprint("read line; $PEER drop ", s.ip, ":7000 ", size))
+	stdin, _ := cmd.StdinPipe()
+	testbed.Start(t, cmd)
+	gateway := u.gateway(testbed.Observe(t))
+	stat, err := procfs.ReadStat(gateway.PID)
+	testbed.Check(t, err)
+	gateway.Suspend(t)
+	stdin.Close()
+	testbed.Await(t, "the workload to go", func() bool { return len(procfs.Children(stat.Parent)) == 1 })
+	gateway.Signal(syscall.SIGCONT)
+	testbed.Check(t, testbed.Within(t, "the ending", cmd.Wait))
 	if n := testbed.Receive(t, "the bytes", got); n != size {
 		t.Errorf("got %d bytes", n)
 	}

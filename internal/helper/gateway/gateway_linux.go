@@ -13,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/helper/gateway/inside"
 	"github.com/contain/contain/internal/helper/gateway/rule"
 	"github.com/contain/contain/internal/sys/descriptor"
+	"github.com/contain/contain/internal/sys/reserve"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -27,6 +28,8 @@ const (
 	lastBytesPatience = 2 * time.Second
 	// shortagePause separates attempts to accept while there is no descriptor or memory.
 	shortagePause = 20 * time.Millisecond
+	// threads is enough for the poller, the goroutine that runs, and those in a brief system call.
+	threads = 6
 )
 
 func init() { companion.Enter(Role, begin) }
@@ -74,6 +77,7 @@ func begin(settings *wire.Companion, parent companion.Parent) (companion.Service
 		}
 		go (&source{file: listener, step: accepting(func(conn *os.File) { g.publish(conn, p.Port) })}).run()
 	}
+	reserve.Threads(threads, true) // it shares the user's limit on processes with the workload
 	return g, g.receiveSockets()
 }
 

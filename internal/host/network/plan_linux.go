@@ -123,6 +123,10 @@ func resolverFiles(rules rule.Set) []wire.Text {
 	if name, ok := rule.Name(own); ok && name != rule.Localhost && len(rules.Ports(name)) == 0 {
 		hosts += "127.0.0.1 " + name + "\n"
 	}
+	servers := "nameserver 127.0.0.1\n"
+	if strings.Contains(own, ".") { // or its domain would be tried after each name that is refused
+		servers += "search .\n"
+	}
 	sources := "hosts: files dns\n"
 	machine, _ := os.ReadFile("/etc/nsswitch.conf")
 	for line := range strings.Lines(string(machine)) {
@@ -131,7 +135,7 @@ func resolverFiles(rules rule.Set) []wire.Text {
 		}
 	}
 	return []wire.Text{
-		{Path: "/etc/resolv.conf", Content: "nameserver 127.0.0.1\nsearch .\n"},
+		{Path: "/etc/resolv.conf", Content: servers},
 		{Path: "/etc/hosts", Content: hosts},
 		{Path: "/etc/nsswitch.conf", Content: sources},
 	}

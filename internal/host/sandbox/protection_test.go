@@ -37,6 +37,9 @@ func TestDecide(t *testing.T) {
 		"ABI 2, a server with a network": {
 			Host{Landlock: 2}, Policy{Spec: Spec{ListenUnix: true, HostNetwork: true}}, "unix-sockets", filter{Enabled: true},
 		},
+		"ABI 2, a server with allowed hosts": {
+			Host{Landlock: 2}, Policy{Spec: Spec{ListenUnix: true, AllowHosts: []string{"example.com"}}}, "unix-sockets", filter{Enabled: true},
+		},
 		"ABI 9, no namespaces": {
 			Host{Landlock: 9, NoNamespaces: errOff}, Policy{}, "metadata", filter{Enabled: true, Internet: true},
 		},

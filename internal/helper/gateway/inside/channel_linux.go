@@ -189,7 +189,12 @@ func answer(channel int) error {
 }
 
 func socket(family, kind, protocol int) (int, error) {
-	return unix.Socket(family, kind|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, protocol)
+	fd, err := unix.Socket(family, kind|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, protocol)
+	if err == nil && kind == unix.SOCK_STREAM {
+		// The machine's default may be BBR, whose pacing only costs time on a loopback. Every kernel has this one.
+		_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+	}
+	return fd, err
 }
 
 // send passes on a socket and closes it, unless fd is -1.
