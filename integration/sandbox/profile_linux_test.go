@@ -52,30 +52,35 @@ func TestProfileGit(t *testing.T) {
 	})
 }
 
-// It needs no Git, and so runs in the VM too.
+// sketch is a repository, and another beside it, made without Git, which the VM lacks.
+const sketch = `mkdir -p .git/hooks .git/objects a/b ../.ssh ../other/.git/objects; touch .git/HEAD .git/config ../other/.git/HEAD ../other/.git/config
+echo .env >.gitignore; echo made-up | tee .env a/b/.env ../.ssh/id`
+
 func TestProfileProtects(t *testing.T) {
 	eachUser(t, func(t *testing.T, c caller) {
-		p := newProject(t, c, `mkdir -p .git/hooks .git/objects a/b ../.ssh ../other/.git/objects; touch .git/HEAD .git/config ../other/.git/HEAD ../other/.git/config
-			echo .env >.gitignore; echo made-up | tee .env a/b/.env ../.ssh/id`)
+		p := newProject(t, c, sketch)
 		p.confined(dev, "echo .. >.git/commondir; mkdir -p .idea a/c/.git", 0, `commondir" was created during the run, and has been renamed`, `.idea" was`, `a/c/.git" was`)
 		p.bare("test ! -e .git/commondir")
 		p.stops(dev, "cat .env", "cat a/b/.env", "cat ../.ssh/id", "echo >>.git/config", "touch .git/hooks/new", "touch .idea/new")
+	})
+}
 
-		p.confined(dev+" --read .env --write a/b/.env --write .git/config", "cat .env; echo >>a/b/.env; echo >>.git/config", 0, "made-up")
-		p.stops(dev+" --read .env", "echo >>.env")
-		p.stops(dev+" --write ..", "echo >>../.gitconfig")
-		p.stops(dev+" --write ../other", "echo >>../other/.git/config")
-		p.stops(dev+" --write ../other/.git", "echo >>../other/.git/config")
+func TestProfileMeetsFlags(t *testing.T) {
+	p := newProject(t, caller{}, sketch)
+	p.confined(dev+" --read .env --write a/b/.env --write .git/config", "cat .env; echo >>a/b/.env; echo >>.git/config", 0, "made-up")
+	p.stops(dev+" --read .env", "echo >>.env")
+	p.stops(dev+" --write ..", "echo >>../.gitconfig")
+	p.stops(dev+" --write ../other", "echo >>../other/.git/config")
+	p.stops(dev+" --write ../other/.git", "echo >>../other/.git/config")
+}
 
-		// It may have spoilt its own repository, which lies in another.
-		p.bare("mkdir -p inner/.git")
-		p.dir += "/inner"
+// An earlier workload may have spoilt a repository that lies in another, or written a pointer to one.
+func TestProfileTakesNoWiderWorkspace(t *testing.T) {
+	eachUser(t, func(t *testing.T, c caller) {
+		p := newProject(t, c, sketch+`; mkdir -p spoilt/.git planted; echo "gitdir: $HOME/other/.git" >planted/.git`)
+		p.dir = p.home + "/work/spoilt"
 		p.stops(dev, "touch ../new")
-		p.dir = filepath.Dir(p.dir)
-
-		// An earlier workload may have written a pointer to another repository.
-		p.bare(`mkdir -p a/b/planted; echo "gitdir: $HOME/other/.git" >a/b/planted/.git`)
-		p.dir += "/a/b/planted"
+		p.dir = p.home + "/work/planted"
 		p.stops(dev, "touch ~/other/.git/new")
 		for _, p.dir = range []string{p.home, filepath.Dir(p.home), "/"} {
 			p.confined(dev, "true", 125, "run it in a project's directory")
