@@ -29,7 +29,8 @@ func RestartCommand(ctx context.Context, name string) (*Cmd, error) {
 	}
 	r := recipe{Cmd: new(Cmd)}
 	decoder := json.NewDecoder(strings.NewReader(text))
-	if decoder.DisallowUnknownFields(); decoder.Decode(&r) != nil || r.Version != recipeVersion || len(r.Place) != 2 {
+	decoder.DisallowUnknownFields()
+	if decoder.Decode(&r) != nil || r.Version != recipeVersion || len(r.Place) != 2 {
 		return nil, fmt.Errorf("contain: %s was started by another version of contain: %w", name, errors.ErrUnsupported)
 	}
 	c := r.Cmd

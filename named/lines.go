@@ -11,9 +11,6 @@ import (
 	"github.com/contain/contain/internal/state/registry"
 )
 
-// ErrNoLog is matched by the error for the log of a workload that was not detached.
-var ErrNoLog = errNoLog
-
 // A Line is one line of a workload's log.
 type Line struct {
 	Name string    // of the workload
@@ -123,8 +120,9 @@ func openLog(ctx context.Context, entry registry.Entry, options LogsOptions) (_ 
 		log, err = caplog.Open(dir)
 	}
 	if err != nil {
-		if dir.Close(); errors.Is(err, fs.ErrNotExist) {
-			err = errNoLog
+		dir.Close()
+		if errors.Is(err, fs.ErrNotExist) {
+			err = ErrNoLog
 		}
 		return nil, nil, err
 	}
@@ -132,7 +130,8 @@ func openLog(ctx context.Context, entry registry.Entry, options LogsOptions) (_ 
 		log.Close()
 		dir.Close()
 	}
-	if log.Missed = options.Missed; options.Tail != nil {
+	log.Missed = options.Missed
+	if options.Tail != nil {
 		if err := log.SeekTail(*options.Tail); err != nil {
 			release()
 			return nil, nil, err

@@ -8,7 +8,8 @@ import (
 	"github.com/contain/contain/internal/state/registry"
 )
 
-var errNoLog = errors.New("it has no log, because it was not started detached")
+// ErrNoLog is matched by the error for the log of a workload that was not detached.
+var ErrNoLog = errors.New("it has no log, because it was not started detached")
 
 // LogsOptions says which part of a log [Logs] copies. The zero value is all that it holds.
 type LogsOptions struct {

@@ -168,7 +168,7 @@ func withLatest[T any](names *registry.Registry, name string, use func(registry.
 	} else if err == nil {
 		result, err = use(entry)
 	}
-	for tried := ""; errors.Is(err, ErrNoWorkload) || errors.Is(err, errNoLog); tried = entry.ID {
+	for tried := ""; errors.Is(err, ErrNoWorkload) || errors.Is(err, ErrNoLog); tried = entry.ID {
 		var unsettled error
 		if entry, unsettled = names.FindSettled(name); unsettled != nil || entry.ID == tried {
 			break

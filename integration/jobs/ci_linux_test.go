@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/contain/contain/internal/sys/procfs"
@@ -131,10 +132,44 @@ func newGitLabJob(t *testing.T, op operator, limits string) gitLabJob {
 	return j
 }
 
-func (j gitLabJob) stage(name, script string) result {
+func (j gitLabJob) stage(name, script string) result { return j.finish(j.stageCommand(name, script)) }
+
+func (j gitLabJob) stageCommand(name, script string) *exec.Cmd {
 	path := j.Path(name + ".sh")
 	testbed.Check(j.t, os.WriteFile(path, []byte("PATH="+strings.TrimSuffix(testbed.Contain(j.t), "/contain")+":$PATH\n"+script+"\n"), 0o600))
-	return j.contain("ci gitlab run --state-dir "+j.operator.state, path, name)
+	return j.command("ci", "gitlab", "run", "--state-dir", j.operator.state, path, name)
+}
+
+func TestGitLabCancels(t *testing.T) {
+	t.Parallel()
+	op := newOperator(t)
+	for name, sig := range map[string]syscall.Signal{"politely": syscall.SIGTERM, "by force": syscall.SIGKILL} {
+		t.Run(name, func(t *testing.T) {
+			j := newGitLabJob(t, op, "")
+			stage := j.stageCommand("step_script", "fixture . call [ daemon [ publish leak hang ] ] publish step hang")
+			testbed.Start(t, stage)
+			j.Await("leak")
+			j.Await("step")
+			testbed.Check(t, stage.Process.Signal(sig))
+			_ = testbed.Within(t, "the stage", stage.Wait)
+			j.must("ci gitlab cleanup --state-dir " + op.state)
+			j.AssertGone()
+		})
+	}
+}
+
+func TestGitLabJobEndsWithItsRunner(t *testing.T) {
+	t.Parallel()
+	j := gitLabJob{newUser(t), newOperator(t)}
+	testbed.Check(t, os.WriteFile(j.Path("response"), []byte(`{"id":42}`), 0o600))
+	j.env = append(j.env, "JOB_RESPONSE_FILE="+j.Path("response"))
+	runner := j.shell("contain ci gitlab prepare" + j.flags + "&& exec fixture . publish runner hang")
+	testbed.Start(t, runner)
+	testbed.Await(t, "the job", func() bool { return j.Has("runner.pid") })
+	j.stage("step_script", "fixture . daemon [ publish leak hang ] await leak.pid")
+	j.Await("leak")
+	testbed.Check(t, runner.Process.Kill())
+	j.AwaitGone()
 }
 
 func TestGitLab(t *testing.T) {

@@ -54,6 +54,16 @@ func TestExecIsTransparent(t *testing.T) {
 	})
 }
 
+// The host passes a line on only once it sees that the command waits for one.
+func TestExecReadsTheKeyboard(t *testing.T) {
+	inEach(t, func(t *testing.T, u *user, flags string) {
+		u.must("start --name job --empty" + flags)
+		if r := u.finish(u.shell(`echo typed | contain run --pty -- contain exec job sh -c 'read line; echo "[$line]"'`)); !strings.HasSuffix(r.out, "[typed]") {
+			t.Errorf("got %+v", r)
+		}
+	})
+}
+
 func TestBadInput(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)

@@ -273,7 +273,8 @@ func (d *door) stopping(everyone bool) {
 	if d == nil {
 		return
 	}
-	if d.vacate(); everyone {
+	d.vacate()
+	if everyone {
 		d.endRunning()
 	}
 }

@@ -37,7 +37,8 @@ func (g *guest) Rescue(group string, leader wire.Started) (_ report.Report, comp
 	ctx := context.Background()
 	// Its children are orphans only once it is dead, which can be after its lease has ended.
 	backend.Kill(ctx, func(int) backend.Progress {
-		if g.Kill(); lives(g.Stat) {
+		g.Kill()
+		if lives(g.Stat) {
 			return backend.Stalled
 		}
 		return backend.Gone

@@ -64,7 +64,8 @@ func StandsAlone(s procfs.Stat) bool {
 // workload, so that their workloads do not end as lost. It reports false if there is
 // none, or their time is up. A process that borrows their name gains only that time.
 func (t *tree) killAroundSupervisors(round int) (spared bool) {
-	if t.door.killing(); round == 0 {
+	t.door.killing()
+	if round == 0 {
 		t.killingSince = time.Now()
 	}
 	guests := t.door.living()

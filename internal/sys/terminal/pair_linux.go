@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"os"
+	"strconv"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -20,7 +21,8 @@ func openPair(multiplexer string) (master, slave *os.File, err error) {
 	}
 	if unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0) == nil {
 		if peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.TIOCGPTPEER, flags); errno == 0 {
-			return os.NewFile(uintptr(fd), "/dev/ptmx"), os.NewFile(peer, "terminal"), nil
+			// The slave is opened again by its name, and its own exists only in the sandbox.
+			return os.NewFile(uintptr(fd), "/dev/ptmx"), os.NewFile(peer, "/proc/self/fd/"+strconv.Itoa(int(peer))), nil
 		}
 	}
 	unix.Close(fd)
