@@ -40,6 +40,35 @@ func TestNoWayOutOfASandbox(t *testing.T) {
 	}
 }
 
+// restart would run outside the sandbox what that has chosen, and exec would hand it the caller's streams.
+func TestASandboxsWorkloadIsNotTrusted(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.must("start --name box --empty --sandbox --waive unix-sockets --read " + filepath.Dir(testbed.Contain(t)))
+	u.must("exec --leftovers keep --env CONTAIN_STATE_DIR=" + u.Path("inner") + " box contain start --name planted sleep 100")
+	u.env = append(u.env, "CONTAIN_STATE_DIR="+u.Path("inner"))
+	u.refused("the workload's supervisor is in a sandbox", "restart planted")
+	u.refused("the workload's supervisor is in a sandbox", "exec planted true")
+	u.env = u.env[:len(u.env)-1]
+}
+
+func TestAnotherToolsSandboxCannotEnter(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.must("start --name job --empty")
+	filtered := func(line string) result {
+		return u.finish(u.shell("fixture . refuse clone3 " + testbed.Contain(t) + " " + line))
+	}
+	for _, line := range []string{"exec job true", "restart job"} {
+		if r := filtered(line); r.status != 125 || !strings.Contains(r.errOut, "seccomp filter") {
+			t.Errorf("%s: %+v", line, r)
+		}
+	}
+	if r := filtered("stop job"); r != (result{}) {
+		t.Errorf("stop: %+v", r)
+	}
+}
+
 func TestAMovedSocketIsRefused(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
