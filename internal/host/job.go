@@ -28,13 +28,15 @@ type Step struct {
 }
 
 // enter connects to a job's supervisor, and returns what that says of the job.
-func enter(ctx context.Context, name string) (lease *wire.Host, job *wire.Job, err error) {
+func enter(ctx context.Context, name string) (*wire.Host, *wire.Job, error) {
 	if err := registry.CheckName(name); err != nil {
 		return nil, nil, err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, answerPatience, errSilent)
 	defer cancel()
-	if lease, err = dialJob(ctx, name); err == nil {
+	var job *wire.Job
+	lease, err := dialJob(ctx, name)
+	if err == nil {
 		interrupt := context.AfterFunc(ctx, func() { lease.Close() })
 		notice, lost := lease.Receive()
 		switch job = notice.Entered; {
