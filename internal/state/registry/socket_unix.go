@@ -18,6 +18,7 @@ const controlFile = "control"
 // A listener is a Unix socket. Only its owner, and root, can reach it, because
 // it lies in a private directory.
 type listener struct {
+	entry  Entry
 	file   *os.File
 	closed atomic.Bool
 }
@@ -32,7 +33,7 @@ func listen(entry Entry) (*listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &listener{file: file}, nil
+	return &listener{entry: entry, file: file}, nil
 }
 
 func dial(entry Entry) (*os.File, error) { return socket(entry, syscall.Connect) }
@@ -138,4 +139,5 @@ func (g gated) call(await func(syscall.RawConn, func(uintptr) bool) error, call 
 func (l *listener) close() {
 	l.closed.Store(true)
 	l.file.Close()
+	_ = l.entry.registry.root.Remove(l.entry.dirName() + separator + controlFile) // it may have gone with its entry
 }
