@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/contain/contain/internal/helper/companion"
@@ -12,6 +13,22 @@ import (
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/subreaper"
 )
+
+// startCompanions also joins a sandbox to its watcher. Were the host to make that socket,
+// its copy would outlast a dead watcher, and the sandbox would wait for an answer for ever.
+func startCompanions(start *wire.Start) (companion.Set, error) {
+	for _, c := range start.Companions {
+		if c.Explain != nil {
+			pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+			if err != nil {
+				return nil, os.NewSyscallError("socketpair", err)
+			}
+			c.Explain.Socket = os.NewFile(uintptr(pair[0]), "watcher")
+			start.Isolation.Plan.Sandbox.Watched.Socket = os.NewFile(uintptr(pair[1]), "watched")
+		}
+	}
+	return companion.Start(start.Companions, &reaping)
+}
 
 // Companions are children too, so with them "no child is left" comes in two
 // steps. The tree is empty when the list of children holds nobody else, and the

@@ -14,7 +14,6 @@ import (
 
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/backend"
-	"github.com/contain/contain/internal/helper/companion"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
@@ -76,7 +75,7 @@ type tree struct {
 // Start launches the leader, in a process that adopts orphans. Its error is a
 // [wire.Failure] where the stage is known.
 func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
-	companions, err := companion.Start(start.Companions, &reaping)
+	companions, err := startCompanions(start)
 	if err != nil {
 		return nil, err
 	}

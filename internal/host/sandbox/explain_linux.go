@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/contain/contain/internal/helper/explain"
 	"github.com/contain/contain/internal/sys/descriptor"
 	"github.com/contain/contain/internal/sys/procfs"
@@ -39,12 +37,7 @@ func (l *layout) explain(start *wire.Start, policy Policy, host Host, tempDir st
 		return err
 	}
 	e.Withheld = slices.DeleteFunc(inherited, func(fd int) bool { return fd < len(start.Files) && start.Files[fd] != nil })
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return os.NewSyscallError("socketpair", err)
-	}
-	e.Socket = os.NewFile(uintptr(pair[0]), "watcher")
-	s.Watched = &wire.Watched{Calls: explain.Calls(), Socket: os.NewFile(uintptr(pair[1]), "watched")}
+	s.Watched = &wire.Watched{Calls: explain.Calls()}
 	start.Companions = append(start.Companions, wire.Companion{Role: explain.Role, Name: "watcher of refusals", Explain: e})
 	return nil
 }
