@@ -7,11 +7,14 @@ import (
 	"crypto/rand"
 	"flag"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/contain/contain"
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/test/testbed"
@@ -19,8 +22,9 @@ import (
 )
 
 var (
-	whole = flag.Bool("whole", false, "run the whole soak, not a slice")
-	seed  = flag.Uint64("seed", 1, "seed of the random choices")
+	whole     = flag.Bool("whole", false, "run the whole soak, not a slice")
+	workloads = flag.Int("workloads", 100_000, "how many the whole soak runs")
+	seed      = flag.Uint64("seed", 1, "seed of the random choices")
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }
@@ -28,16 +32,16 @@ func TestMain(m *testing.M) { testbed.Main(m) }
 // A field is where workloads run, and can be searched for their remains.
 type field struct {
 	dir     string
-	program string // the fixture, under a name that no other process has
+	tmp     string // contain's $TMPDIR
+	state   string
+	program string // the fixture, under a name with which no other process's begins
 	parent  cgroup.Group
 }
 
 func newField(t *testing.T) *field {
-	f := &field{dir: testbed.Dir(t), parent: testbed.Cgroup(t)}
-	f.program = filepath.Join(f.dir, "s"+rand.Text()[:12])
-	if err := os.Symlink(testbed.Fixture(t), f.program); err != nil {
-		t.Fatal(err)
-	}
+	f := &field{dir: testbed.Dir(t), tmp: testbed.Dir(t), state: testbed.Dir(t) + "/state", parent: testbed.Cgroup(t)}
+	f.program = filepath.Join(f.dir, "s"+rand.Text()[:9])
+	testbed.Check(t, os.Symlink(testbed.Fixture(t), f.program))
 	t.Cleanup(func() {
 		os.WriteFile(filepath.Join(f.dir, "enough"), nil, 0o644)
 		for _, s := range f.processes() {
@@ -54,14 +58,14 @@ func newField(t *testing.T) *field {
 
 func (f *field) processes() (found []procfs.Stat) {
 	for s := range procfs.All() {
-		if s.Name == filepath.Base(f.program) {
+		if strings.HasPrefix(s.Name, filepath.Base(f.program)) {
 			found = append(found, s)
 		}
 	}
 	return found
 }
 
-// remains lists the processes, zombies and cgroups that are there.
+// remains lists the processes, zombies, cgroups, temporary files, sockets and mounts that are there.
 func (f *field) remains() (left []string) {
 	for _, s := range f.processes() {
 		left = append(left, fmt.Sprintf("process %d in state %c", s.PID, s.State))
@@ -70,5 +74,30 @@ func (f *field) remains() (left []string) {
 	for _, group := range groups {
 		left = append(left, string(group))
 	}
+	for _, pattern := range []string{f.tmp + "/*", f.dir + "/.contain-*"} {
+		files, _ := filepath.Glob(pattern)
+		left = append(left, files...)
+	}
+	filepath.WalkDir(f.state, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type() == fs.ModeSocket {
+			left = append(left, path)
+		}
+		return nil
+	})
+	mounts, _ := procfs.Mounts()
+	for _, m := range mounts {
+		if strings.HasPrefix(m.Point, f.dir) || strings.HasPrefix(m.Point, f.tmp) || strings.HasPrefix(m.Point, f.state) {
+			left = append(left, "a mount at "+m.Point)
+		}
+	}
 	return left
+}
+
+func needSandbox(t *testing.T) {
+	t.Helper()
+	for _, p := range contain.Protections() {
+		if !p.Available {
+			testbed.Skip(t, "needs a sandbox: "+p.Detail)
+		}
+	}
 }

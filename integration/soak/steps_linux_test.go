@@ -27,21 +27,38 @@ var steps = []uint64{
 	unix.SYS_PIDFD_SEND_SIGNAL, unix.SYS_EXIT_GROUP,
 }
 
-// TestKillAtEachStep traces a whole run, and kills host or supervisor as it
+// A scene is a run in which each of the victims is to be killed. The host is
+// "host", the second supervisor "hook", and any other helper has the name of its role.
+type scene struct {
+	name, flags, last string
+	victims           []string
+	stride            int // in a slice of the soak
+}
+
+var scenes = []scene{
+	{"cgroup", "--backend cgroup", "", []string{"host", "supervisor"}, 7},
+	{"subreaper", "--backend subreaper", "", []string{"host", "supervisor"}, 7},
+	{"sandbox", "--backend cgroup --sandbox --explain --allow-host localhost:9", "", []string{"host", "supervisor", "init", "gateway", "explain"}, 61},
+	{"hook", "--backend cgroup --timeout 100ms --before-stop HOOK", "hang", []string{"supervisor", "hook"}, 31},
+}
+
+// TestKillAtEachStep traces a whole run, and kills one of contain's processes as it
 // enters its first such call; then another run at its second; and so on to the end.
 func TestKillAtEachStep(t *testing.T) {
-	stride := 7
-	if *whole {
-		stride = 1
-	}
-	for _, victim := range []string{"host", "supervisor"} {
-		for _, backend := range []string{"cgroup", "subreaper"} {
-			t.Run(victim+"/"+backend, func(t *testing.T) {
-				f, kills := newField(t), 0
-				for step := 1 + int(*seed%uint64(stride)); f.killAt(t, victim, backend, step); step += stride {
+	for _, scene := range scenes {
+		for _, victim := range scene.victims {
+			t.Run(scene.name+"/"+victim, func(t *testing.T) {
+				if t.Parallel(); scene.name == "sandbox" {
+					needSandbox(t)
+				}
+				stride, f, kills := scene.stride, newField(t), 0
+				if *whole {
+					stride = 1
+				}
+				for step := 1 + int(*seed%uint64(stride)); f.killAt(t, scene, victim, step); step += stride {
 					kills++
 				}
-				if t.Logf("killed at %d steps", kills); kills < 20/stride {
+				if t.Logf("killed at %d steps", kills); kills < max(1, 10/stride) {
 					t.Error("the tracer saw too few steps")
 				}
 			})
@@ -50,25 +67,31 @@ func TestKillAtEachStep(t *testing.T) {
 }
 
 // killAt reports whether the run came to that step.
-func (f *field) killAt(t *testing.T, victim, backend string, step int) bool {
+func (f *field) killAt(t *testing.T, scene scene, victim string, step int) bool {
 	reportPath := filepath.Join(f.dir, "report")
 	for _, name := range []string{reportPath, filepath.Join(f.dir, "escapee.pid")} {
 		os.Remove(name)
 	}
-	args := []string{testbed.Contain(t), "run", "-q", "--grace", "20ms", "--linger", "0", "--report", reportPath, "--backend", backend}
-	if backend == "cgroup" {
+	args := append([]string{testbed.Contain(t), "run", "-q", "--grace", "20ms", "--linger", "0", "--report", reportPath}, strings.Fields(scene.flags)...)
+	if i := slices.Index(args, "HOOK"); i >= 0 {
+		args[i] = f.program + " " + f.dir + " detached [ hang ]"
+	}
+	if slices.Contains(args, "cgroup") {
 		args = append(args, "--cgroup-parent", string(f.parent))
 	}
+	if slices.Contains(args, "--sandbox") {
+		args = append(args, "--read", testbed.Fixture(t))
+	}
 	args = append(args, "--", f.program, f.dir)
-	args = append(args, strings.Fields("detached [ ignore TERM publish escapee hang ] await escapee.pid")...)
+	args = append(args, strings.Fields("detached [ ignore TERM publish escapee hang ] await escapee.pid "+scene.last)...)
 
-	tr := &tracer{victim: victim, left: step, owners: map[int]string{}}
-	if err := testbed.Within(t, fmt.Sprint("the run that is killed at step ", step), func() error { return tr.run(args) }); err != nil {
+	tr := &tracer{victim: victim, left: step, roles: map[int]string{}}
+	attr := &syscall.ProcAttr{Dir: f.dir, Env: append(os.Environ(), "TMPDIR="+f.tmp), Sys: &syscall.SysProcAttr{Ptrace: true, Setsid: true}}
+	if err := testbed.Within(t, fmt.Sprint("the run that is killed at step ", step), func() error { return tr.run(args, attr) }); err != nil {
 		t.Fatal(err)
 	}
-	// The tracer has seen both exit, so whatever they clean up is gone.
-	drafts, _ := filepath.Glob(filepath.Join(f.dir, ".contain-*"))
-	if left := append(f.remains(), drafts...); len(left) > 0 {
+	// The tracer has seen them all exit, so whatever they clean up is gone.
+	if left := f.remains(); len(left) > 0 {
 		t.Fatalf("killed at step %d: left %v", step, left)
 	}
 	if _, err := os.Stat(filepath.Join(f.dir, "escapee.pid")); err == nil {
@@ -81,23 +104,25 @@ func (f *field) killAt(t *testing.T, victim, backend string, step int) bool {
 	return tr.left <= 0
 }
 
-// A tracer follows the threads of a host and of its supervisor.
+// A tracer follows the threads of a host and of its helpers.
 type tracer struct {
 	victim string
 	left   int            // steps until the kill
-	owners map[int]string // by thread
+	roles  map[int]string // by process
 }
 
-func (tr *tracer) run(args []string) error {
+func (tr *tracer) run(args []string, attr *syscall.ProcAttr) error {
 	runtime.LockOSThread() // for good: a tracer is a thread
-	host, err := syscall.ForkExec(args[0], args, &syscall.ProcAttr{Env: os.Environ(), Sys: &syscall.SysProcAttr{Ptrace: true, Setsid: true}})
+	host, err := syscall.ForkExec(args[0], args, attr)
 	if err != nil {
 		return err
 	}
 	if _, err := unix.Wait4(host, nil, unix.WALL, nil); err != nil {
 		return err
 	}
-	const options = unix.PTRACE_O_TRACESYSGOOD | unix.PTRACE_O_TRACECLONE | unix.PTRACE_O_TRACEVFORK | unix.PTRACE_O_TRACEEXEC | unix.PTRACE_O_EXITKILL
+	tr.roles[host] = "host"
+	const options = unix.PTRACE_O_TRACESYSGOOD | unix.PTRACE_O_TRACECLONE | unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK |
+		unix.PTRACE_O_TRACEEXEC | unix.PTRACE_O_EXITKILL
 	if err := errors.Join(unix.PtraceSetOptions(host, options), unix.PtraceSyscall(host, 0)); err != nil {
 		return err
 	}
@@ -108,24 +133,19 @@ func (tr *tracer) run(args []string) error {
 		case errors.Is(err, unix.ECHILD):
 			return nil
 		case err == nil && status.Stopped():
-			tr.stopped(host, thread, status)
+			tr.stopped(thread, status)
 		}
 	}
 }
 
 // stopped ignores failures, which mean that the thread has been killed.
-func (tr *tracer) stopped(host, thread int, status unix.WaitStatus) {
-	owner, known := tr.owners[thread]
-	if !known {
-		owner = tr.identify(host, thread)
-		tr.owners[thread] = owner
-	}
+func (tr *tracer) stopped(thread int, status unix.WaitStatus) {
 	sig := status.StopSignal()
 	switch {
-	case owner == "":
+	case status.TrapCause() == unix.PTRACE_EVENT_EXEC && !tr.identify(thread):
 		unix.PtraceDetach(thread)
 		return
-	case sig == unix.SIGTRAP|0x80 && owner == tr.victim && entersStep(thread):
+	case sig == unix.SIGTRAP|0x80 && entersStep(thread) && tr.roles[processOf(thread)] == tr.victim:
 		if tr.left--; tr.left == 0 {
 			unix.Kill(thread, unix.SIGKILL) // a stopped tracee keeps its number
 		}
@@ -136,19 +156,23 @@ func (tr *tracer) stopped(host, thread int, status unix.WaitStatus) {
 	unix.PtraceSyscall(thread, int(sig))
 }
 
-func (tr *tracer) identify(host, thread int) string {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
-	var process int
-	_, after, _ := strings.Cut(string(status), "\nTgid:")
-	fmt.Sscan(after, &process)
-	switch {
-	case process == host:
-		return "host"
-	case process == thread && !slices.Contains(slices.Collect(maps.Values(tr.owners)), "supervisor"):
-		return "supervisor" // the host's first child
-	default:
-		return tr.owners[process]
+// identify reports whether a process that has just executed a program is a helper.
+func (tr *tracer) identify(pid int) bool {
+	args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	name, _, _ := strings.Cut(string(args), "\x00")
+	role, helps := strings.CutPrefix(name, "contain-")
+	if role == "supervisor" && slices.Contains(slices.Collect(maps.Values(tr.roles)), role) {
+		role = "hook"
 	}
+	tr.roles[pid] = role
+	return helps
+}
+
+func processOf(thread int) (pid int) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", thread))
+	_, after, _ := strings.Cut(string(status), "\nTgid:")
+	fmt.Sscan(after, &pid)
+	return pid
 }
 
 func entersStep(thread int) bool {

@@ -1,0 +1,289 @@
+package soak_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/test/testbed"
+	"github.com/contain/contain/overlay"
+	"github.com/contain/contain/pidfd"
+	"github.com/contain/contain/report"
+)
+
+var escapes = []string{
+	"",
+	"child [ hang ]",
+	"child [ ignore TERM hang ]",
+	"child [ setpgid hang ]",
+	"detached [ hang ]",
+	"call [ daemon [ hang ] ]",
+	"child [ raise STOP hang ]",
+	"child [ repeat 5 [ detached [ hang ] ] hang ]",
+	"child [ on TERM [ detached [ hang ] exit 0 ] hang ]",
+	"detached [ hop ]",
+	"detached [ behead hang ]",
+	"detached [ subreaper call [ detached [ hang ] ] hang ]",
+	"sleepers 10",
+}
+
+// A worker runs one workload after another, under a program name of its own.
+type worker struct {
+	*field
+	t       *testing.T
+	name    string
+	work    string // its workloads' directory
+	account *testbed.Account
+	pool    *contain.Pool
+	pace    time.Duration // the latest moment of an ending
+}
+
+// A trial is one workload, as it was drawn.
+type trial struct {
+	*worker
+	random *rand.Rand
+	moment time.Duration // from the first microseconds of Start to when the workload has settled
+	script string
+	drawn  []string
+}
+
+// draw decides for a feature once in that many trials.
+func (tr *trial) draw(feature string, oneIn int) bool {
+	chosen := tr.random.IntN(oneIn) == 0
+	if chosen {
+		tr.drawn = append(tr.drawn, feature)
+	}
+	return chosen
+}
+
+func (tr *trial) choose(among ...string) string {
+	choice := among[tr.random.IntN(len(among))]
+	tr.drawn = append(tr.drawn, choice)
+	return choice
+}
+
+func (tr *trial) argv(script string) []string {
+	return append([]string{filepath.Join(tr.dir, tr.name), tr.work}, strings.Fields(script)...)
+}
+
+// run returns what the trial drew, and what was wrong with its outcome.
+func (w *worker) run(random *rand.Rand) ([]string, error) {
+	tr := &trial{worker: w, random: random, script: escapes[random.IntN(len(escapes))]}
+	tr.moment = 1 + time.Duration(random.Float64()*random.Float64()*float64(w.pace))
+	// Every process inherits one end of this, so the other shows at once whether any is left.
+	witness, held, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer witness.Close()
+	switch {
+	case tr.draw("hardship", 20):
+		err = tr.runUnderHardship(held)
+	case tr.draw("job", 8):
+		err = tr.runInJob(held)
+	default:
+		err = tr.runAlone(held)
+	}
+	if held.Close(); err == nil && !hungUp(witness) {
+		err = tr.findLiving() // it may be only a fork of this process that holds the pipe
+	}
+	if err != nil {
+		err = fmt.Errorf("%q with %v, ended after %v: %w", tr.script, tr.drawn, tr.moment, err)
+	}
+	return tr.drawn, err
+}
+
+func hungUp(pipe *os.File) bool {
+	polled := []unix.PollFd{{Fd: int32(pipe.Fd())}}
+	unix.Poll(polled, 0)
+	return polled[0].Revents&unix.POLLHUP != 0
+}
+
+func (tr *trial) findLiving() error {
+	for _, s := range tr.processes() {
+		if s.Name == tr.name && s.Alive() && !s.Exiting {
+			return fmt.Errorf("process %d is alive, and no report says so", s.PID)
+		}
+	}
+	return nil
+}
+
+func (tr *trial) runAlone(held *os.File) error {
+	ending := tr.choose("exit", "timeout", "idle", "cancel", "stop", "kill", "lease", "supervisor", "pids")
+	return tr.end(ending, held, func(cmd *contain.Cmd) {
+		if ending == "supervisor" { // only a cgroup outlasts that, and a pooled one may be another's by then
+			cmd.CgroupParent = string(tr.parent)
+			return
+		}
+		if tr.house(cmd); tr.draw("pool", 3) {
+			cmd.Pool = tr.pool
+		}
+		if ending == "pids" {
+			cmd.CgroupParent, cmd.Backend = "", report.Subreaper
+			cmd.SampledLimits, cmd.Resources = true, &specs.LinuxResources{Pids: &specs.LinuxPids{Limit: new(int64(1))}}
+		}
+		if tr.draw("timeline", 12) {
+			cmd.TimelinePath = filepath.Join(tr.work, "timeline.json")
+		}
+		if (ending == "timeout" || ending == "idle") && tr.draw("hook", 3) {
+			cmd.BeforeStop, cmd.BeforeStopTimeout = strings.Join(tr.argv("detached [ hang ] pause 20ms"), " "), tr.moment
+		}
+	})
+}
+
+// house draws a workload's back end and sandbox.
+func (tr *trial) house(cmd *contain.Cmd) {
+	if cmd.CgroupParent = string(tr.parent); tr.draw("subreaper", 2) {
+		cmd.CgroupParent, cmd.Backend = "", report.Subreaper
+	}
+	if !tr.draw("sandbox", 5) {
+		return
+	}
+	cmd.Sandbox = &contain.Sandbox{Read: []string{tr.dir, testbed.Fixture(tr.t)}, Explain: tr.draw("explain", 4)}
+	if tr.draw("gateway", 3) {
+		cmd.Sandbox.AllowHosts = []string{"localhost:9"} // to which nothing connects
+	}
+	if tr.draw("overlay", 4) {
+		cmd.Sandbox.Overlay = tr.name
+	}
+}
+
+// discard fails if anything still has the overlay mounted.
+func (tr *trial) discard(cmd *contain.Cmd) error {
+	if cmd.Sandbox == nil || cmd.Sandbox.Overlay == "" {
+		return nil
+	}
+	if err := overlay.Discard(tr.name); !errors.Is(err, os.ErrNotExist) { // its start may have been called off
+		return err
+	}
+	return nil
+}
+
+// runInJob runs a command beside what an earlier one left to the job.
+func (tr *trial) runInJob(held *os.File) error {
+	job := &contain.Cmd{Empty: true, Name: tr.name, Dir: tr.work, Grace: 30 * time.Millisecond}
+	if tr.house(job); job.Start() != nil {
+		return fmt.Errorf("the job: %s", *job.Result.Error)
+	}
+	argv := tr.argv("detached [ hang ]")
+	earlier := contain.Command(argv[0], argv[1:]...)
+	earlier.Job, earlier.Leftovers, earlier.ExtraFiles = tr.name, contain.KeepLeftovers, []*os.File{held}
+	err := earlier.Run()
+	if err == nil {
+		err = tr.end(tr.choose("exit", "timeout", "idle", "cancel", "stop", "kill"), held, func(cmd *contain.Cmd) { cmd.Job = tr.name })
+	}
+	job.Process.Stop()
+	job.Wait()
+	if r := job.Result; r.LeftoverCount == 0 {
+		err = errors.Join(err, fmt.Errorf("the earlier command's process was not left to the job: %+v", r))
+	}
+	return errors.Join(err, judge(job.Result, report.Canceled), tr.discard(job))
+}
+
+// end runs the trial's script to that ending.
+func (tr *trial) end(ending string, held *os.File, adjust func(*contain.Cmd)) error {
+	last := " hang"
+	if ending == "exit" {
+		last = " pause " + fmt.Sprint(tr.moment.Nanoseconds(), "ns")
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	argv := tr.argv(tr.script + last)
+	cmd := contain.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Dir, cmd.ExtraFiles, cmd.Grace, cmd.Linger = tr.work, []*os.File{held}, 30*time.Millisecond, time.Millisecond
+	if adjust(cmd); tr.draw("no grace", 2) {
+		cmd.Grace = contain.NoGrace
+	}
+	if cmd.PTY = tr.draw("terminal", 8); tr.draw("relay", 2) {
+		cmd.Stdout = io.Discard
+	}
+
+	act, want := func() {}, report.Canceled
+	switch ending {
+	case "exit":
+		want = report.Exit
+	case "pids":
+		want = report.PIDs
+	case "timeout":
+		cmd.Timeout, want = tr.moment, report.Timeout
+	case "idle":
+		cmd.IdleTimeout, want = tr.moment, report.Idle
+	case "cancel":
+		defer time.AfterFunc(tr.moment, cancel).Stop()
+	case "stop":
+		act = func() { cmd.Process.Stop() }
+	case "kill":
+		act = func() { cmd.Process.Kill() }
+	case "lease":
+		r, w, err := os.Pipe()
+		if err != nil {
+			return err
+		}
+		defer r.Close()
+		cmd.LeaseFile, act, want = r, func() { w.Close() }, report.LeaseLost
+	case "supervisor":
+		act, want = func() { killParent(cmd.Process.Pid) }, report.SupervisorLost
+	}
+	err := cmd.Start()
+	if err == nil {
+		defer time.AfterFunc(tr.moment, act).Stop()
+		err = cmd.Wait()
+	}
+	if want == report.SupervisorLost || errors.Is(err, context.Canceled) {
+		cmd.Result.Error = nil
+	}
+	return errors.Join(judge(cmd.Result, want), tr.discard(cmd))
+}
+
+// runUnderHardship runs the command as a user who cannot see the workload, or whose every process it uses up.
+func (tr *trial) runUnderHardship(held *os.File) error {
+	steps, script, want := testbed.HidePIDs, "undumpable "+tr.script, []report.Reason{report.Timeout}
+	if tr.choose("hidden", "exhausted") == "exhausted" { // of which the fixture itself may die
+		steps, script, want = "ulimit -u 60", "crowded child [ exhaust 100 full ] "+tr.script, append(want, report.Exit)
+	}
+	path := filepath.Join(tr.work, "report")
+	cmd := exec.Command(testbed.Contain(tr.t), slices.Concat(
+		[]string{"run", "-q", "--grace", "30ms", "--linger", "0", "--timeout", tr.moment.String(), "--report", path, "--"}, tr.argv(script+" hang"))...)
+	cmd.ExtraFiles = []*os.File{held}
+	output, err := tr.account.Run(cmd, steps).CombinedOutput()
+	var result report.Report
+	data, _ := os.ReadFile(path)
+	if errors.Join(json.Unmarshal(data, &result), os.Remove(path)) != nil {
+		return fmt.Errorf("no report: %w: %s", err, output)
+	}
+	return judge(&result, want...)
+}
+
+func judge(r *report.Report, want ...report.Reason) error {
+	if !slices.Contains(want, r.Reason) || r.SurvivorCount > 0 || r.Error != nil {
+		text, _ := json.Marshal(r)
+		return fmt.Errorf("want a clean ending by %v: %s", want, text)
+	}
+	return nil
+}
+
+// killParent kills the supervisor of a leader that is still running.
+func killParent(leader int) {
+	if s, err := procfs.ReadStat(leader); err == nil && s.Parent > 1 {
+		if supervisor, err := pidfd.Open(s.Parent); err == nil {
+			supervisor.Signal(syscall.SIGKILL)
+			supervisor.Close()
+		}
+	}
+}
