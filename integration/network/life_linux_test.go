@@ -57,6 +57,31 @@ func TestPublish(t *testing.T) {
 	}
 }
 
+// A browser's tab keeps calling a dev server that is starting.
+func TestPublishedPortIsCalledFromTheFirstMoment(t *testing.T) {
+	u := newUser(t)
+	s, port := newSite(t).web(nil), freePort()
+	go func() {
+		for t.Context().Err() == nil {
+			if conn, err := net.Dial("tcp", "127.0.0.1:"+port); err == nil {
+				conn.Read(make([]byte, 1))
+				conn.Close()
+			}
+		}
+	}()
+	for range 5 {
+		u.expect(u.sandbox("--publish "+port+" --allow-host "+s.name, "$PEER get http://"+s.name), "hello")
+	}
+}
+
+func TestStartingTwiceBlamesTheName(t *testing.T) {
+	u := newUser(t)
+	flags := "--empty --publish " + freePort()
+	u.start("web", flags)
+	u.fail(u.contain("start --name web"+u.sandboxFlags()+flags), "a running workload has that name")
+	u.fail(u.contain("start --name other"+u.sandboxFlags()+flags), "address already in use")
+}
+
 // The machine's server at the same port must not count.
 func TestReadinessLooksInside(t *testing.T) {
 	u := newUser(t)

@@ -2,11 +2,15 @@ package host
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"slices"
+	"syscall"
 
 	"github.com/contain/contain/internal/host/network"
 	"github.com/contain/contain/internal/host/ready"
+	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/report"
 )
 
@@ -19,8 +23,18 @@ func (p *plan) planNetwork() (err error) {
 	if p.Ready != nil {
 		spec.ReadyPorts, spec.ReadyURL = p.Ready.Ports, p.Ready.HTTP
 	}
-	p.network, err = network.Plan(&p.Start, spec)
+	if p.network, err = network.Plan(&p.Start, spec); errors.Is(err, syscall.EADDRINUSE) && p.hasNamesake() {
+		return fmt.Errorf("cannot register %s: %w", p.Start.Naming.Name, registry.ErrNameInUse) // another port would not help
+	}
 	return err
+}
+
+func (p *plan) hasNamesake() (live bool) {
+	_ = withNamed(p.Start.Naming.Name, func(entry registry.Entry) error { // it fails if there is none
+		live = entry.Live()
+		return nil
+	})
+	return live
 }
 
 // readinessNetwork is nil unless the workload has a network of its own.

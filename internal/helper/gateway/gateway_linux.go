@@ -70,6 +70,14 @@ func begin(settings *wire.Companion, parent companion.Parent) (companion.Service
 	g.links.most = min(maxConnections, share)
 	g.names = newNames(rules, min(maxListeners, share), g.listen)
 
+	// Nothing is served until all have come, or a request to the init would take one for its answer.
+	gifts, err := g.inside.Gifts()
+	if err != nil {
+		return nil, fmt.Errorf("receiving the sandbox's sockets: %w", err)
+	}
+	for _, gift := range gifts {
+		g.take(gift.Kind, gift.FD)
+	}
 	for _, p := range s.Published {
 		listener, err := inside.Pollable(p.Listener)
 		if err != nil {
@@ -78,33 +86,26 @@ func begin(settings *wire.Companion, parent companion.Parent) (companion.Service
 		go (&source{file: listener, step: accepting(func(conn *os.File) { g.publish(conn, p.Port) })}).run()
 	}
 	reserve.Threads(threads, true) // it shares the user's limit on processes with the workload
-	return g, g.receiveSockets()
+	return g, nil
 }
 
-func (g *gateway) receiveSockets() error {
-	for {
-		kind, fd, err := g.inside.Next()
-		if err != nil {
-			return fmt.Errorf("receiving the sandbox's sockets: %w", err)
+func (g *gateway) take(kind inside.Kind, fd int) {
+	switch kind {
+	case inside.Queries:
+		g.watch(fd, g.answerDatagram)
+	case inside.Resolver:
+		g.watch(fd, accepting(g.answerStream))
+	case inside.Resets4, inside.Resets6:
+		g.watch(fd, func(fd int) bool { return g.noteReset(fd, kind == inside.Resets4) })
+	case inside.Listener:
+		name, _ := unix.Getsockname(fd) // cannot fail on a bound socket
+		at := addrPort(name)
+		host := at.Addr().String()
+		if rule.IsLoopback(host) && g.rules.Allows(rule.Localhost, int(at.Port())) {
+			host = rule.Localhost
 		}
-		switch kind {
-		case inside.End:
-			return nil
-		case inside.Queries:
-			g.watch(fd, g.answerDatagram)
-		case inside.Resolver:
-			g.watch(fd, accepting(g.answerStream))
-		case inside.Resets4, inside.Resets6:
-			g.watch(fd, func(fd int) bool { return g.noteReset(fd, kind == inside.Resets4) })
-		case inside.Listener:
-			name, _ := unix.Getsockname(fd) // cannot fail on a bound socket
-			at := addrPort(name)
-			host := at.Addr().String()
-			if rule.IsLoopback(host) && g.rules.Allows(rule.Localhost, int(at.Port())) {
-				host = rule.Localhost
-			}
-			g.serve(fd, host, int(at.Port()))
-		}
+		g.serve(fd, host, int(at.Port()))
+	default:
 	}
 }
 

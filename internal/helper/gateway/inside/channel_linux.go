@@ -57,13 +57,24 @@ func Pollable(file *os.File) (*os.File, error) {
 // Close interrupts the other methods.
 func (c *Channel) Close() error { return c.file.Close() }
 
-// Next returns the next socket that comes unasked. Like every other, it is non-blocking.
-func (c *Channel) Next() (Kind, int, error) {
-	tag, fd, err := c.receive()
-	if err == nil && fd < 0 && Kind(tag) != End {
-		err = unix.EMFILE // the kernel drops a file for which there is no room
+// A Gift is a socket that comes unasked. Like every other, it is non-blocking.
+type Gift struct {
+	Kind Kind
+	FD   int
+}
+
+// Gifts returns all of them. The gateway must call it before any other method.
+func (c *Channel) Gifts() (gifts []Gift, err error) {
+	for {
+		switch tag, fd, err := c.receive(); {
+		case err != nil || Kind(tag) == End:
+			return gifts, err
+		case fd < 0:
+			return nil, unix.EMFILE // the kernel drops a file for which there is no room
+		default:
+			gifts = append(gifts, Gift{Kind(tag), fd})
+		}
 	}
-	return Kind(tag), fd, err
 }
 
 // Socket returns a new TCP socket inside the sandbox.
