@@ -15,7 +15,11 @@ import (
 
 var mutate = flag.Bool("mutate", false, "run the tests against each mutant")
 
-const core = "./integration/core"
+const (
+	core    = "./integration/core"
+	network = "./integration/network"
+	gateway = "internal/helper/gateway/"
+)
 
 var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"no subreaper", "subreaper/subreaper_linux.go", "PR_SET_CHILD_SUBREAPER, 1,", "PR_SET_CHILD_SUBREAPER, 0,", core, "GauntletOnSubreaper/leader_exits"},
@@ -83,6 +87,18 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"protected paths applied", "internal/state/layer/apply_linux.go", "c.Conflict || c.Protected", "c.Conflict", "./integration/sandbox", "OverlayRefuses"},
 	{"an overlay that writes through", "internal/host/sandbox/overlay_linux.go", "Kind: wire.Layered, Target: l.workspace, Source: dir", "Kind: wire.Writable, Target: l.workspace, Source: l.workspace", "./integration/sandbox", "TestOverlay$"},
 	{"conflicts applied", "internal/state/layer/apply_linux.go", "c.Conflict || c.Protected", "c.Protected", "./integration/sandbox", "OverlayRefuses"},
+	{"a pattern needs no dot", gateway + "rule/rule.go", `CutPrefix(r.Host, "*")`, `CutPrefix(r.Host, "*.")`, network, "ForbiddenServer/by_a_name_that_ends"},
+	{"server names unread", gateway + "link_linux.go", " || to.port == rule.HTTPSPort", "", network, "ForbiddenServer/by_a_forged_server"},
+	{"only the first Host read", gateway + "inspect/http.go", "r.upgrades && c.Switched()", "first", network, "ForbiddenServer/by_a_forged_Host"},
+	{"any answer from DNS followed", gateway + "outside_linux.go", `objection == ""`, `objection != "?"`, network, "AnswerThatChanges"},
+	{"search domains tried", gateway + "outside_linux.go", `host += "."`, `host += ""`, network, "DNSCarriesNothingOut"},
+	{"UDP routed", gateway + "inside/route_linux.go", "rule(unix.RTM_DELRULE, 0, 0, nil)", "nil", network, "UDPStaysClosed"},
+	{"the init's channel inherited", gateway + "inside/setup_linux.go", "F_DUPFD_CLOEXEC", "F_DUPFD", network, "InheritsNoSocket"},
+	{"no half-close", gateway + "link_linux.go", "closeWrite(p.to)", "p.to.Close()", network, "ClosesItsHalf"},
+	{"last bytes dropped", gateway + "gateway_linux.go", "g.links.finish(lastBytesPatience)", "", network, "LastBytes"},
+	{"one connection too many", gateway + "link_linux.go", "ls.count >= ls.most", "ls.count > ls.most", network, "ConnectionsAreBounded"},
+	{"the proxy's password inherited", "internal/host/network/plan_linux.go", "start.Env = WithoutProxy(start.Env)", "", network, "BehindAProxy"},
+	{"the proxy's password restarted", "restart.go", "env = network.WithoutProxy(env)", "_ = network.WithoutProxy", network, "BehindAProxy"},
 	{"a given-up kill taken for success", "internal/supervisor/finish.go", "if !w.machine.Empty() {", "if false {", "./internal/supervisor", "EveryOrder"},
 	{"the loop waits for its host", "internal/supervisor/supervisor.go", "s.outbox.Add(func() { _ = s.lease.Send(notice) })", "_ = s.lease.Send(notice)", "./internal/supervisor", "EveryOrder"},
 }
