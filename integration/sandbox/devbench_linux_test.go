@@ -59,7 +59,7 @@ func BenchmarkProfile(b *testing.B) {
 	}
 }
 
-// BenchmarkGoBuild compiles and links a changed program with a warm cache. The
+// BenchmarkGoBuild builds a changed program, with a warm cache and with none. The
 // targets for the ratios are 1.15 under an overlay and 1.3 with explanations.
 func BenchmarkGoBuild(b *testing.B) {
 	needProgram(b, "go")
@@ -67,6 +67,10 @@ func BenchmarkGoBuild(b *testing.B) {
 	writeFile(b, dir+"/go.mod", "module hello\n")
 	const build = `echo "package main; import \"fmt\"; func main() { fmt.Println($(date +%N | sed s/^/1/)) }" >main.go; go build`
 	for _, flag := range []string{"--overlay bench", "--explain"} {
-		b.Run(strings.Fields(flag)[0][2:], func(b *testing.B) { compareFlags(b, dir, "--profile dev", "--profile dev "+flag, "sh", "-ec", build) })
+		for _, cache := range [][2]string{{"warm", ""}, {"cold", "export GOCACHE=/tmp/cache; "}} {
+			b.Run(strings.Fields(flag)[0][2:]+"/"+cache[0], func(b *testing.B) {
+				compareFlags(b, dir, "--profile dev", "--profile dev "+flag, "sh", "-ec", cache[1]+build)
+			})
+		}
 	}
 }

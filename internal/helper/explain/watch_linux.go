@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -36,6 +37,8 @@ func begin(c *wire.Companion, parent companion.Parent) (companion.Service, error
 	for _, c := range calls() {
 		w.operands[int32(c.Number)] = c.operands
 	}
+	// With no processor to spare, the runtime would take this one back at each wait, and wake to do so every 20 µs.
+	runtime.GOMAXPROCS(2)
 	go func() {
 		if err := w.watch(); err != nil {
 			parent.Fail(err)

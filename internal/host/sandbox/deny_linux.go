@@ -116,6 +116,8 @@ func (l *layout) reach(from, name string) (path string, exists bool) {
 	next := filepath.Join(path, base)
 	if _, err := os.Lstat(next); errors.Is(err, fs.ErrPermission) {
 		return path, true
+	} else if err != nil {
+		return next, false
 	}
 	if text, linkErr := os.Readlink(next); linkErr == nil && !errors.Is(err, syscall.ELOOP) && l.followed < 40 {
 		l.followed++
@@ -125,6 +127,9 @@ func (l *layout) reach(from, name string) (path string, exists bool) {
 }
 
 func (l *layout) denyPath(from, name string, kind wire.CoverKind) {
+	if rest, ok := strings.CutPrefix(name, l.workspace+"/"); ok { // as most are, and the way there is known
+		from, name = l.workspace, strings.TrimLeft(rest, "/")
+	}
 	route := &layout{links: map[string]string{}}
 	path, _ := route.reach(from, name)
 	l.denials.links = slices.AppendSeq(l.denials.links, maps.Keys(route.links))

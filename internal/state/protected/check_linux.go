@@ -28,11 +28,12 @@ func Check(isolation wire.Isolation) *report.Sandbox {
 // Identify says which file is at path now. Its Inode is 0 if there is none.
 func Identify(path string) wire.Covered {
 	var x unix.Statx_t
-	if unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_INO|unix.STATX_BTIME, &x) == nil && x.Mask&unix.STATX_BTIME != 0 {
+	err := unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_INO|unix.STATX_BTIME, &x)
+	if err == nil && x.Mask&unix.STATX_BTIME != 0 {
 		return wire.Covered{Path: path, Inode: x.Ino, Born: x.Btime.Sec*1e9 + int64(x.Btime.Nsec)}
 	}
 	var stat unix.Stat_t
-	if unix.Lstat(path, &stat) != nil {
+	if errors.Is(err, unix.ENOENT) || unix.Lstat(path, &stat) != nil {
 		return wire.Covered{Path: path}
 	}
 	return wire.Covered{Path: path, Inode: stat.Ino}
