@@ -57,9 +57,7 @@ func (c command) printHelp(w io.Writer) {
 	if c.help != "" {
 		fmt.Fprintf(w, "\n%s", fitHelp(strings.TrimSpace(c.help)))
 	}
-	if flags.HasAvailableFlags() {
-		fmt.Fprintf(w, "\nFlags:\n%s", flags.FlagUsagesWrapped(helpWidth))
-	}
+	printFlags(w, flags)
 }
 
 // fitHelp fills the paragraphs of a help text to helpWidth. An indented line stays

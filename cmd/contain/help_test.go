@@ -1,0 +1,34 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/spf13/pflag"
+)
+
+func TestHelpHasEachFlagOnce(t *testing.T) {
+	known := map[string]bool{}
+	for _, c := range commands() {
+		var help strings.Builder
+		flags, _ := c.flags()
+		printFlags(&help, flags)
+		flags.VisitAll(func(f *pflag.Flag) {
+			known[f.Name] = true
+			entry := "\n      --" + f.Name + " "
+			if f.Shorthand != "" {
+				entry = "\n  -" + f.Shorthand + ", --" + f.Name + " "
+			}
+			if count := strings.Count(help.String(), entry); count != 1 && !f.Hidden {
+				t.Errorf("the help of %s has --%s %d times", c.name, f.Name, count)
+			}
+		})
+	}
+	for _, group := range flagGroups {
+		for name := range strings.FieldsSeq(group.names) {
+			if !known[name] {
+				t.Errorf("%s: no command has --%s", group.heading, name)
+			}
+		}
+	}
+}
