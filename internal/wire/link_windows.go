@@ -20,7 +20,18 @@ const handleSize = 8
 // the sender has duplicated into the receiver.
 type link struct {
 	*os.File
+	out  *os.File       // the same pipe, for writing
 	peer windows.Handle // the supervisor's process; only a host sends files
+}
+
+func newLink(pipe windows.Handle) *link {
+	file := os.NewFile(uintptr(pipe), "lease")
+	return &link{File: file, out: writerFor(pipe, file)}
+}
+
+func (l *link) Close() error {
+	defer l.out.Close()
+	return l.File.Close()
 }
 
 // New makes a lease, and has spawn start a supervisor with the far end as its
@@ -32,7 +43,7 @@ func New(spawn func(far windows.Handle) (process windows.Handle, err error)) (*H
 	}
 	// The far end is never an os.File here, which would tie it to this process's poller.
 	defer windows.CloseHandle(far) //nolint:errcheck // it is open
-	l := &link{File: os.NewFile(uintptr(near), "lease")}
+	l := newLink(near)
 	if l.peer, err = spawn(far); err != nil {
 		l.Close()
 		return nil, err
@@ -53,7 +64,7 @@ func Inherit[Out, In Message](bool) (*Conn[Out, In], error) {
 	}
 	os.Stdin.Close()
 	syscall.Stdin = syscall.InvalidHandle // the number will be used again
-	return &Conn[Out, In]{link: &link{File: os.NewFile(uintptr(copied), "lease")}}, nil
+	return &Conn[Out, In]{link: newLink(copied)}, nil
 }
 
 func (l *link) write(frame []byte, files []*os.File) error {
@@ -64,7 +75,7 @@ func (l *link) write(frame []byte, files []*os.File) error {
 		}
 		frame = binary.LittleEndian.AppendUint64(frame, uint64(handle))
 	}
-	_, err := l.Write(frame)
+	_, err := l.out.Write(frame)
 	return err
 }
 

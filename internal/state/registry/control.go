@@ -180,10 +180,15 @@ func (c *Claim) respond(req request, conn connection, handle Handler) (response 
 	default:
 		return Response{Busy: true, Error: "too many are waiting for it; try again"}, true
 	}
+	left := hangUp(conn)
 	select {
 	case <-c.finished:
+		// On Windows, the race detector objects to a write beside a read.
+		if conn.SetReadDeadline(time.Now()) == nil {
+			<-left
+		}
 		return Response{Final: &c.final}, true
-	case <-hangUp(conn):
+	case <-left:
 		return Response{}, false
 	}
 }
