@@ -56,6 +56,7 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"no repair", "internal/host/wrapper/wrapper.go", "if killed {", "if false {", core, "ModesAreRestoredAfterAKill"},
 	{"the leader leads its terminal's session", "internal/supervisor/process_unix.go", "if from.HoldTerminal {", "if false {", core, "LeadersExitHangsNobodyUp"},
 	{"the keyboard is always taken", "internal/sys/terminal/keyboard_unix.go", "return k.always ||", "return true ||", core, "SharingATerminal/--pty/before_a_pager"},
+	{"keys for a sandbox between pipes", "internal/host/stdio/terminal_unix.go", "!serves[0] && serves[1] &&", "!serves[0] &&", core, "SandboxGetsNoKeys/between"},
 	{"stays in the session", "internal/host/lineage/lineage_unix.go", "group != 0 && group == session", "session < 0", core, "CtrlZInAnOrphanedGroup"},
 	{"hidden taken for gone", "internal/sys/procfs/stat_linux.go", "case pid <= 0 ||", "case pid != 0 ||", "./integration/promise", "HiddenProcessesAreEnded"},
 	{"no reserve of threads", "internal/sys/reserve/reserve.go", "if n <= held ||", "if n > held ||", "./integration/promise", "EndingNeedsNoNewThread"},
