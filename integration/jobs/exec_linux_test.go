@@ -159,7 +159,7 @@ func TestTimelineAndSummary(t *testing.T) {
 		outside := testbed.Dir(t)
 		u.must("start --name job --empty" + flags)
 		for range 2 {
-			u.contain("exec --cpu-time 100ms --timeline "+outside+"/t.json --summary "+outside+"/summary job sh -c", "fixture . spin 100s; :")
+			u.contain("exec --cpu-time 100ms --timeline "+outside+"/t.json --summary "+outside+"/summary job", u.Argv("spin 100s")...)
 		}
 		summary, trace := testbed.Read(t, outside+"/summary"), testbed.Read(t, outside+"/t.json")
 		if strings.Count(summary, "used up its CPU time") != 2 || !strings.Contains(summary, "| `fixture` |") || !strings.Contains(trace, "fixture") || !json.Valid([]byte(trace)) {
