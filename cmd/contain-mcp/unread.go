@@ -3,8 +3,8 @@ package main
 import (
 	"fmt"
 	"io"
-	"strings"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/contain/contain"

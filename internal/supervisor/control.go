@@ -85,7 +85,7 @@ func (w *workload) freeze(frozen bool) error {
 	freezer, ok := w.tree.(backend.Freezer)
 	switch {
 	case !ok:
-		return fmt.Errorf("the %s back end has no cgroup to freeze: %w", w.config.Site.Backend, errors.ErrUnsupported)
+		return fmt.Errorf("the %s back end has no cgroup to freeze; only Linux's cgroup and systemd back ends do: %w", w.config.Site.Backend, errors.ErrUnsupported)
 	case frozen && w.live.Err() != nil:
 		return errEnding
 	case !frozen:
