@@ -32,7 +32,7 @@ type Usage struct {
 	User, System  time.Duration // with that of the children it has waited for
 	Read, Written uint64        // its own, in bytes of storage
 
-	Own       time.Duration // its own part of User and System
+	OwnCPU    time.Duration // its own part of User and System
 	Footprint uint64        // the bytes of memory that are charged to it now
 }
 
@@ -69,6 +69,6 @@ func (p Process) Usage() (Usage, error) {
 	}
 	return Usage{
 		User: duration(info.user + info.childUser), System: duration(info.system + info.childSystem),
-		Read: info.read, Written: info.written, Own: duration(info.user + info.system), Footprint: info.footprint,
+		Read: info.read, Written: info.written, OwnCPU: duration(info.user + info.system), Footprint: info.footprint,
 	}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"iter"
 	"slices"
 	"time"
 
@@ -18,10 +19,21 @@ type Line struct {
 	Text []byte    // untrusted, and without its newline
 }
 
-// Lines calls each with the lines of several workloads' logs, in the order in which
-// they were written, to within a millisecond. The options apply to each log.
-// A line of over 64 KiB comes in pieces. An error from each ends the call.
-func Lines(ctx context.Context, names []string, options LogsOptions, each func(Line) error) error {
+// Lines returns an iterator over the lines of several workloads' logs, in the order in
+// which they were written, to within a millisecond. The options apply to each log.
+// A line of over 64 KiB comes in pieces. An error is the last thing that it yields.
+func Lines(ctx context.Context, names []string, options LogsOptions) iter.Seq2[Line, error] {
+	return func(yield func(Line, error) bool) {
+		err := eachLine(ctx, names, options, func(line Line) bool { return yield(line, nil) })
+		if err != nil && !errors.Is(err, errEnough) {
+			yield(Line{}, err)
+		}
+	}
+}
+
+var errEnough = errors.New("no more lines are wanted")
+
+func eachLine(ctx context.Context, names []string, options LogsOptions, each func(Line) bool) error {
 	if options.Tail != nil && *options.Tail < 0 {
 		return errors.New("the number of lines cannot be negative")
 	}
@@ -81,7 +93,7 @@ func openSource(ctx context.Context, found registry.Entry, options LogsOptions) 
 
 // merge passes on what the sources hold. Unless they are all complete it stops at
 // the present, since one that has caught up may yet have something from just after it.
-func merge(ctx context.Context, sources []*source, complete bool, each func(Line) error) (passed bool, err error) {
+func merge(ctx context.Context, sources []*source, complete bool, each func(Line) bool) (passed bool, err error) {
 	present := time.Now()
 	for _, s := range sources {
 		if s.next == nil && err == nil {
@@ -99,9 +111,11 @@ func merge(ctx context.Context, sources []*source, complete bool, each func(Line
 		if err = context.Cause(ctx); first == nil || err != nil || (!complete && first.next.Time.After(present) && first.next.Time.Before(time.Now())) {
 			break
 		}
-		if passed, err = true, each(Line{Name: first.entry.Name, Time: first.next.Time, Text: first.next.Text}); err == nil {
-			first.next, err = first.lines.Next(first.complete)
+		if !each(Line{Name: first.entry.Name, Time: first.next.Time, Text: first.next.Text}) {
+			return true, errEnough
 		}
+		passed = true
+		first.next, err = first.lines.Next(first.complete)
 	}
 	return passed, err
 }

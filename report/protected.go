@@ -12,12 +12,12 @@ type Lapse string
 
 // The lapses.
 const (
-	// Created: it did not exist at the start. The workload or another process made it.
-	Created Lapse = "created"
-	// SetAside: likewise, and it has been renamed to end in ".untrusted".
-	SetAside Lapse = "set_aside"
-	// Replaced: a process outside replaced or removed it, which ended its protection.
-	Replaced Lapse = "replaced"
-	// Unchecked: it is a pattern whose matches could not all be found or listed.
-	Unchecked Lapse = "unchecked"
+	// LapseCreated: it did not exist at the start. The workload or another process made it.
+	LapseCreated Lapse = "created"
+	// LapseSetAside: it was created, and has been renamed to end in ".untrusted".
+	LapseSetAside Lapse = "set_aside"
+	// LapseReplaced: a process outside replaced or removed it, which ended its protection.
+	LapseReplaced Lapse = "replaced"
+	// LapseUnchecked: it is a pattern whose matches could not all be found or listed.
+	LapseUnchecked Lapse = "unchecked"
 )

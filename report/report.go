@@ -188,7 +188,7 @@ type Sandbox struct {
 	// Unprotected lists the protected paths that appeared, or were replaced, during the run.
 	Unprotected []Unprotected `json:"unprotected,omitzero"`
 
-	// Denied is what was refused, in the order of first attempts. It is nil if
+	// Denied is what was refused, in the order of first attempts, up to a limit. It is nil if
 	// nothing watched for refusals, and empty if none was seen.
 	Denied []Denial `json:"denied"`
 	// DeniedUnlisted counts the refusals that came when Denied was full.

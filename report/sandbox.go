@@ -1,8 +1,5 @@
 package report
 
-// MaxDenied is the most entries that [Sandbox.Denied] holds.
-const MaxDenied = 64
-
 // A Denial is one thing that a sandbox refused.
 type Denial struct {
 	Kind Access `json:"kind"`
@@ -19,10 +16,10 @@ type Access string
 
 // The kinds of access.
 const (
-	Read    Access = "read"
-	Write   Access = "write"
-	Execute Access = "execute"
-	Connect Access = "connect"
+	AccessRead    Access = "read"
+	AccessWrite   Access = "write"
+	AccessExecute Access = "execute"
+	AccessConnect Access = "connect"
 )
 
 // Traffic is what passed between a sandbox and one allowed host.

@@ -84,7 +84,7 @@ func (c *command) notes(r *result) (notes []string) {
 }
 
 func verb(kind report.Access) string {
-	if kind == report.Connect {
+	if kind == report.AccessConnect {
 		return "connect to"
 	}
 	return printable.Escape(string(kind))

@@ -50,7 +50,7 @@ func ciCommand() command {
 			r.cmd.Env = jobEnv
 			define(flags, &r.stateDir, parsePath, "state-dir", "keep the jobs' records in `DIR` (default /tmp/contain-ci-UID)")
 			all.VisitAll(func(flag *pflag.Flag) {
-				if !slices.Contains([]string{"name", "pty", "leftovers", "lease-fd"}, flag.Name) {
+				if !slices.Contains([]string{"name", "pty", "keep-input-open", "leftovers", "lease-fd"}, flag.Name) {
 					flags.AddFlag(flag)
 				}
 			})

@@ -10,7 +10,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/host/profile"
 	"github.com/contain/contain/named"
+	"github.com/contain/contain/overlay"
 )
 
 //go:embed completion
@@ -163,11 +165,15 @@ func argumentCandidates(c command, given []string) []string {
 	if c.name == "completion" || (c.name == "ci" && len(given) == 0) {
 		return strings.Split(strings.Fields(c.args)[0], "|")
 	}
-	if !strings.HasPrefix(c.args, "NAME") {
-		return nil
+	var names []string // a shell has no place for an error
+	switch {
+	case c.name == "diff" || c.name == "apply" || c.name == "discard":
+		names, _ = overlay.Names()
+	case c.name == "profile":
+		names = []string{profile.Dev}
+	case strings.HasPrefix(c.args, "NAME"):
+		names, _ = named.Names(named.NamesOptions{IncludeEnded: c.name == "logs" || c.name == "wait"})
 	}
-	options := named.NamesOptions{IncludeEnded: c.name == "logs" || c.name == "wait"}
-	names, _ := named.Names(options) // a shell has no place for an error
 	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(given, name) })
 }
 

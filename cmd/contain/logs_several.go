@@ -42,7 +42,10 @@ func (r *logsRequest) print(names []string) (_ status, err error) {
 		width = max(width, len(name))
 	}
 	out := bufio.NewWriter(os.Stdout)
-	err = named.Lines(ctx, names, r.LogsOptions, func(line named.Line) error {
+	for line, err := range named.Lines(ctx, names, r.LogsOptions) {
+		if err != nil {
+			return 0, errors.Join(err, out.Flush())
+		}
 		const layout = "2006-01-02T15:04:05.000Z"
 		var prefix string
 		if r.timestamps && line.Time.IsZero() {
@@ -53,10 +56,12 @@ func (r *logsRequest) print(names []string) (_ status, err error) {
 		if labelled {
 			prefix += line.Name + strings.Repeat(" ", width-len(line.Name)) + " | "
 		}
-		if _, err := out.WriteString(prefix + string(line.Text) + "\n"); err != nil || !r.Follow {
-			return err
+		if _, err = out.WriteString(prefix + string(line.Text) + "\n"); err == nil && r.Follow {
+			err = out.Flush()
 		}
-		return out.Flush()
-	})
-	return 0, errors.Join(err, out.Flush())
+		if err != nil {
+			return 0, err
+		}
+	}
+	return 0, out.Flush()
 }

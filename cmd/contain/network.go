@@ -22,7 +22,7 @@ func explainNetwork(result *contain.Result, listed bool) string {
 	}
 	var refused, remedies, parts []string
 	for _, denial := range result.Sandbox.Denied {
-		if listed || denial.Kind != report.Connect {
+		if listed || denial.Kind != report.AccessConnect {
 			continue
 		}
 		refused = append(refused, printable.Escape(denial.Target))

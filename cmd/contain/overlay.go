@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -91,7 +90,10 @@ func showOverlay(out io.Writer, args []string, patch, asJSON bool) error {
 	case len(args) == 0:
 		names, err := overlay.Names()
 		if err == nil && asJSON {
-			return json.NewEncoder(out).Encode(append([]string{}, names...))
+			return printJSON(struct {
+				Version  int      `json:"version"`
+				Overlays []string `json:"overlays"`
+			}{jsonVersion, append([]string{}, names...)})
 		}
 		for _, name := range names {
 			fmt.Fprintln(out, printable.Escape(name))
@@ -108,7 +110,10 @@ func showOverlay(out io.Writer, args []string, patch, asJSON bool) error {
 	}
 	slices.SortStableFunc(changes, func(a, b overlay.Change) int { return strings.Compare(a.Path, b.Path) })
 	if asJSON {
-		return json.NewEncoder(out).Encode(changes)
+		return printJSON(struct {
+			Version int              `json:"version"`
+			Changes []overlay.Change `json:"changes"`
+		}{jsonVersion, changes})
 	}
 	objects := 0
 	for _, c := range changes {

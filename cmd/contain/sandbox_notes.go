@@ -16,11 +16,11 @@ func mentionLapses(result *contain.Result) {
 	}
 	for _, u := range result.Sandbox.Unprotected {
 		switch u.Cause {
-		case report.Created:
+		case report.LapseCreated:
 			complain(fmt.Sprintf("the protected path %q was created during the run; read it before you trust it", u.Path))
-		case report.SetAside:
+		case report.LapseSetAside:
 			complain(fmt.Sprintf("the protected path %q was created during the run, and has been renamed to end in .untrusted", u.Path))
-		case report.Replaced:
+		case report.LapseReplaced:
 			complain(fmt.Sprintf("the protected path %q was replaced during the run, and was not protected after that", u.Path))
 		default:
 			complain(fmt.Sprintf("protected paths may have been created in %q, which could not be searched to the end", u.Path))
@@ -57,11 +57,11 @@ func explainDenials(box *report.Sandbox) {
 		complain("the sandbox was not seen to refuse anything")
 	}
 	if more := max(len(box.Denied)-shown, 0) + box.DeniedUnlisted; more > 0 {
-		complain(fmt.Sprintf("%d more refusals are not shown; --report lists up to %d", more, report.MaxDenied))
+		complain(fmt.Sprintf("%d more refusals are not shown; --report lists the first %d", more, len(box.Denied)))
 	}
 	for _, d := range box.Denied[max(len(box.Denied)-shown, 0):] {
 		verb := string(d.Kind)
-		if d.Kind == report.Connect {
+		if d.Kind == report.AccessConnect {
 			verb += " to"
 		}
 		line := "refused to " + verb + " " + printable.Shorten(printable.Escape(d.Target), room)

@@ -201,7 +201,7 @@ func (u *user) expectDenied(want ...string) {
 	u.t.Helper()
 	var got []string
 	for _, d := range u.report().Sandbox.Denied {
-		if d.Kind != report.Connect {
+		if d.Kind != report.AccessConnect {
 			continue
 		}
 		if got = append(got, d.Target); d.Remedy != nil {

@@ -33,6 +33,9 @@ func TestOverlay(t *testing.T) {
 		if list := p.contain("diff try", 0, "M edited\n", "M mode\n", "D removed\n", "D gone/sub/f\n", "D replaced/sub/f\n", "A link\n", `A new/a\nb`); strings.Contains(list, "touched") {
 			t.Errorf("a file that did not change is listed:\n%s", list)
 		}
+		p.contain("diff --json", 0, `"version": 1`, "\"overlays\": [\n    \"try\"")
+		p.contain("diff --json try", 0, `"version": 1`, `"changes": [`, "\"path\": \"edited\",\n      \"kind\": \"modified\"")
+		p.contain("__complete -- apply t", 0, "try\n")
 		p.contain("diff --patch try", 0, "+++ b/edited\n@@ -1,1 +1,2 @@\n old\n+new\n", "new mode 100751")
 		p.contain("apply try", 0)
 		if after := p.bare(snapshot); after != inside {

@@ -42,13 +42,16 @@ type Findings struct {
 	Failed *Failure // why it exits early
 }
 
+// maxDenied bounds a report, since the workload chooses what is refused.
+const maxDenied = 64
+
 // Deny counts a refusal.
 func (f *Findings) Deny(d report.Denial) {
 	i := slices.IndexFunc(f.Denied, func(e report.Denial) bool { return e.Kind == d.Kind && e.Target == d.Target })
 	switch {
 	case i >= 0:
 		f.Denied[i].Count += d.Count
-	case len(f.Denied) < report.MaxDenied:
+	case len(f.Denied) < maxDenied:
 		f.Denied = append(f.Denied, d)
 	default:
 		f.Unlisted += d.Count

@@ -27,9 +27,9 @@ func (w *watcher) deny(kind report.Access, target string, flag ...string) {
 	defer w.mu.Unlock()
 	// A program often looks at a file before it uses it, and that is one refusal.
 	if i := slices.IndexFunc(w.findings.Denied, func(e report.Denial) bool { return e.Target == target }); i >= 0 {
-		if earlier := &w.findings.Denied[i]; earlier.Kind == report.Read && kind != report.Read {
+		if earlier := &w.findings.Denied[i]; earlier.Kind == report.AccessRead && kind != report.AccessRead {
 			earlier.Kind, earlier.Remedy = kind, d.Remedy
-		} else if kind == report.Read {
+		} else if kind == report.AccessRead {
 			d.Kind = earlier.Kind
 		}
 	}
@@ -154,12 +154,12 @@ func (w *watcher) judge(p process, name string, i intent) {
 
 // judgeRead reports whether name, which leads to target outside, can be read.
 func (w *watcher) judgeRead(p process, name, target string, i intent) bool {
-	kind, flag := report.Read, "--read"
+	kind, flag := report.AccessRead, "--read"
 	if i == run {
-		kind = report.Execute
+		kind = report.AccessExecute
 	}
 	if i == makeNew { // mkdir -p, on its way to a directory that it will write
-		kind, flag = report.Write, "--write"
+		kind, flag = report.AccessWrite, "--write"
 	}
 	onlyLooks := i == look || i == makeNew
 	opened := within(target, w.Readable...)+within(target, w.Writable...) > 0 && !w.private(target)
@@ -194,7 +194,7 @@ func (w *watcher) judgeWrite(p process, name, needed string) {
 	frozen := within(name, w.Frozen...)
 	switch {
 	case within(name, w.Hidden...) > 0, frozen > 0 && frozen >= within(name, w.Writable...):
-		w.deny(report.Write, name)
+		w.deny(report.AccessWrite, name)
 		return
 	case w.private(needed):
 		if w.makesItsOwn(p, name) {
@@ -204,7 +204,7 @@ func (w *watcher) judgeWrite(p process, name, needed string) {
 		return
 	}
 	if unix.Access(needed, unix.W_OK) == nil { // otherwise no flag would help
-		w.deny(report.Write, name, w.remedy("--write", needed)...)
+		w.deny(report.AccessWrite, name, w.remedy("--write", needed)...)
 	}
 }
 
@@ -241,7 +241,7 @@ func (w *watcher) judgeDescriptor(p process, name string) {
 	dir, number := path.Split(name)
 	if fd, err := strconv.Atoi(number); err == nil && (dir == "/dev/fd/" || dir == "/proc/self/fd/") && slices.Contains(w.Withheld, fd) {
 		if _, err := os.Lstat(p.file("fd/" + number)); err != nil {
-			w.deny(report.Read, name, "--keep-fd", number)
+			w.deny(report.AccessRead, name, "--keep-fd", number)
 		}
 	}
 }
@@ -267,9 +267,9 @@ func (w *watcher) judgeAddress(p process, address []byte) {
 	switch target := netip.AddrPortFrom(ip, binary.BigEndian.Uint16(address[2:])); {
 	case !w.NoInternet || target.Port() == 0:
 	case target.Port() == dns: // the name is in a packet that is never sent
-		w.deny(report.Connect, target.String())
+		w.deny(report.AccessConnect, target.String())
 	case !ip.IsLoopback() && !ip.IsUnspecified():
-		w.deny(report.Connect, target.String(), "--network", "host")
+		w.deny(report.AccessConnect, target.String(), "--network", "host")
 	}
 }
 
@@ -280,10 +280,10 @@ func (w *watcher) judgeSocket(p process, name string) {
 	}
 	switch {
 	case within(target, w.Hidden...) > 0:
-		w.deny(report.Connect, target)
+		w.deny(report.AccessConnect, target)
 	case within(target, w.Writable...) == 0 && !w.UnixSocketsWaived:
-		w.deny(report.Connect, target, "--write", target)
+		w.deny(report.AccessConnect, target, "--write", target)
 	case within(target, w.Writable...)+within(target, w.Readable...) == 0:
-		w.deny(report.Connect, target, "--read", target)
+		w.deny(report.AccessConnect, target, "--read", target)
 	}
 }

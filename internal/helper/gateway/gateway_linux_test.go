@@ -11,7 +11,6 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/contain/contain/internal/helper/gateway/rule"
-	"github.com/contain/contain/report"
 )
 
 // detached returns a gateway that has no sockets.
@@ -50,7 +49,7 @@ func TestTheLedgerIsBounded(t *testing.T) {
 	if rest := f.Hosts[len(f.Hosts)-1]; len(f.Hosts) != maxAccounts+1 || rest.Host != "*.example.com" || rest.Connections != 1000-maxAccounts {
 		t.Errorf("%d hosts, and the last is %+v", len(f.Hosts), rest)
 	}
-	if len(f.Denied) != report.MaxDenied || f.Unlisted != 1000-report.MaxDenied {
+	if len(f.Denied) != 64 || f.Unlisted != 1000-64 {
 		t.Errorf("%d refusals, and %d more", len(f.Denied), f.Unlisted)
 	}
 }

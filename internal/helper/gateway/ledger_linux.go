@@ -57,7 +57,7 @@ func (l *ledger) keepTelling(tell func(wire.Findings)) {
 // deny counts a refusal. An empty remedy is none.
 func (l *ledger) deny(target, remedy string, count int) {
 	const longest = 300 // more than any host and port
-	denial := report.Denial{Kind: report.Connect, Target: target[:min(len(target), longest)], Count: count}
+	denial := report.Denial{Kind: report.AccessConnect, Target: target[:min(len(target), longest)], Count: count}
 	if remedy != "" {
 		denial.Remedy = &remedy
 	}

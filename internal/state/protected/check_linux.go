@@ -43,14 +43,14 @@ func lapses(w *wire.Watch) []report.Unprotected {
 	c := check{Watch: w, seen: map[string]bool{}}
 	for _, path := range w.SetAside {
 		if setAside(path) {
-			c.note(path, report.SetAside)
+			c.note(path, report.LapseSetAside)
 		}
 	}
 	covered := map[string]bool{}
 	for _, known := range w.Known {
 		covered[known.Path] = covered[known.Path] || known.Inode != 0
 		if known.Inode != 0 && Identify(known.Path) != known {
-			c.note(known.Path, report.Replaced)
+			c.note(known.Path, report.LapseReplaced)
 		}
 		c.seen[known.Path] = true
 	}
@@ -58,19 +58,19 @@ func lapses(w *wire.Watch) []report.Unprotected {
 		found, err := glob.Find(pattern)
 		for _, path := range found {
 			if glob.Match(pattern, path) {
-				c.note(path, report.Created)
+				c.note(path, report.LapseCreated)
 			} else if !covered[path] { // a directory on the way has been closed
 				covered[path], c.seen[path] = true, false
-				c.note(path, report.Unchecked)
+				c.note(path, report.LapseUnchecked)
 			}
 		}
 		if err != nil {
-			c.note(pattern, report.Unchecked)
+			c.note(pattern, report.LapseUnchecked)
 		}
 	}
 	c.checkDirs()
 	if len(c.found) > report.MaxListed {
-		c.found = append(c.found[:report.MaxListed-1], report.Unprotected{Path: "**", Cause: report.Unchecked})
+		c.found = append(c.found[:report.MaxListed-1], report.Unprotected{Path: "**", Cause: report.LapseUnchecked})
 	}
 	return c.found
 }
@@ -104,7 +104,7 @@ func (c *check) checkDirs() {
 	}
 	root, err := unix.Open(c.Root, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
-		c.note(c.Root, report.Unchecked)
+		c.note(c.Root, report.LapseUnchecked)
 		return
 	}
 	defer unix.Close(root)
@@ -126,11 +126,11 @@ func (c *check) read(dir string, depth int) {
 	}
 	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		c.note(dir, report.Unchecked)
+		c.note(dir, report.LapseUnchecked)
 	}
 	for _, entry := range entries {
 		if slices.Contains(c.Names, entry.Name()) {
-			c.note(dir+"/"+entry.Name(), report.Created)
+			c.note(dir+"/"+entry.Name(), report.LapseCreated)
 		} else if path := dir + "/" + entry.Name(); entry.IsDir() && depth < c.Depth && !c.listed[path] && !c.seen[path] {
 			c.read(path, depth+1)
 		}

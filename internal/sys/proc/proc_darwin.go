@@ -69,7 +69,7 @@ func (id ID) Environ() ([]string, error) {
 // Usage is zero for a process that cannot be measured.
 func (id ID) Usage() Usage {
 	usage, _ := id.native().Usage()
-	return Usage{CPU: usage.User + usage.System, IO: usage.Read + usage.Written, OwnCPU: usage.Own, Memory: usage.Footprint}
+	return Usage{CPU: usage.User + usage.System, IO: usage.Read + usage.Written, OwnCPU: usage.OwnCPU, Memory: usage.Footprint}
 }
 
 // SignalGroup sends sig to a process group.
