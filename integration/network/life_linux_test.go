@@ -85,9 +85,7 @@ func TestStartingTwiceBlamesTheName(t *testing.T) {
 // The machine's server at the same port must not count.
 func TestReadinessLooksInside(t *testing.T) {
 	u := newUser(t)
-	port := localService(t, "127.0.0.1", func(conn *net.TCPConn) {
-		t.Error("the machine's server was asked")
-	})
+	port := localService(t, "127.0.0.1", func(*net.TCPConn) { t.Error("the machine's server was asked") })
 	ready := "--ready-port " + port + " --ready-http http://localhost:" + port
 	u.start("web", ready, "--", peer(t), "serve", "[::1]:"+port)
 	u.fail(u.contain("start --name idle --ready-timeout 0.2 --ready-http http://localhost:"+port+u.sandboxFlags()+"-- sleep 1000"), "was not ready")

@@ -131,8 +131,10 @@ func chat(args []string) error {
 func download(args []string) error {
 	began := time.Now()
 	conn, err := net.Dial("tcp", args[0])
-	for left, n, buffer := number(args[1]), 0, make([]byte, 128<<10); left > 0 && err == nil; left -= n {
+	for left, buffer := number(args[1]), make([]byte, 128<<10); left > 0 && err == nil; {
+		var n int
 		n, err = conn.Read(buffer)
+		left -= n
 	}
 	fmt.Println(time.Since(began).Nanoseconds())
 	return err
