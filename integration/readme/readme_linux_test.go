@@ -2,10 +2,12 @@
 package readme_test
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,14 +57,28 @@ func TestProgram(t *testing.T) {
 	expect(t, exec.Command("go", "run", file), `^timed out: true, after printing "working\\n"\n$`)
 }
 
+// anchors returns the names that GitHub gives to a page's headings.
+func anchors(page string) (names []string) {
+	prose := regexp.MustCompile("(?s)```.*?```").ReplaceAllString(page, "")
+	punctuation := regexp.MustCompile(`[^\pL\pN_ -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)$`).FindAllStringSubmatch(prose, -1) {
+		names = append(names, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
+	}
+	return names
+}
+
 func TestLinksLeadSomewhere(t *testing.T) {
 	pages, _ := filepath.Glob(root + "/docs/*.md")
 	readme, _ := os.ReadFile(root + "/README.md")
 	for _, page := range append(pages, root+"/README.md") {
 		text, _ := os.ReadFile(page)
-		for _, link := range regexp.MustCompile(`\]\(([^)#:]+)[)#]`).FindAllStringSubmatch(string(text), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
+		for _, link := range regexp.MustCompile(`\]\(([^):]+)\)`).FindAllStringSubmatch(string(text), -1) {
+			path, anchor, hasAnchor := strings.Cut(link[1], "#")
+			target := filepath.Join(filepath.Dir(page), cmp.Or(path, filepath.Base(page)))
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page, err)
+			} else if hasAnchor && !slices.Contains(anchors(testbed.Read(t, target)), anchor) {
+				t.Errorf("%s: %s leads to no heading", page, link[1])
 			}
 		}
 		if name := filepath.Base(page); name != "README.md" && !strings.Contains(string(readme), "docs/"+name) {
