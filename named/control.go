@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/contain/contain/internal/state/ownerless"
@@ -139,4 +141,15 @@ func Resume(ctx context.Context, name string) error { return tell(ctx, name, reg
 func tell(ctx context.Context, name string, op registry.Op) error {
 	_, err := withEntry(name, func(entry registry.Entry) (registry.Response, error) { return ask(ctx, entry, op) })
 	return err
+}
+
+// Signal sends sig to a workload's leader alone.
+func Signal(ctx context.Context, name string, sig os.Signal) error {
+	number, ok := sig.(syscall.Signal)
+	if !ok || number < 0 {
+		return fmt.Errorf("%v is no signal of this system", sig)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, answerPatience, registry.ErrSilent)
+	defer cancel()
+	return registry.With(name, func(entry registry.Entry) error { return entry.Signal(ctx, number) })
 }

@@ -90,5 +90,5 @@ func force(ctx context.Context, entry registry.Entry, silence error) error {
 	} else if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return errors.Join(fmt.Errorf("%w, and cannot be killed", errSilent), refusal)
+	return errors.Join(fmt.Errorf("%w, and cannot be killed", registry.ErrSilent), refusal)
 }

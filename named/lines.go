@@ -73,7 +73,7 @@ type source struct {
 }
 
 func openSource(ctx context.Context, found registry.Entry, options LogsOptions) (*source, error) {
-	names, err := openRegistry() // the one that found belongs to is about to be closed
+	names, err := registry.OpenDefault() // the one that found belongs to is about to be closed
 	if err != nil {
 		return nil, err
 	}

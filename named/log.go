@@ -9,7 +9,7 @@ import (
 )
 
 // ErrNoLog is matched by the error for the log of a workload that was not detached.
-var ErrNoLog = errors.New("it has no log, because it was not started detached")
+var ErrNoLog = registry.ErrNoLog
 
 // LogsOptions says which part of a log [Logs] copies. The zero value is all that it holds.
 type LogsOptions struct {
@@ -28,10 +28,7 @@ func Logs(ctx context.Context, w io.Writer, name string, options LogsOptions) er
 	if options.Tail != nil && *options.Tail < 0 {
 		return errors.New("the number of lines cannot be negative")
 	}
-	_, err := withEntry(name, func(entry registry.Entry) (struct{}, error) {
-		return struct{}{}, copyLog(ctx, w, entry, options)
-	})
-	return err
+	return registry.With(name, func(entry registry.Entry) error { return copyLog(ctx, w, entry, options) })
 }
 
 func copyLog(ctx context.Context, w io.Writer, entry registry.Entry, options LogsOptions) error {

@@ -3,7 +3,6 @@ package named
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"slices"
 	"sync"
@@ -19,8 +18,6 @@ const answerPatience = 5 * time.Second
 // ErrNoWorkload is matched by the error for a name that no workload has or had.
 // It matches [fs.ErrNotExist] in turn.
 var ErrNoWorkload = registry.ErrNoWorkload
-
-var errSilent = errors.New("its supervisor does not answer; it may have been suspended")
 
 // A State is what a workload is doing. Later versions may add more.
 type State string
@@ -119,16 +116,8 @@ func Inspect(ctx context.Context, name string) (Workload, error) {
 	return withEntry(name, func(entry registry.Entry) (Workload, error) { return describe(ctx, entry) })
 }
 
-func openRegistry() (*registry.Registry, error) {
-	dir, err := registry.DefaultDir()
-	if err != nil {
-		return nil, fmt.Errorf("state directory: %w", err)
-	}
-	return registry.Open(dir)
-}
-
 func allEntries() (entries []registry.Entry, release func(), err error) {
-	names, err := openRegistry()
+	names, err := registry.OpenDefault()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, func() {}, nil
 	} else if err != nil {
@@ -141,40 +130,12 @@ func allEntries() (entries []registry.Entry, release func(), err error) {
 	return entries, func() { names.Close() }, nil
 }
 
-// withEntry calls use with the workload that has or last had name.
+// withEntry is [registry.With] for a use that has a result.
 func withEntry[T any](name string, use func(registry.Entry) (T, error)) (result T, err error) {
-	if err := registry.CheckName(name); err != nil {
-		return result, err
-	}
-	names, err := openRegistry()
-	if errors.Is(err, fs.ErrNotExist) {
-		err = ErrNoWorkload
-	} else if err == nil {
-		defer names.Close()
-		result, err = withLatest(names, name, use)
-	}
-	if err != nil {
-		err = fmt.Errorf("%s: %w", name, err)
-	}
-	return result, err
-}
-
-// withLatest goes on to the successor of an entry that use finds gone, or half made.
-// A start removes the last of its name before it makes its own, and for that moment there is none.
-func withLatest[T any](names *registry.Registry, name string, use func(registry.Entry) (T, error)) (result T, err error) {
-	entry, err := names.Find(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = ErrNoWorkload
-	} else if err == nil {
+	err = registry.With(name, func(entry registry.Entry) (err error) {
 		result, err = use(entry)
-	}
-	for tried := ""; errors.Is(err, ErrNoWorkload) || errors.Is(err, ErrNoLog); tried = entry.ID {
-		var unsettled error
-		if entry, unsettled = names.FindSettled(name); unsettled != nil || entry.ID == tried {
-			break
-		}
-		result, err = use(entry)
-	}
+		return err
+	})
 	return result, err
 }
 
@@ -221,7 +182,7 @@ func ask(ctx context.Context, entry registry.Entry, op registry.Op) (registry.Re
 	if op == registry.Pause {
 		patience *= 2 // the supervisor gives up first, and says why
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errSilent)
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, registry.ErrSilent)
 	defer cancel()
 	return entry.Call(ctx, op)
 }

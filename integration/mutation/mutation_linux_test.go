@@ -44,7 +44,7 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"the worker is stopped with its job", "internal/backend/linux/nested_linux.go", "t.door.start.Policy.SpareLeader:", "false:", "./integration/jobs", "GitHubMarksATimeout"},
 	{"a job outlives its runner", "cmd/contain/ci_gitlab_linux.go", "cmp.Or(c.LeasePID, os.Getppid())", "0", "./integration/jobs", "GitLabJobEndsWithItsRunner"},
 	{"a sandbox's supervisor is trusted", "internal/state/registry/enter_linux.go", "peer.Check(fd, false) }); err != nil", "peer.Check(fd, false) }); false", "./integration/jobs", "SandboxsWorkloadIsNotTrusted"},
-	{"another tool's sandbox may enter", "internal/state/registry/control.go", "req.Op == Enter || req.Op == Recipe)", "false)", "./integration/jobs", "AnotherToolsSandbox"},
+	{"another tool's sandbox may enter", "internal/state/registry/serve.go", "req.Op == Enter || req.Op == Recipe)", "false)", "./integration/jobs", "AnotherToolsSandbox"},
 	{"a readiness command leaves the sandbox", "internal/host/ready_command.go", "case p.Sandbox != nil:", "case false:", "./integration/jobs", "ReadyCommandStaysInTheSandbox"},
 	{"a readiness command is not called off", "internal/host/ready_command.go", "_ = s.Kill()", "_ = s", "./integration/jobs", "ReadyCommandIsContained/the_workload_ends"},
 	{"a workload's process is adopted away", "internal/backend/linux/adopt_linux.go", `g != "/"; g`, `g == "/"; g`, "./integration/jobs", "TestAdopt"},

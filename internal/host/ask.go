@@ -3,7 +3,6 @@ package host
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/contain/contain/internal/state/registry"
@@ -35,17 +34,11 @@ func Interim(ctx context.Context, name string) (*report.Report, error) {
 }
 
 func ask(ctx context.Context, name string, op registry.Op) (response registry.Response, err error) {
-	if err := registry.CheckName(name); err != nil {
-		return response, err
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, answerPatience, errSilent)
+	ctx, cancel := context.WithTimeoutCause(ctx, answerPatience, registry.ErrSilent)
 	defer cancel()
-	err = withNamed(name, func(entry registry.Entry) (err error) {
+	err = registry.With(name, func(entry registry.Entry) (err error) {
 		response, err = entry.Call(ctx, op)
 		return err
 	})
-	if err != nil {
-		return response, fmt.Errorf("%s: %w", name, err)
-	}
-	return response, nil
+	return response, err
 }

@@ -1,10 +1,10 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"runtime"
@@ -18,8 +18,6 @@ import (
 	"github.com/contain/contain/report"
 )
 
-var errSilent = errors.New("its supervisor does not answer; it may have been suspended")
-
 // A Step is the settings of a command that is to run inside a job.
 type Step struct {
 	Job string
@@ -28,15 +26,17 @@ type Step struct {
 }
 
 // enter connects to a job's supervisor, and returns what that says of the job.
-func enter(ctx context.Context, name string) (*wire.Host, *wire.Job, error) {
-	if err := registry.CheckName(name); err != nil {
-		return nil, nil, err
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, answerPatience, errSilent)
+func enter(ctx context.Context, name string) (lease *wire.Host, job *wire.Job, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, answerPatience, registry.ErrSilent)
 	defer cancel()
-	var job *wire.Job
-	lease, err := dialJob(ctx, name)
-	if err == nil {
+	if runtime.GOOS != "linux" {
+		_, err := registry.Entry{}.Enter(ctx) // which refuses
+		return nil, nil, cmp.Or(registry.CheckName(name), fmt.Errorf("%s: %w", name, err))
+	}
+	err = registry.With(name, func(entry registry.Entry) (err error) {
+		if lease, err = entry.Enter(ctx); err != nil {
+			return err
+		}
 		interrupt := context.AfterFunc(ctx, func() { lease.Close() })
 		notice, lost := lease.Receive()
 		switch job = notice.Entered; {
@@ -50,42 +50,9 @@ func enter(ctx context.Context, name string) (*wire.Host, *wire.Job, error) {
 		if err != nil {
 			lease.Close()
 		}
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return lease, job, nil
-}
-
-func dialJob(ctx context.Context, name string) (lease *wire.Host, err error) {
-	if runtime.GOOS != "linux" {
-		return registry.Entry{}.Enter(ctx) // which refuses
-	}
-	err = withNamed(name, func(entry registry.Entry) (err error) {
-		lease, err = entry.Enter(ctx)
 		return err
 	})
-	return lease, err
-}
-
-// withNamed calls use with the workload that has or last had name.
-func withNamed(name string, use func(registry.Entry) error) error {
-	dir, err := registry.DefaultDir()
-	if err != nil {
-		return fmt.Errorf("state directory: %w", err)
-	}
-	var entry registry.Entry
-	names, err := registry.Open(dir)
-	if err == nil {
-		defer names.Close()
-		entry, err = names.Find(name)
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return registry.ErrNoWorkload
-	} else if err != nil {
-		return err
-	}
-	return use(entry)
+	return lease, job, err
 }
 
 // JobEnviron returns the environment of a running job, or none.
@@ -211,66 +178,6 @@ func isRegular[Stream any](stream Stream) bool {
 	}
 	info, err := file.Stat()
 	return err == nil && info.Mode().IsRegular()
-}
-
-// checkCommandless checks a workload that is empty, or adopts its leader.
-func (p *plan) checkCommandless() error {
-	start, what := &p.Start, "an empty workload"
-	if start.Policy.SpareLeader && start.Adopt == 0 {
-		return errors.New("only a leader that was adopted can be spared the stop signal")
-	}
-	if start.Adopt != 0 {
-		what = "a workload that adopts a process"
-	} else if !start.Empty {
-		return nil
-	}
-	streams := p.Stdio
-	switch {
-	case runtime.GOOS != "linux":
-		return fmt.Errorf("%s needs Linux: %w", what, errors.ErrUnsupported)
-	case start.Empty && start.Adopt != 0:
-		return errors.New("a workload cannot both be empty and adopt a process")
-	case start.Path != "" || len(start.Args) > 0:
-		return fmt.Errorf("%s has no command", what)
-	case start.Naming.Name == "":
-		return fmt.Errorf("%s needs a name", what)
-	case streams.Stdin != nil || streams.Stdout != nil || streams.Stderr != nil || streams.PTY || len(start.Files) > 0 || p.SHA256 != nil || p.Ready != nil:
-		return fmt.Errorf("%s has no streams, terminal, checksum or readiness", what)
-	case start.Empty && p.Place.Backend == report.Pgroup:
-		return fmt.Errorf("the pgroup back end cannot hold %s: %w", what, errors.ErrUnsupported)
-	case start.Empty && (start.Policy.Leftovers != wire.Kill || start.Naming.FailLeftovers):
-		return fmt.Errorf("%s has no command that could leave anything behind", what)
-	case start.Empty:
-		return nil
-	case start.Adopt <= 1 || (start.Adopt == os.Getpid() && !p.Detach):
-		return fmt.Errorf("process %d cannot be adopted", start.Adopt)
-	case p.Sandbox != nil || p.PIDNamespace:
-		return errors.New("a process that is already running cannot be given a sandbox or a PID namespace")
-	case start.Idle.Output:
-		return errors.New("the output of an adopted process cannot be watched for idleness")
-	}
-	return nil
-}
-
-// holdingBackends narrows the back ends to those that can hold a process that is not a child.
-func (p *plan) holdingBackends(backends []report.Backend) ([]report.Backend, error) {
-	if p.Start.Adopt == 0 {
-		return backends, nil
-	}
-	backends = slices.DeleteFunc(backends, func(b report.Backend) bool { return b != report.Cgroup && b != report.Systemd })
-	if len(backends) == 0 {
-		return nil, p.explainAdoption(fmt.Errorf("the %s back end has none: %w", p.Place.Backend, errors.ErrUnsupported))
-	}
-	return backends, nil
-}
-
-func (p *plan) explainAdoption(err error) error {
-	if p.Start.Adopt == 0 {
-		return err
-	}
-	cause, _ := remedy.Split(err)
-	return remedy.For(fmt.Errorf("adopting a process needs a cgroup: %w", cause),
-		"run both it and contain in a service with Delegate=yes, or name a cgroup that is delegated to this user as the parent")
 }
 
 // lostInJob returns the error for a step that the job's supervisor had to end, or else nil.

@@ -118,7 +118,7 @@ func (p *plan) abort(ctx context.Context, err error) (*report.Report, error) {
 	if p.link != nil {
 		_ = p.link.wait() // err already says what went wrong
 	}
-	_ = p.removeClaims() // likewise
+	_ = p.removeClaims() // the failure to start is the one to tell
 	result.Error = new(strings.TrimPrefix(err.Error(), "contain: "))
 	if p.journal != nil {
 		p.journal.Finish(&outcome.Outcome, alreadyClosed())

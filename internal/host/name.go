@@ -37,7 +37,7 @@ func (p *plan) planName(ctx context.Context) (err error) {
 	if err := endLostNamesake(ctx, *naming); err != nil || !p.Restart {
 		return err
 	}
-	if err := withNamed(naming.Name, func(old registry.Entry) error { return old.HandOverLog(naming.ID) }); !errors.Is(err, fs.ErrNotExist) {
+	if err := registry.With(naming.Name, func(old registry.Entry) error { return old.HandOverLog(naming.ID) }); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

@@ -30,7 +30,7 @@ func (p *plan) planNetwork() (err error) {
 }
 
 func (p *plan) hasNamesake() (live bool) {
-	_ = withNamed(p.Start.Naming.Name, func(entry registry.Entry) error { // it fails if there is none
+	_ = registry.With(p.Start.Naming.Name, func(entry registry.Entry) error { // it fails if there is none
 		live = entry.Live()
 		return nil
 	})

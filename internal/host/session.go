@@ -130,7 +130,7 @@ func (s *Session) dismiss(outcome *wire.Outcome) {
 		s.link.leave()
 	case outcome.Reusable && !s.place.MovedSupervisor && s.Pool.put(s.link.process, s.place):
 	default:
-		_ = s.link.wait() // likewise
+		_ = s.link.wait() // the result is in, however it exits
 		s.place.AwaitGone()
 	}
 	s.place.Release()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"syscall"
 	"time"
 
 	"github.com/contain/contain/internal/backend"
@@ -17,14 +18,14 @@ import (
 const pausePatience = 5 * time.Second
 
 // control carries out a request from the control socket, on that request's goroutine.
-func (w *workload) control(op registry.Op) (*registry.Snapshot, error) {
-	switch op {
+func (w *workload) control(request registry.Request) (response registry.Response, err error) {
+	switch op := request.Op; op {
 	case registry.Inspect, registry.Examine, registry.ExamineArgs, registry.Interim:
-		return w.snapshot(op), nil
+		response.Snapshot = w.snapshot(op)
 	case registry.Ready: // from a host of the first release
 		ready := false
 		if w.post(func() { ready = !w.machine.Done() && w.machine.Ready() }); !ready {
-			return nil, errEnding
+			err = errEnding
 		}
 	case registry.Stop, registry.Kill:
 		stop := wire.Stop{Reason: report.Canceled}
@@ -33,10 +34,16 @@ func (w *workload) control(op registry.Op) (*registry.Snapshot, error) {
 		}
 		w.post(func() { w.stop(stop) })
 	case registry.Pause, registry.Resume:
-		return nil, w.freeze(op == registry.Pause)
-	case registry.Ping, registry.Wait:
+		err = w.freeze(op == registry.Pause)
+	case registry.Signal:
+		err = w.signalForClient(syscall.Signal(request.Signal))
+	case registry.Recipe:
+		if response.Recipe = w.config.Naming.Recipe; response.Recipe == "" {
+			err = fmt.Errorf("only what was started detached, with a command or empty, and with no descriptor of its caller's, can be restarted: %w", errors.ErrUnsupported)
+		}
+	case registry.Ping, registry.Wait, registry.Enter: // which the registry answers itself
 	}
-	return nil, nil //nolint:nilnil // only Inspect has a snapshot
+	return response, err
 }
 
 func (w *workload) snapshot(op registry.Op) *registry.Snapshot {
@@ -106,4 +113,23 @@ func (w *workload) freeze(frozen bool) error {
 	default:
 		return err
 	}
+}
+
+// signalForClient signals the leader, on the goroutine of a request from the control socket.
+func (w *workload) signalForClient(sig syscall.Signal) error {
+	answers := make(chan *wire.Answer, 1)
+	w.post(func() { w.signalLeader(sig, func(answer *wire.Answer) { answers <- answer }) })
+	select {
+	case answer := <-answers:
+		if err := answer.Failure.Err(); !errors.Is(err, syscall.ESRCH) {
+			return err
+		}
+	case <-w.tending.Done():
+		select {
+		case answer := <-answers: // the signal may be what ended it
+			return answer.Failure.Err()
+		case <-w.ctx.Done():
+		}
+	}
+	return errors.New("its leader has exited")
 }

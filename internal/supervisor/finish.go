@@ -8,6 +8,7 @@ import (
 	"github.com/contain/contain/internal/state/protected"
 	"github.com/contain/contain/internal/state/scratch"
 	"github.com/contain/contain/internal/supervisor/ending"
+	"github.com/contain/contain/internal/sys/relay"
 	"github.com/contain/contain/internal/sys/serial"
 	"github.com/contain/contain/internal/sys/signals"
 	"github.com/contain/contain/internal/wire"
@@ -77,7 +78,7 @@ func (w *workload) cleanUp() (usage report.Usage, delivery wire.Delivery) {
 		var err error
 		w.naming.job.Close(hostPatience)
 		usage, err = w.tree.Close()
-		delivery.Truncated = !drain(outputs)
+		delivery.Truncated = !relay.DrainAll(outputs, drainPatience)
 		w.naming.closeFiles()
 		delivery.Unclean = wire.Fail(wire.Supervising, cmp.Or(err, scratch.Disclaim(claims)))
 	}, 0)

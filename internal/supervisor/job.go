@@ -16,14 +16,11 @@ func (w *workload) openJob() {
 		return
 	}
 	n.job = &steps.Job{
-		Start: w.config, Tree: w.tree, Live: w.live, Log: io.Discard, Watch: watchProcess,
+		Start: w.config, Tree: w.tree, Live: w.live, Log: io.Discard, Watch: watchLeasePID,
 		Limit: min(max(n.spare/4/steps.Descriptors, 1), maxSteps),
 	}
 	if n.log != nil {
 		n.job.Log = n.log.stored
-	}
-	if n.claim != nil { // which kept leftovers get later, when they have no leader
-		n.claim.Signal, n.claim.Recipe = w.signalForClient, n.config.Recipe
 	}
 	if w.config.Empty {
 		go n.job.Warm()

@@ -103,22 +103,6 @@ func (w *workload) dropRelayed() {
 	}
 }
 
-// drain delivers what the relays hold, and reports whether that was everything.
-func drain(outputs []*relay.Output) (whole bool) {
-	for _, output := range outputs {
-		output.Drain()
-	}
-	deadline := time.Now().Add(drainPatience)
-	for _, output := range outputs {
-		select {
-		case <-output.Done():
-		case <-time.After(time.Until(deadline)):
-			return false
-		}
-	}
-	return true
-}
-
 // dropMessages reads a datagram socket until it is closed, lest its senders block.
 func dropMessages(socket *os.File) {
 	for message := make([]byte, 1); ; {

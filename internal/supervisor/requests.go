@@ -142,3 +142,13 @@ func (w *workload) hostLost() {
 	}
 	w.machine.Stop(report.LeaseLost)
 }
+
+// becomeReady reports false if that is too late.
+func (w *workload) becomeReady() bool {
+	starting := w.machine.Starting()
+	ready := w.machine.Ready()
+	if starting && ready {
+		w.journal.Event(report.Event{Kind: report.EventReady})
+	}
+	return ready
+}

@@ -93,17 +93,26 @@ func (w *workload) reserve() error {
 
 func (w *workload) watchLeases() error {
 	lost := func() { w.post(func() { w.machine.Stop(report.LeaseLost) }) }
-	if pid := w.config.LeasePID; pid != 0 {
-		if err := watchProcess(w.ctx, pid, lost); errors.Is(err, os.ErrProcessDone) {
-			return fmt.Errorf("lease on process %d: it is not running", pid)
-		} else if err != nil {
-			return fmt.Errorf("lease on process %d: %w", pid, err)
-		}
+	if err := watchLeasePID(w.ctx, w.config.LeasePID, lost); err != nil {
+		return err
 	}
 	if file := w.config.LeaseFile; file != nil {
 		if err := watchFile(file, lost); err != nil {
 			return fmt.Errorf("lease on a descriptor: %w", err)
 		}
+	}
+	return nil
+}
+
+// watchLeasePID calls lost when pid exits, unless it is 0 or ctx is done first.
+func watchLeasePID(ctx context.Context, pid int, lost func()) error {
+	if pid == 0 {
+		return nil
+	}
+	if err := watchProcess(ctx, pid, lost); errors.Is(err, os.ErrProcessDone) {
+		return fmt.Errorf("lease on process %d: it is not running", pid)
+	} else if err != nil {
+		return fmt.Errorf("lease on process %d: %w", pid, err)
 	}
 	return nil
 }

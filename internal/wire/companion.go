@@ -58,6 +58,21 @@ func (f *Findings) Deny(d report.Denial) {
 	}
 }
 
+// Sum adds up what several companions have found.
+func Sum(all []Findings) *Findings {
+	sum := &Findings{Denied: []report.Denial{}}
+	for _, f := range all {
+		for _, denial := range f.Denied {
+			sum.Deny(denial)
+		}
+		sum.Unlisted += f.Unlisted
+		if f.Hosts != nil { // only the gateway has any
+			sum.Hosts = f.Hosts
+		}
+	}
+	return sum
+}
+
 // Include adds what the companions have found to the report. lost, if not nil,
 // says which of them did not last.
 func (o *Outcome) Include(all []Findings, lost error) {
@@ -65,15 +80,7 @@ func (o *Outcome) Include(all []Findings, lost error) {
 	if o.Note(o.CompanionLost); len(all) == 0 || o.Report.Sandbox == nil {
 		return
 	}
-	sum := Findings{Denied: []report.Denial{}}
-	for _, f := range all {
-		for _, denial := range f.Denied {
-			sum.Deny(denial)
-		}
-		if sum.Unlisted += f.Unlisted; f.Hosts != nil {
-			sum.Hosts = f.Hosts
-		}
-	}
+	sum := Sum(all)
 	sandbox := *o.Report.Sandbox // which other outcomes share
 	sandbox.Denied, sandbox.DeniedUnlisted, sandbox.Hosts = sum.Denied, sum.Unlisted, sum.Hosts
 	o.Report.Sandbox = &sandbox

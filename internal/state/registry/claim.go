@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/contain/contain/internal/wire"
@@ -16,9 +15,6 @@ import (
 type Claim struct {
 	// Enter, if set before [Claim.Serve], is given the lease of each client that wants to run a command.
 	Enter func(*wire.Supervisor)
-	// Signal and Recipe, likewise, serve the operations of those names.
-	Signal func(syscall.Signal) error
-	Recipe string
 
 	entry    Entry
 	dir      *os.Root
@@ -67,7 +63,7 @@ func (r *Registry) vacate(heir Entry) error {
 		if entry.Live() {
 			return ErrNameInUse
 		}
-		if entry.ID == heir.ID { // see Bequeath
+		if entry.ID == heir.ID { // see HandOverLog
 			continue
 		}
 		if err := entry.remove(); err != nil {

@@ -102,3 +102,19 @@ func (e Entry) RemoveIfHalfMade() error {
 }
 
 func (e Entry) remove() error { return e.registry.root.RemoveAll(e.dirName()) }
+
+// HandOverLog leaves the directory of an ended workload, with nothing but its log,
+// to the one that is about to claim its name with that ID.
+func (e Entry) HandOverLog(id string) error {
+	return e.registry.exclusively(func() error {
+		if e.Live() {
+			return nil // the claim will be refused
+		}
+		for _, file := range []string{recordFile, nextDraft, lastDraft, lockFile, "control"} {
+			if err := e.registry.root.RemoveAll(e.dirName() + separator + file); err != nil {
+				return err
+			}
+		}
+		return e.registry.root.Rename(e.dirName(), e.registry.Entry(e.Name, id).dirName())
+	})
+}

@@ -149,15 +149,6 @@ func (r *Registry) Find(name string) (Entry, error) {
 	return entries[max(0, slices.IndexFunc(entries, Entry.Live))], nil
 }
 
-// FindSettled is [Registry.Find] at a moment when no entry is being made or replaced.
-func (r *Registry) FindSettled(name string) (entry Entry, err error) {
-	err = r.exclusively(func() error {
-		entry, err = r.Find(name)
-		return err
-	})
-	return entry, err
-}
-
 // exclusively calls change while no other process adds or removes an entry.
 func (r *Registry) exclusively(change func() error) error {
 	const patience = 30 * time.Second

@@ -87,14 +87,14 @@ func TestLifeOfAnEntry(t *testing.T) {
 		t.Fatalf("before the claim: %v", err)
 	}
 	c := must(r.Entry("web", NewID()).Claim(running()))
-	go c.Serve(func(op Op) (*Snapshot, error) {
-		switch op {
+	go c.Serve(func(req Request) (Response, error) {
+		switch req.Op {
 		case Pause:
-			return nil, fmt.Errorf("no freezer: %w", errors.ErrUnsupported)
+			return Response{}, fmt.Errorf("no freezer: %w", errors.ErrUnsupported)
 		case Stop:
 			go c.Finish(ended())
 		}
-		return &Snapshot{Phase: Running}, nil
+		return Response{Snapshot: &Snapshot{Phase: Running}}, nil
 	}, 8)
 	entry := must(r.Find("web"))
 	if !entry.Live() || must(entry.Remove()) {

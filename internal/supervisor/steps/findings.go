@@ -17,14 +17,7 @@ func (j *Job) refusals() *wire.Findings {
 	j.asking.Lock() // an answer does not say whose question it is for
 	defer j.asking.Unlock()
 	all, _ := tree.Findings(false) // a companion's death is for the job's own result
-	sum := &wire.Findings{}
-	for _, findings := range all {
-		for _, denial := range findings.Denied {
-			sum.Deny(denial)
-		}
-		sum.Unlisted, sum.Hosts = sum.Unlisted+findings.Unlisted, append(sum.Hosts, findings.Hosts...)
-	}
-	return sum
+	return wire.Sum(all)
 }
 
 // addRefusals puts into the outcome what was refused while the step ran. That may

@@ -42,7 +42,7 @@ type Job struct {
 	Limit int             // of steps at a time
 	// Log gets the output of kept leftovers that has nowhere else to go.
 	Log io.Writer
-	// Watch calls lost when a process exits, unless the context is done first.
+	// Watch calls lost when pid exits, unless it is 0 or the context is done first.
 	Watch func(ctx context.Context, pid int, lost func()) error
 
 	asking sync.Mutex // the job's companions

@@ -56,7 +56,7 @@ func (s *step) launch(start *wire.Start) (err error) {
 			closeAll(lent)
 		}
 	}()
-	if err := cmp.Or(err, s.check(&inner, needed), s.watchLease()); err != nil {
+	if err := cmp.Or(err, s.check(&inner, needed), s.job.Watch(s.ctx, start.LeasePID, func() { close(s.leaseLost) })); err != nil {
 		return err
 	}
 	inner.Reuse, inner.Records, inner.Inheritance.NoDescriptors = true, true, true
@@ -92,19 +92,6 @@ func (s *step) check(inner *wire.Start, files []*os.File) error {
 		return fmt.Errorf("the caller's environment must not enter the job's sandbox or namespace with a command before the stop: %w", errors.ErrUnsupported)
 	case s.isolated && slices.ContainsFunc(files, func(file *os.File) bool { return !slices.Contains(inner.Files, file) }):
 		return fmt.Errorf("a setting of the command needs a descriptor, which must not enter the job's sandbox or namespace: %w", errors.ErrUnsupported)
-	}
-	return nil
-}
-
-func (s *step) watchLease() error {
-	pid := s.config.LeasePID
-	if pid == 0 {
-		return nil
-	}
-	if err := s.job.Watch(s.ctx, pid, func() { close(s.leaseLost) }); errors.Is(err, os.ErrProcessDone) {
-		return fmt.Errorf("lease on process %d: it is not running", pid)
-	} else if err != nil {
-		return fmt.Errorf("lease on process %d: %w", pid, err)
 	}
 	return nil
 }

@@ -266,19 +266,7 @@ func (s *step) relay(output wire.Output, fallback io.Writer) {
 
 // drain delivers what the relays hold, and reports whether that was everything.
 func (s *step) drain() (whole bool) {
-	outputs, deadline := s.outputs, time.Now().Add(drainPatience)
-	s.outputs, whole = nil, true
-	for _, output := range outputs {
-		output.Drain()
-	}
-	for _, output := range outputs {
-		select {
-		case <-output.Done():
-		case <-time.After(time.Until(deadline)):
-			output.Abandon()
-			whole = false
-		}
-	}
+	whole, s.outputs = relay.DrainAll(s.outputs, drainPatience), nil
 	return whole
 }
 

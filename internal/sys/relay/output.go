@@ -8,6 +8,7 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 const (
@@ -163,3 +164,21 @@ func (o *Output) Done() <-chan struct{} { return o.done }
 
 // Err says, once the relay has finished, why output was lost.
 func (o *Output) Err() error { return o.err }
+
+// DrainAll delivers what the relays hold, and reports whether that was everything.
+// It abandons those that take longer than patience.
+func DrainAll(outputs []*Output, patience time.Duration) (whole bool) {
+	for _, output := range outputs {
+		output.Drain()
+	}
+	deadline, whole := time.Now().Add(patience), true
+	for _, output := range outputs {
+		select {
+		case <-output.Done():
+		case <-time.After(time.Until(deadline)):
+			output.Abandon()
+			whole = false
+		}
+	}
+	return whole
+}
