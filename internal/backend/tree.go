@@ -74,8 +74,8 @@ type Event struct {
 	Suspended syscall.Signal // the leader
 	Resumed   bool           // the leader
 
-	// Exceeded names a limit for which the system has refused or killed. If that
-	// is what ended the leader, this comes before Exited.
+	// Exceeded names a limit for which the system has refused or killed, or that was
+	// found passed as the leader exited. It then comes before Exited.
 	Exceeded report.Reason
 
 	// Empty says that every process is proved dead and reaped. It is the last event.

@@ -177,6 +177,8 @@ func (w *workload) treeChanged(event backend.Event) {
 		if !w.config.Inheritance.HoldTerminal || w.machine.Ending() {
 			w.wakeHost()
 		}
+	case event.Exceeded == report.CPUTime:
+		w.machine.Stop(event.Exceeded)
 	case event.Exceeded != "": // there is no memory for a graceful end
 		w.machine.Kill(event.Exceeded)
 	case event.Empty:

@@ -7,6 +7,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/wire"
@@ -16,12 +17,13 @@ import (
 
 // jobTree is the members of a Job Object.
 type jobTree struct {
-	job    windows.Job
-	leader *windows.Process
-	flags  uint32 // with which the leader was created
-	meter  *meter
-	events chan backend.Event
-	tally  backend.Tally
+	job     windows.Job
+	leader  *windows.Process
+	flags   uint32        // with which the leader was created
+	cpuTime time.Duration // its limit, or 0
+	meter   *meter
+	events  chan backend.Event
+	tally   backend.Tally
 
 	stop    context.CancelFunc
 	closed  <-chan struct{}
@@ -36,7 +38,7 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (_ backend.Tree, err error
 	if start.Site.Job == nil {
 		return nil, errors.New("the host sent no Job Object")
 	}
-	t := &jobTree{job: windows.Job(start.Site.Job.Fd()), flags: attr.Sys.CreationFlags, events: make(chan backend.Event, 8)}
+	t := &jobTree{job: windows.Job(start.Site.Job.Fd()), flags: attr.Sys.CreationFlags, cpuTime: start.Limits.CPUTime, events: make(chan backend.Event, 8)}
 	if t.meter, err = newMeter(t.job, t.events); err != nil {
 		return nil, err
 	}
@@ -73,6 +75,9 @@ func (t *jobTree) follow(ctx context.Context) {
 	exit.Status, _ = t.leader.Status() // neither can fail on the creator's handle
 	exit.Usage, _ = t.leader.Times()
 	t.meter.check(exit.Status.ExitCode != 0)
+	if t.cpuTime > 0 && t.Sample(0).CPU >= t.cpuTime { // since the supervisor's last sample
+		t.events <- backend.Event{Exceeded: report.CPUTime}
+	}
 	t.events <- backend.Event{Exited: exit}
 
 	if t.job.Wait(ctx) != nil {
