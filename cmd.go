@@ -1,10 +1,7 @@
 package contain
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -15,11 +12,7 @@ import (
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/contain/contain/internal/host"
-	"github.com/contain/contain/internal/host/place"
 	"github.com/contain/contain/internal/host/profile"
-	"github.com/contain/contain/internal/host/sandbox"
-	"github.com/contain/contain/internal/host/stdio"
-	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
@@ -285,41 +278,6 @@ func (c *Cmd) Environ() []string {
 		return profile.Filter(env)
 	}
 	return env
-}
-
-// spec is the Cmd as plain data.
-func (c *Cmd) spec() host.Spec {
-	policy, policyErr := c.endingPolicy()
-	idle, idleErr := c.idlePolicy()
-	spec := host.Spec{
-		Start: wire.Start{
-			Path: c.Path, Args: c.argv(), Env: c.ownEnviron(), Dir: c.Dir, Files: c.ExtraFiles, Sys: c.SysProcAttr,
-			Policy: policy, Timeout: c.Timeout, Idle: idle, LeasePID: c.LeasePID, LeaseFile: c.LeaseFile,
-			Limits: wire.Limits{CPUTime: c.CPUTime}, Diagnosis: wire.Diagnosis{ShowArgs: c.ShowArgs},
-			Naming: wire.Naming{Name: c.Name, FailLeftovers: c.Leftovers == FailLeftovers},
-		},
-		Err:     c.checkCommand(),
-		Stdio:   stdio.Spec{Stdin: c.Stdin, Stdout: markPrompt(c.Stdout), Stderr: markPrompt(c.Stderr), PTY: c.PTY, KeepInputOpen: c.KeepInputOpen, WaitDelay: c.WaitDelay},
-		Place:   place.Spec{Backend: c.Backend, Parent: c.CgroupParent, Resources: c.Resources},
-		Sandbox: (*sandbox.Spec)(c.Sandbox), PIDNamespace: c.PIDNamespace, Ready: c.Ready.spec(),
-		TempDirEnv: c.TempDirEnv, TempDirLink: c.TempDirLink, SHA256: c.SHA256,
-		Detach: c.Detach, LogLimit: c.LogLimit, ReportPath: c.ReportPath, EventsPath: c.EventsPath,
-		Supervisor: c.Supervisor, Wrapper: c.Wrapper,
-	}
-	spec.TimelinePath, spec.SummaryPath, spec.SampledLimits = c.TimelinePath, c.SummaryPath, c.SampledLimits
-	spec.BeforeStop, spec.Start.Policy.BeforeStop = c.BeforeStop, c.BeforeStopTimeout
-	if c.describeJob(&spec); c.Pool != nil {
-		spec.Pool = &c.Pool.pool
-	}
-	if c.Timeout < 0 || c.IdleTimeout < 0 {
-		policyErr = errors.New("a timeout cannot be negative")
-	} else if c.CPUTime < 0 {
-		policyErr = errors.New("CPUTime is negative")
-	}
-	if err := cmp.Or(policyErr, idleErr, c.checkLeases()); spec.Err == nil && err != nil {
-		spec.Err = fmt.Errorf("contain: %w", err)
-	}
-	return spec
 }
 
 func (c *Cmd) argv() []string {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/contain/contain/internal/host"
 	"github.com/contain/contain/internal/host/program"
-	"github.com/contain/contain/internal/host/resources"
 	"github.com/contain/contain/internal/host/stdio"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/report"
@@ -39,6 +38,10 @@ var (
 	ErrLeftovers      = errors.New("left processes behind")
 	ErrSurvivors      = errors.New("has processes that could not be killed")
 )
+
+// ErrTooManyProcesses is the reason for which a workload fails when it passes a
+// limit on processes that is held by [Cmd.SampledLimits].
+var ErrTooManyProcesses = errors.New("had too many processes and threads")
 
 // ErrChecksum is the error of a Start whose program lacks the digest in [Cmd.SHA256].
 var ErrChecksum = program.ErrChecksum
@@ -171,10 +174,28 @@ func (c *Cmd) outOfMemory() error {
 	case limits != nil && limits.Unified["memory.max"] != "":
 		return fmt.Errorf("%w at its limit of memory.max=%s", ErrOOM, limits.Unified["memory.max"])
 	case limits != nil && limits.Memory != nil && limits.Memory.Limit != nil && *limits.Memory.Limit > 0:
-		return fmt.Errorf("%w at its limit of %s", ErrOOM, resources.FormatSize(uint64(*limits.Memory.Limit)))
+		return fmt.Errorf("%w at its limit of %s", ErrOOM, printable.Size(uint64(*limits.Memory.Limit)))
 	default:
 		return ErrOOM
 	}
+}
+
+// withLargest adds to the error for a memory limit what sampling saw.
+func withLargest(err error, s *report.Sampled) error {
+	if s == nil || s.Largest == nil {
+		return err
+	}
+	if slices.Contains(s.Limits, "memory") {
+		err = fmt.Errorf("%w (sampled at %s)", err, printable.Size(*s.MemoryPeak))
+	}
+	return fmt.Errorf("%w; the largest process was %v, with %s", err, s.Largest, printable.Size(*s.Largest.Memory))
+}
+
+func (c *Cmd) tooManyProcesses() error {
+	if r := c.Resources; r != nil && r.Pids != nil && r.Pids.Limit != nil {
+		return fmt.Errorf("%w for its sampled limit of %d", ErrTooManyProcesses, *r.Pids.Limit)
+	}
+	return ErrTooManyProcesses
 }
 
 // streamError says why a reader was abandoned, if that is what went wrong with the streams.

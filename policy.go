@@ -2,9 +2,7 @@ package contain
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"syscall"
 	"time"
 
@@ -70,6 +68,7 @@ func (c *Cmd) endingPolicy() (wire.Policy, error) {
 		StopSignal:  syscall.SIGTERM,
 		LeaderFirst: c.StopTarget == StopLeader,
 		SpareLeader: c.StopTarget == StopOthers,
+		BeforeStop:  c.BeforeStopTimeout,
 	}
 	if c.StopSignal != nil {
 		sig, ok := c.StopSignal.(syscall.Signal)
@@ -103,21 +102,4 @@ func (c *Cmd) idlePolicy() (wire.Idle, error) {
 		return wire.Idle{}, nil
 	}
 	return wire.Idle{Timeout: c.IdleTimeout, Output: on&OnOutput != 0, CPU: on&OnCPU != 0, IO: on&OnIO != 0}, nil
-}
-
-func (c *Cmd) checkLeases() error {
-	if c.LeasePID < 0 {
-		return fmt.Errorf("lease on process %d: no such process", c.LeasePID)
-	}
-	if c.LeaseFile == nil {
-		return nil
-	}
-	info, err := c.LeaseFile.Stat()
-	if err != nil {
-		return fmt.Errorf("lease on a descriptor: %w", err)
-	}
-	if info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0 {
-		return errors.New("lease on a descriptor: it is neither a pipe nor a socket")
-	}
-	return nil
 }

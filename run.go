@@ -6,10 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/contain/contain/internal/host"
@@ -85,28 +82,6 @@ func (c *Cmd) Wait() error {
 		canceled = nil
 	}
 	return c.verdict(outcome, canceled)
-}
-
-// checkCommand checks what os/exec does, in its order.
-func (c *Cmd) checkCommand() error {
-	switch {
-	case c.Path == "" && c.Err == nil && !c.commandless():
-		return errNoCommand
-	case c.Err != nil && !c.searchesJob():
-		return c.Err
-	case c.Cancel != nil && c.ctx == nil:
-		return errNoContext
-	case c.context().Err() != nil:
-		return host.ContextErr(c.ctx)
-	case slices.ContainsFunc(c.Env, func(entry string) bool { return strings.ContainsRune(entry, 0) }):
-		return errors.New("exec: environment variable contains NUL")
-	}
-	if c.Dir != "" && c.Job == "" {
-		if _, err := os.Stat(c.Dir); err != nil {
-			return &fs.PathError{Op: "chdir", Path: c.Dir, Err: errors.Unwrap(err)}
-		}
-	}
-	return nil
 }
 
 // context returns the command's context, which a plain Command lacks.

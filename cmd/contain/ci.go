@@ -3,7 +3,6 @@ package main
 import (
 	"os"
 	"os/user"
-	"slices"
 	"strconv"
 
 	"github.com/spf13/pflag"
@@ -44,16 +43,10 @@ func ciCommand() command {
 			return resetHome()
 		},
 		define: func(flags *pflag.FlagSet) action {
-			all := pflag.NewFlagSet(flags.Name(), pflag.ContinueOnError)
-			all.SortFlags = false
-			r := &runner{workload: defineWorkload(all)}
+			r := &runner{workload: defineWorkload(newFlags(flags.Name()))}
 			r.cmd.Env = jobEnv
 			define(flags, &r.stateDir, parsePath, "state-dir", "keep the jobs' records in `DIR` (default /tmp/contain-ci-UID)")
-			all.VisitAll(func(flag *pflag.Flag) {
-				if !slices.Contains([]string{"name", "pty", "keep-input-open", "leftovers", "lease-fd"}, flag.Name) {
-					flags.AddFlag(flag)
-				}
-			})
+			r.offer(flags, "name", "pty", "keep-input-open", "leftovers", "lease-fd")
 			return r.serve
 		},
 	}

@@ -48,11 +48,8 @@ func (r *runner) gitlab(args []string) (status, error) {
 	} else if s == 0 {
 		return 0, nil
 	}
-	if s < 0 {
-		s = 128 - s
-	}
 	if file := os.Getenv("BUILD_EXIT_CODE_FILE"); file != "" {
-		_ = os.WriteFile(file, []byte(strconv.Itoa(int(s))), 0o600) // the job has failed either way
+		_ = os.WriteFile(file, []byte(strconv.Itoa(int(s.code()))), 0o600) // the job has failed either way
 	}
 	return runnerStatus("BUILD_FAILURE_EXIT_CODE"), nil
 }

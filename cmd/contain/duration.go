@@ -58,3 +58,20 @@ func notZero(d time.Duration, digits string) time.Duration {
 	}
 	return d
 }
+
+// parseTimeLimit is for a flag to which 0 cannot mean "never".
+func parseTimeLimit(text string) (time.Duration, error) {
+	d, err := parseDuration(text)
+	if err == nil && d == 0 {
+		return 0, errors.New("a limit cannot be zero")
+	}
+	return d, err
+}
+
+// zeroMeans parses a duration whose zero the library spells differently.
+func zeroMeans(none time.Duration) func(string) (time.Duration, error) {
+	return func(text string) (time.Duration, error) {
+		d, err := parseDuration(text)
+		return cmp.Or(d, none), err
+	}
+}

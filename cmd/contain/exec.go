@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/spf13/pflag"
 )
@@ -31,9 +30,7 @@ func execCommand() command {
 		help:       execHelp,
 		flagsFirst: true,
 		define: func(flags *pflag.FlagSet) action {
-			all := pflag.NewFlagSet(flags.Name(), pflag.ContinueOnError)
-			all.SortFlags = false
-			w, around := defineRun(all)
+			w, around := defineRun(newFlags(flags.Name()))
 			var dir string // as the job sees it
 			define(flags, &dir, nonEmpty("a directory"), "chdir", "run the command in `DIR`, which starts from the workload's directory")
 			w.checks = append(w.checks, func() error {
@@ -41,13 +38,11 @@ func execCommand() command {
 				return nil
 			})
 			// The name, back end and sandbox are the job's.
-			ofJob := &workload{cmd: new(*w.cmd), flags: pflag.NewFlagSet("", pflag.ContinueOnError)}
+			ofJob := &workload{cmd: new(*w.cmd), flags: newFlags("")}
 			ofJob.defineSandbox()
-			all.VisitAll(func(flag *pflag.Flag) {
-				if ofJob.flags.Lookup(flag.Name) == nil && !slices.Contains([]string{"chdir", "name", "backend", "cgroup-parent"}, flag.Name) {
-					flags.AddFlag(flag)
-				}
-			})
+			but := []string{"chdir", "name", "backend", "cgroup-parent"}
+			ofJob.flags.VisitAll(func(flag *pflag.Flag) { but = append(but, flag.Name) })
+			w.offer(flags, but...)
 			return around(w.exec)
 		},
 	}
@@ -65,27 +60,4 @@ func (w *workload) exec(args []string) (status, error) {
 		return 0, errors.New("flags go before the workload's name, as in: contain exec --timeout 1m job -- make")
 	}
 	return w.run(args)
-}
-
-// defineJob declares the flags that start a workload with no command of its own.
-func (w *workload) defineJob() {
-	w.flags.BoolVar(&w.cmd.Empty, "empty", false, "run no command, and last until stopped: a job for contain exec (Linux)")
-	define(w.flags, &w.cmd.Adopt, parsePID, "adopt", "run no command, but take in process `PID` and all that it starts from now on (Linux)")
-}
-
-// setCommand names the program. In a job, it is looked for there.
-func (w *workload) setCommand(args []string) error {
-	switch c := w.cmd; {
-	case (c.Empty || c.Adopt != 0) && len(args) > 0:
-		return errors.New("--empty and --adopt take no command; run one with contain exec")
-	case c.Empty || c.Adopt != 0:
-	case len(args) == 0:
-		return errors.New("no command was given; see: contain help " + w.flags.Name())
-	case c.Job != "":
-		c.Args, c.Path = args, args[0]
-	default:
-		c.Args = args
-		c.Path, c.Err = resolve(args[0])
-	}
-	return nil
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
+	"slices"
 
 	"github.com/spf13/pflag"
 
@@ -99,6 +99,23 @@ func (w *workload) complete(args []string) error {
 	return nil
 }
 
+// setCommand names the program. In a job, it is looked for there.
+func (w *workload) setCommand(args []string) error {
+	switch c := w.cmd; {
+	case (c.Empty || c.Adopt != 0) && len(args) > 0:
+		return errors.New("--empty and --adopt take no command; run one with contain exec")
+	case c.Empty || c.Adopt != 0:
+	case len(args) == 0:
+		return errors.New("no command was given; see: contain help " + w.flags.Name())
+	case c.Job != "":
+		c.Args, c.Path = args, args[0]
+	default:
+		c.Args = args
+		c.Path, c.Err = resolve(args[0])
+	}
+	return nil
+}
+
 func (w *workload) applyEnvironment() error {
 	for _, d := range []struct{ variable, flag string }{
 		{"CONTAIN_GRACE", "grace"}, {"CONTAIN_BACKEND", "backend"}, {"CONTAIN_CGROUP_PARENT", "cgroup-parent"},
@@ -116,10 +133,18 @@ func (w *workload) applyEnvironment() error {
 	return nil
 }
 
-// zeroMeans parses a duration whose zero the library spells differently.
-func zeroMeans(none time.Duration) func(string) (time.Duration, error) {
-	return func(text string) (time.Duration, error) {
-		d, err := parseDuration(text)
-		return cmp.Or(d, none), err
-	}
+// newFlags returns an empty set whose flags keep their order.
+func newFlags(command string) *pflag.FlagSet {
+	flags := pflag.NewFlagSet(command, pflag.ContinueOnError)
+	flags.SortFlags = false
+	return flags
+}
+
+// offer gives a command the workload's flags, but for those that mean nothing to it.
+func (w *workload) offer(flags *pflag.FlagSet, but ...string) {
+	w.flags.VisitAll(func(flag *pflag.Flag) {
+		if !slices.Contains(but, flag.Name) {
+			flags.AddFlag(flag)
+		}
+	})
 }

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"time"
 
 	"github.com/contain/contain"
 )
@@ -12,19 +10,11 @@ func (w *workload) defineDiagnosis() {
 	c := w.cmd
 	w.flags.BoolVar(&c.ShowArgs, "show-args", false, "put command lines into reports and messages; they may hold secrets")
 	define(w.flags, &c.BeforeStop, nonEmpty("a command"), "before-stop", "after a timeout, run the shell command `CMD` with the live PIDs in CONTAIN_PIDS")
-	define(w.flags, &c.BeforeStopTimeout, parseHookTime, "before-stop-timeout", "give that command `DURATION` (default 30s)")
+	define(w.flags, &c.BeforeStopTimeout, parseTimeLimit, "before-stop-timeout", "give that command `DURATION` (default 30s)")
 	define(w.flags, &c.TimelinePath, parsePath, "timeline", "write what ran when, and what it used, to `FILE`: .html, or .json for Perfetto")
 	define(w.flags, &c.SummaryPath, parsePath, "summary", "append a summary in Markdown to `FILE`")
 	w.flags.BoolVar(&c.SampledLimits, "sampled-limits", false, "where the kernel cannot enforce --memory or --pids, watch the command and kill it")
 	w.afterwards = append(w.afterwards, w.mentionHook)
-}
-
-func parseHookTime(text string) (time.Duration, error) {
-	d, err := parseDuration(text)
-	if err == nil && d == 0 {
-		return 0, errors.New("it cannot be zero")
-	}
-	return d, err
 }
 
 // mentionHook says why the output of --before-stop may be missing.

@@ -2,9 +2,7 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"time"
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
@@ -21,7 +19,7 @@ func (w *workload) defineLimits() {
 	define(w.flags, &given.memory, resources.ParseSize, "memory", "limit memory to `SIZE`, such as 512M or 1.5G, with no swap")
 	define(w.flags, &given.cpuQuota, resources.ParseCPUs, "cpus", "limit speed to that of `N` processors, such as 0.5")
 	define(w.flags, &given.pids, resources.ParsePIDs, "pids", "limit processes and threads to `N` at a time")
-	define(w.flags, &w.cmd.CPUTime, parseCPUTime, "cpu-time", "end the command once its processes have used `DURATION` of CPU")
+	define(w.flags, &w.cmd.CPUTime, parseTimeLimit, "cpu-time", "end the command once its processes have used `DURATION` of CPU")
 	define(w.flags, &file, parsePath, "resources", "read limits from `FILE`, an OCI LinuxResources object or config.json")
 	w.checks = append(w.checks, func() (err error) {
 		if file != "" {
@@ -55,14 +53,6 @@ func (f limitFlags) override(r *specs.LinuxResources) {
 		r.Pids = &specs.LinuxPids{Limit: &f.pids}
 		delete(r.Unified, "pids.max")
 	}
-}
-
-func parseCPUTime(text string) (time.Duration, error) {
-	d, err := parseDuration(text)
-	if err == nil && d == 0 {
-		return 0, errors.New("a limit cannot be zero")
-	}
-	return d, err
 }
 
 // mentionRefusedForks explains a limit that ends nothing, and so has no other line.

@@ -23,8 +23,7 @@ func (w *workload) defineSandbox() {
 	suggest(w.flags, "profile", []string{profile.Dev})
 	var policy string
 	define(w.flags, &policy, parsePath, "policy", "sandbox it, and take further flags from `FILE`, in TOML")
-	settings := pflag.NewFlagSet("", pflag.ContinueOnError) // each of which needs --sandbox
-	settings.SortFlags = false
+	settings := newFlags("") // each of which needs --sandbox
 	define(settings, &sandbox.Read, addPath(&sandbox.Read), "read", "let the sandbox read `PATH` too; may be repeated")
 	define(settings, &sandbox.Write, addPath(&sandbox.Write), "write", "let the sandbox read and write `PATH` too; may be repeated")
 	define(settings, &sandbox.DenyWrite, addPath(&sandbox.DenyWrite), "deny-write", "keep `PATH`, or a glob's matches, read-only even in a writable path; may be repeated")

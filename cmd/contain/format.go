@@ -3,42 +3,28 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
+	"github.com/contain/contain/internal/sys/printable"
+	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
 )
 
 // unknown stands in a table for a value that is missing.
 const unknown = "-"
 
-// formatAge gives the two largest units.
-func formatAge(d time.Duration) string {
-	s := max(0, int64(d.Seconds()))
-	switch {
-	case d < time.Minute:
-		return fmt.Sprintf("%ds", s)
-	case d < time.Hour:
-		return fmt.Sprintf("%dm%02ds", s/60, s%60)
-	case d < 24*time.Hour:
-		return fmt.Sprintf("%dh%02dm", s/3600, s/60%60)
-	default:
-		return fmt.Sprintf("%dd%02dh", s/86400, s/3600%24)
-	}
-}
-
 func formatCPU(d *report.Duration) string {
-	switch {
-	case d == nil:
+	if d == nil {
 		return unknown
-	case d.Duration < time.Minute:
-		return fmt.Sprintf("%.2fs", d.Seconds())
-	default:
-		return formatAge(d.Duration)
 	}
+	return printable.Duration(d.Duration)
 }
 
+func formatCommand(args []string) string { return cmp.Or(printable.Command(args), unknown) }
+
+// formatMemory is shorter than [printable.Size], for a column.
 func formatMemory(bytes *uint64) string {
 	if bytes == nil {
 		return unknown
@@ -61,18 +47,6 @@ func formatPorts(ports []int) string {
 	return cmp.Or(strings.Join(texts, ","), unknown)
 }
 
-// formatCommand quotes the arguments whose bounds would not show.
-func formatCommand(args []string) string {
-	var words []string
-	for _, arg := range args {
-		if arg == "" || strings.ContainsAny(arg, " '") {
-			arg = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
-		}
-		words = append(words, arg)
-	}
-	return cmp.Or(strings.Join(words, " "), unknown)
-}
-
 func formatEnding(result *report.Report) string {
 	switch {
 	case result.Reason == report.Exit && result.ExitCode != nil:
@@ -82,4 +56,18 @@ func formatEnding(result *report.Report) string {
 	default:
 		return string(result.Reason)
 	}
+}
+
+// formatReachable lists a workload's ports. A published one is shown as OUTSIDE->INSIDE.
+func formatReachable(w named.Workload) string {
+	var texts []string
+	rest := slices.Clone(w.Ports)
+	for _, p := range w.Published {
+		texts = append(texts, strconv.Itoa(p.Outside)+"->"+strconv.Itoa(p.Inside))
+		rest = slices.DeleteFunc(rest, func(port int) bool { return port == p.Inside })
+	}
+	if len(rest) > 0 || len(texts) == 0 {
+		texts = append(texts, formatPorts(rest))
+	}
+	return strings.Join(texts, ",")
 }

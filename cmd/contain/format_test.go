@@ -7,15 +7,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/report"
 )
 
 func TestFormats(t *testing.T) {
 	for _, test := range [][2]string{
-		{formatAge(-time.Second), "0s"},
-		{formatAge(61 * time.Second), "1m01s"},
-		{formatAge(125 * time.Minute), "2h05m"},
-		{formatAge(49 * time.Hour), "2d01h"},
+		{printable.Age(-time.Second), "0s"},
+		{printable.Age(61 * time.Second), "1m01s"},
+		{printable.Age(125 * time.Minute), "2h05m"},
+		{printable.Age(49 * time.Hour), "2d01h"},
 		{formatCPU(&report.Duration{Duration: 1234 * time.Millisecond}), "1.23s"},
 		{formatMemory(nil), "-"},
 		{formatMemory(new(uint64(0))), "0B"},

@@ -1,11 +1,19 @@
 package main
 
 import (
+	"bufio"
+	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/contain/contain/named"
 )
 
 func logsCommand() command {
@@ -34,4 +42,58 @@ func logsCommand() command {
 			return options.print
 		},
 	}
+}
+
+// A logsRequest is the flags of "contain logs".
+type logsRequest struct {
+	named.LogsOptions
+	all, ifExists, timestamps bool
+}
+
+func (r *logsRequest) print(names []string) (_ status, err error) {
+	ctx, labelled := context.Background(), r.all || len(names) > 1
+	if r.all == (len(names) > 0) {
+		return 0, errors.New("logs takes either workloads' names or --all; contain ps lists them")
+	}
+	if r.all {
+		if names, err = named.Names(named.NamesOptions{IncludeEnded: true}); err != nil {
+			return 0, err
+		}
+	}
+	if r.all || r.ifExists {
+		names = slices.DeleteFunc(names, func(name string) bool {
+			err := named.Logs(ctx, io.Discard, name, named.LogsOptions{Tail: new(0)})
+			return errors.Is(err, named.ErrNoWorkload) || (r.all && errors.Is(err, named.ErrNoLog))
+		})
+	}
+	if len(names) == 1 && !labelled && !r.timestamps {
+		return 0, named.Logs(ctx, os.Stdout, names[0], r.LogsOptions)
+	}
+	width := 0
+	for _, name := range names {
+		width = max(width, len(name))
+	}
+	out := bufio.NewWriter(os.Stdout)
+	for line, err := range named.Lines(ctx, names, r.LogsOptions) {
+		if err != nil {
+			return 0, errors.Join(err, out.Flush())
+		}
+		const layout = "2006-01-02T15:04:05.000Z"
+		var prefix string
+		if r.timestamps && line.Time.IsZero() {
+			prefix = unknown + strings.Repeat(" ", len(layout))
+		} else if r.timestamps {
+			prefix = line.Time.UTC().Format(layout) + " "
+		}
+		if labelled {
+			prefix += line.Name + strings.Repeat(" ", width-len(line.Name)) + " | "
+		}
+		if _, err = out.WriteString(prefix + string(line.Text) + "\n"); err == nil && r.Follow {
+			err = out.Flush()
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	return 0, out.Flush()
 }

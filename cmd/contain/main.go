@@ -107,10 +107,9 @@ func findCommand(name string) (command, error) {
 }
 
 func (c command) flags() (*pflag.FlagSet, action) {
-	flags := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
+	flags := newFlags(c.name)
 	flags.SetOutput(io.Discard)
 	flags.SetInterspersed(!c.flagsFirst)
-	flags.SortFlags = false
 	flags.Usage = func() {}
 	return flags, c.define(flags)
 }

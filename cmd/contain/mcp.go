@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -40,14 +39,8 @@ func mcpCommand() command {
 		summary: "Serve an agent's commands in one sandbox, over MCP",
 		help:    mcpHelp,
 		define: func(flags *pflag.FlagSet) action {
-			all := pflag.NewFlagSet(flags.Name(), pflag.ContinueOnError)
-			all.SortFlags = false
-			w := defineWorkload(all)
-			all.VisitAll(func(flag *pflag.Flag) {
-				if !slices.Contains(notForMCP, flag.Name) {
-					flags.AddFlag(flag)
-				}
-			})
+			w := defineWorkload(newFlags(flags.Name()))
+			w.offer(flags, notForMCP...)
 			return w.serveMCP
 		},
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/cmd/contain/internal/screen"
+	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/named"
 )
 
@@ -72,7 +73,7 @@ func ps(all, asJSON bool) error {
 func psRow(w named.Workload) []screen.Cell {
 	age, count := unknown, unknown
 	if w.Started != nil {
-		age = formatAge(time.Since(*w.Started))
+		age = printable.Age(time.Since(*w.Started))
 	}
 	if w.State != named.Lost && w.State != named.Unknown {
 		count = strconv.Itoa(len(w.Processes))

@@ -2,8 +2,11 @@ package main
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/helper/gateway/rule"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/report"
 )
@@ -73,4 +76,37 @@ func explainDenials(box *report.Sandbox) {
 		}
 		complain(line)
 	}
+}
+
+// explainNetwork returns the line about connections that a failed command could not make, if any.
+// listed says that the refusals have been printed already.
+func explainNetwork(result *contain.Result, listed bool) string {
+	const most = 3
+	if result.Sandbox == nil || result.Reason == "" || result.Reason == report.Exit && result.ExitCode != nil && *result.ExitCode == 0 {
+		return ""
+	}
+	var refused, remedies, parts []string
+	for _, denial := range result.Sandbox.Denied {
+		if listed || denial.Kind != report.AccessConnect {
+			continue
+		}
+		refused = append(refused, printable.Escape(denial.Target))
+		if denial.Remedy != nil && len(refused) <= most && !slices.Contains(remedies, *denial.Remedy) {
+			remedies = append(remedies, *denial.Remedy)
+		}
+	}
+	if len(refused) > most {
+		refused = append(refused[:most], fmt.Sprintf("and %d more", len(refused)-most))
+	}
+	if len(refused) > 0 {
+		parts = append(parts, "the sandbox refused to connect to "+strings.Join(refused, ", "))
+	}
+	if i := slices.IndexFunc(result.Sandbox.Hosts, func(h report.Traffic) bool { return h.Error != nil }); i >= 0 {
+		host := result.Sandbox.Hosts[i]
+		parts = append(parts, printable.Escape("a connection to "+rule.Join(host.Host, host.Port)+" failed: "+*host.Error))
+	}
+	if len(remedies) > 0 {
+		parts = append(parts, "to allow: "+printable.Escape(strings.Join(remedies, " ")))
+	}
+	return strings.Join(parts, "; ")
 }

@@ -49,6 +49,12 @@ func startCommand() command {
 	}
 }
 
+// defineJob declares the flags that start a workload with no command of its own.
+func (w *workload) defineJob() {
+	w.flags.BoolVar(&w.cmd.Empty, "empty", false, "run no command, and last until stopped: a job for contain exec (Linux)")
+	define(w.flags, &w.cmd.Adopt, parsePID, "adopt", "run no command, but take in process `PID` and all that it starts from now on (Linux)")
+}
+
 func (w *workload) defineReadiness() {
 	var ready contain.Readiness
 	w.flags.Func("ready-port", "wait until one of its processes listens on TCP `PORT`; may be repeated", func(text string) error {

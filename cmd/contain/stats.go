@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/host/resources"
+	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/report"
 )
 
@@ -28,11 +28,11 @@ func formatStats(result *contain.Result) string {
 		statsRow("user", usage.CPUUser, seconds),
 		statsRow("sys", usage.CPUSystem, seconds),
 		statsRow("throttled", usage.CPUThrottled, seconds),
-		statsRow("peak memory", usage.MemoryPeak, resources.FormatSize),
-		statsRow("max rss", usage.MaxRSS, resources.FormatSize),
+		statsRow("peak memory", usage.MemoryPeak, printable.Size),
+		statsRow("max rss", usage.MaxRSS, printable.Size),
 		statsRow("peak pids", usage.PIDsPeak, count),
-		statsRow("disk read", usage.IORead, resources.FormatSize),
-		statsRow("disk written", usage.IOWrite, resources.FormatSize),
+		statsRow("disk read", usage.IORead, printable.Size),
+		statsRow("disk written", usage.IOWrite, printable.Size),
 		statsRow("oom kills", usage.OOMKills, count),
 	}, "") + sampledStats(result.Sampled)
 }
@@ -41,7 +41,7 @@ func sampledStats(s *report.Sampled) string {
 	if s == nil {
 		return ""
 	}
-	return statsRow("sampled peak", s.MemoryPeak, resources.FormatSize)
+	return statsRow("sampled peak", s.MemoryPeak, printable.Size)
 }
 
 func statsRow[T any](label string, value *T, format func(T) string) string {

@@ -26,9 +26,16 @@ const (
 func (s status) exit() {
 	if s < 0 {
 		die(syscall.Signal(-s))
-		s = 128 - s
 	}
-	os.Exit(int(s))
+	os.Exit(int(s.code()))
+}
+
+// code gives 128+N for signal N, as a shell does.
+func (s status) code() status {
+	if s < 0 {
+		return 128 - s
+	}
+	return s
 }
 
 // exitStatus is the status of a run that returned err.

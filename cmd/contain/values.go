@@ -108,3 +108,17 @@ func parsePath(text string) (string, error) {
 	path, err := nonEmpty("a path")(text)
 	return path, cmp.Or(err, checkPath(path))
 }
+
+func oneName(command string, args []string) (string, error) {
+	if len(args) != 1 {
+		return "", fmt.Errorf("%s takes one workload's name; contain ps lists them", command)
+	}
+	return args[0], nil
+}
+
+func noArguments(command string, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes no arguments; see: contain help %[1]s", command)
+	}
+	return nil
+}

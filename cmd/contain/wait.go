@@ -63,11 +63,7 @@ func wait(args []string, asJSON bool, limit time.Duration) (status, error) {
 		complain(name + ": " + line)
 	}
 	mentionLapses(w.Report)
-	s := endStatus(w.Report, w.FailLeftovers)
-	if s < 0 { // the signal was not meant for the caller, as it may be under run
-		s = 128 - s
-	}
-	return s, err
+	return endStatus(w.Report, w.FailLeftovers).code(), err // a signal was not meant for the caller, as it may be under run
 }
 
 // explainReport says what an exit status does not.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/host/stdio"
+	"github.com/contain/contain/internal/sys/serial"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -53,7 +54,7 @@ func (s *Session) Kill() error { return s.end(wire.Stop{Reason: report.Canceled,
 func (s *Session) end(stop wire.Stop) error {
 	s.hurry(stop.Reason)
 	s.expectEnd()
-	late := isClosed(s.emptied) // only the output is left
+	late := serial.Closed(s.emptied) // only the output is left
 	if err := s.link.send(wire.Request{Stop: &stop}, nil); err != nil || !late {
 		return err
 	}
@@ -74,7 +75,7 @@ func (s *Session) Overtaken() bool { return s.link.overtaken.Load() }
 func (s *Session) Release() error { return s.release(false) }
 
 func (s *Session) release(leftovers bool) error {
-	if isClosed(s.emptied) {
+	if serial.Closed(s.emptied) {
 		return os.ErrProcessDone
 	}
 	patience := launchPatience

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/contain/contain/internal/sys/serial"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -107,7 +108,7 @@ func (l *link) receive() (wire.Notice, error) {
 func (l *link) send(request wire.Request, answers chan *wire.Answer) error {
 	l.sending.Lock()
 	defer l.sending.Unlock()
-	if isClosed(l.over) {
+	if serial.Closed(l.over) {
 		return l.tooLate()
 	}
 	if answers != nil {
@@ -167,13 +168,4 @@ func (l *link) end() {
 	l.sending.Lock()
 	defer l.sending.Unlock()
 	l.watchdog.disarm()
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

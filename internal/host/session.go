@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/sys/relay"
+	"github.com/contain/contain/internal/sys/serial"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -65,7 +66,7 @@ func (s *Session) follow() {
 		s.outcome.Lost = lostInJob(&outcome.Report)
 		s.dismiss(outcome)
 	}
-	if s.outcome.Stream = s.streamErr; isClosed(s.hurried) {
+	if s.outcome.Stream = s.streamErr; serial.Closed(s.hurried) {
 		s.outcome.Hurry = s.why
 	}
 	s.close(&s.outcome.Report)

@@ -3,6 +3,8 @@ package host
 import (
 	"sync"
 	"time"
+
+	"github.com/contain/contain/internal/sys/serial"
 )
 
 // prodInterval is how often a supervisor that should be acting is continued.
@@ -23,7 +25,7 @@ type watchdog struct {
 func (w *watchdog) arm(patience time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.timer != nil || isClosed(w.link.over) {
+	if w.timer != nil || serial.Closed(w.link.over) {
 		w.left = min(w.left, patience)
 		return
 	}

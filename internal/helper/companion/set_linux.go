@@ -112,7 +112,7 @@ func (s Set) Has(pid int) bool { return slices.Contains(s.PIDs(), pid) }
 // PIDs lists the companions that have not been reaped.
 func (s Set) PIDs() (pids []int) {
 	for _, c := range s {
-		if !isClosed(c.reaped) {
+		if !serial.Closed(c.reaped) {
 			pids = append(pids, c.pid)
 		}
 	}
@@ -122,7 +122,7 @@ func (s Set) PIDs() (pids []int) {
 // Changed takes a child's wait status, and reports whether that child is a companion.
 func (s Set) Changed(pid int, status syscall.WaitStatus) bool {
 	for _, c := range s {
-		if c.pid != pid || isClosed(c.reaped) {
+		if c.pid != pid || serial.Closed(c.reaped) {
 			continue
 		}
 		if status.Exited() || status.Signaled() {
@@ -166,7 +166,7 @@ func (c *companion) await(last bool) error {
 			return nil // it is only slow, and its earlier findings stand
 		}
 	}
-	stuck := !isClosed(c.silent)
+	stuck := !serial.Closed(c.silent)
 	c.kill()
 	select {
 	case <-c.reaped:
@@ -189,16 +189,7 @@ func (c *companion) await(last bool) error {
 func (c *companion) kill() {
 	c.reaping.Lock()
 	defer c.reaping.Unlock()
-	if !isClosed(c.reaped) {
+	if !serial.Closed(c.reaped) {
 		_ = unix.Kill(c.pid, unix.SIGKILL) // an unreaped child: the PID is safe
-	}
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }

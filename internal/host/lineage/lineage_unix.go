@@ -34,7 +34,7 @@ func plan(start *wire.Start, spec Spec) (err error) {
 	case sys.Foreground: // Ctty is then a descriptor of the host's
 		from.Terminal, err = descriptor.Copy(sys.Ctty, "SysProcAttr.Ctty")
 	case sys.Setsid || sys.Setpgid:
-	case !hasTerminal() || (spec.OwnGroup && !terminal.Is(start.Files[0])): // only one that reads the terminal gives its group up
+	case !terminal.HasControlling() || (spec.OwnGroup && !terminal.Is(start.Files[0])): // only one that reads the terminal gives its group up
 		sys.Setpgid, sys.Pgid = true, 0
 	default:
 		// With no number for the group, the leader inherits it: see headstart.Start.
@@ -46,12 +46,6 @@ func plan(start *wire.Start, spec Spec) (err error) {
 		from.LeaveSession = group != 0 && group == session && !start.Reuse
 	}
 	return err
-}
-
-func hasTerminal() bool {
-	controlling := terminal.OpenControlling()
-	defer controlling.Close()
-	return controlling != nil
 }
 
 // Poolable reports whether a supervisor started earlier can put a leader into the host's group.

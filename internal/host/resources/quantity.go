@@ -42,11 +42,6 @@ func splitNumber(text string) (number, rest string) {
 	return text[:len(text)-len(rest)], strings.TrimSpace(rest)
 }
 
-// FormatSize writes a number of bytes for people, such as "64 MiB" or "1.5 GiB".
-func FormatSize(bytes uint64) string {
-	return units.CustomSize("%.4g %s", float64(bytes), 1024, []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"})
-}
-
 // CPUPeriod is the period, in microseconds, of the quota that [ParseCPUs] returns.
 const CPUPeriod = 100_000
 

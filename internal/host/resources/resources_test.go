@@ -49,14 +49,6 @@ func TestQuantities(t *testing.T) {
 	}
 }
 
-func TestFormatSize(t *testing.T) {
-	for bytes, want := range map[uint64]string{0: "0 B", 1023: "1023 B", 64 << 20: "64 MiB", 3 << 29: "1.5 GiB"} {
-		if got := FormatSize(bytes); got != want {
-			t.Errorf("FormatSize(%d) = %q, want %q", bytes, got, want)
-		}
-	}
-}
-
 const sample = `{
   "memory": {"limit": 67108864},
   "blockIO": {"throttleReadBpsDevice": [{"major": 8, "minor": 16, "rate": 600}]},

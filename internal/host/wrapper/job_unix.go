@@ -59,7 +59,7 @@ func (j *job) suspend(sig syscall.Signal) {
 	case sig == unix.SIGTSTP && j.pty.Foreground():
 		j.pty.Interrupt(sig)
 		j.expect(sig)
-	case (j.start.Sys.Setsid && j.pty == nil) || (sig != unix.SIGTSTP && (len(j.start.Relayed) > 0 && hasTerminal())):
+	case (j.start.Sys.Setsid && j.pty == nil) || (sig != unix.SIGTSTP && (len(j.start.Relayed) > 0 && terminal.HasControlling())):
 		// The kernel discards these signals for a group that leads its session. And
 		// a relay's use of the terminal from the background fails until the wrapper stops.
 		j.signalGroup(unix.SIGSTOP)
@@ -107,7 +107,7 @@ func (j *job) leaderStopped(sig syscall.Signal) {
 // stop stops the wrapper, and returns when that has been continued.
 func (j *job) stop(sig syscall.Signal) {
 	j.asked, j.look, j.stopped = 0, nil, !j.start.Inheritance.SharedGroup
-	if !hasTerminal() {
+	if !terminal.HasControlling() {
 		// The kernel may discard any other, and leave the workload stopped alone. SIGCONT will follow.
 		if os.Getpid() != 1 {
 			signals.Raise(unix.SIGSTOP)
@@ -122,7 +122,7 @@ func (j *job) stop(sig syscall.Signal) {
 
 // continued follows SIGCONT. Under a terminal, most of those are for the wrapper alone.
 func (j *job) continued() {
-	if j.stopped || (j.pty == nil && !hasTerminal()) {
+	if j.stopped || (j.pty == nil && !terminal.HasControlling()) {
 		j.signalGroup(unix.SIGCONT)
 	}
 	j.asked, j.look, j.stopped = 0, nil, false
@@ -134,10 +134,4 @@ func (j *job) signalGroup(sig syscall.Signal) {
 	if pid := j.workload.Leader().PID; pid <= 1 || !j.leaderLives() || unix.Kill(-pid, sig) != nil {
 		_ = j.workload.Signal(sig) // it may have ended
 	}
-}
-
-func hasTerminal() bool {
-	controlling := terminal.OpenControlling()
-	defer controlling.Close()
-	return controlling != nil
 }

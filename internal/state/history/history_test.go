@@ -94,7 +94,7 @@ func TestNamesStayText(t *testing.T) {
 	if got, want := bytes.Count(h.Page(result), []byte("</script>")), strings.Count(page, "</script>"); got != want {
 		t.Errorf("the page ends %d scripts, want %d", got, want)
 	}
-	if summary, want := string(h.Summary(result)), "\n| `` `</script>\\x7c\\n::x `` | 1 | 0.00s | 1.0 MiB |\n"; !strings.Contains(summary, want) || strings.Contains(summary, "\n::") {
+	if summary, want := string(h.Summary(result)), "\n| `` `</script>\\x7c\\n::x `` | 1 | 0.00s | 1 MiB |\n"; !strings.Contains(summary, want) || strings.Contains(summary, "\n::") {
 		t.Errorf("the summary is\n%s", summary)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/report"
@@ -47,7 +46,7 @@ func Ending(r *report.Report) string {
 		text = "did not start"
 	}
 	if r.Wall != nil {
-		text += " after " + duration(r.Wall.Duration)
+		text += " after " + printable.Duration(r.Wall.Duration)
 	}
 	return text
 }
@@ -80,10 +79,10 @@ func (h *History) Summary(r *report.Report) []byte {
 		for _, p := range r.Top {
 			memory := "-"
 			if p.MemoryPeak != nil {
-				memory = size(*p.MemoryPeak)
+				memory = printable.Size(*p.MemoryPeak)
 			}
 			// Renderers disagree on a backslash before a bar in a table.
-			fmt.Fprintf(&out, "| %s | %d | %s | %s |\n", code(strings.ReplaceAll(p.Name, "|", `\x7c`)), p.Processes, duration(p.CPU.Duration), memory)
+			fmt.Fprintf(&out, "| %s | %d | %s | %s |\n", code(strings.ReplaceAll(p.Name, "|", `\x7c`)), p.Processes, printable.Duration(p.CPU.Duration), memory)
 		}
 		out.WriteString("\nPrograms are sampled, so very short processes may be missed.\n")
 	}
@@ -93,13 +92,13 @@ func (h *History) Summary(r *report.Report) []byte {
 func figures(r *report.Report) (texts []string) {
 	u := r.Usage
 	if u.CPUUser != nil && u.CPUSystem != nil {
-		texts = append(texts, "CPU time "+duration(u.CPUUser.Duration+u.CPUSystem.Duration))
+		texts = append(texts, "CPU time "+printable.Duration(u.CPUUser.Duration+u.CPUSystem.Duration))
 	}
 	if u.MemoryPeak != nil {
-		texts = append(texts, "peak memory "+size(*u.MemoryPeak))
+		texts = append(texts, "peak memory "+printable.Size(*u.MemoryPeak))
 	}
 	if s := r.Sampled; s != nil && s.Largest != nil {
-		texts = append(texts, fmt.Sprintf("sampled peak memory %s, of which %s had %s", size(*s.MemoryPeak), code(s.Largest.String()), size(*s.Largest.Memory)))
+		texts = append(texts, fmt.Sprintf("sampled peak memory %s, of which %s had %s", printable.Size(*s.MemoryPeak), code(s.Largest.String()), printable.Size(*s.Largest.Memory)))
 	}
 	if s := r.Sampled; s != nil && len(s.Limits) > 0 {
 		texts = append(texts, "limits held by sampling: "+strings.Join(s.Limits, ", "))
@@ -141,19 +140,4 @@ func code(text string) string {
 		text = " " + text + " "
 	}
 	return fence + text + fence
-}
-
-func duration(d time.Duration) string {
-	if d < time.Minute {
-		return fmt.Sprintf("%.2fs", d.Seconds())
-	}
-	return d.Round(time.Second).String()
-}
-
-func size(bytes uint64) string {
-	value, units := float64(bytes)/1024, "KMGTPE"
-	for ; value >= 1024; units = units[1:] {
-		value /= 1024
-	}
-	return fmt.Sprintf("%.1f %ciB", value, units[0])
 }

@@ -38,3 +38,13 @@ func (q *Queue) work() {
 		q.mu.Lock()
 	}
 }
+
+// Closed reports, without waiting, whether a channel that carries no values has been closed.
+func Closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -34,6 +34,13 @@ func OpenControlling() *Controlling {
 	return c
 }
 
+// HasControlling reports whether this process has a terminal.
+func HasControlling() bool {
+	controlling := OpenControlling()
+	defer controlling.Close()
+	return controlling != nil
+}
+
 // Foreground reports whether this process's group has the terminal now.
 func (c *Controlling) Foreground() bool { return c != nil && foreground(c.fd) }
 
