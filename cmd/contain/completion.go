@@ -19,7 +19,7 @@ import (
 var completionScripts embed.FS
 
 const completionHelp = `
-Commands, flags and the names of workloads are completed. To turn that on:
+Commands, flags and the names of workloads, overlays and profiles are completed. To turn that on:
   bash  echo 'eval "$(contain completion bash)"' >>~/.bashrc
   zsh   echo 'eval "$(contain completion zsh)"' >>~/.zshrc   (after compinit)
   fish  contain completion fish >~/.config/fish/completions/contain.fish
@@ -77,6 +77,7 @@ func candidates(words []string) []string {
 	flags, _ := c.flags()
 	nameFirst := c.name == "exec" // and then the command
 	var awaited *pflag.Flag       // whose value comes next
+	var given []string            // the arguments so far, without flags
 	for i := 1; i < len(before); i++ {
 		switch word := before[i]; {
 		case word == "=": // bash splits --flag=value into three words
@@ -91,6 +92,8 @@ func candidates(words []string) []string {
 			nameFirst = false
 		case c.flagsFirst:
 			return []string{":command", strconv.Itoa(i)}
+		default:
+			given = append(given, word)
 		}
 	}
 	switch name, value, joined := strings.Cut(current, "="); {
@@ -103,7 +106,7 @@ func candidates(words []string) []string {
 	case c.flagsFirst && !nameFirst:
 		return []string{":command", strconv.Itoa(len(before))}
 	default:
-		return matching(argumentCandidates(c, before[1:]), "", current)
+		return matching(argumentCandidates(c, given), "", current)
 	}
 }
 
@@ -151,7 +154,9 @@ func valueCandidates(flag *pflag.Flag, prefix, typed string) []string {
 	values := flag.Annotations[suggestions]
 	switch flag.Name { // these take work to list, which a run must not pay for
 	case "stop-signal":
-		values = stopSignals()
+		values = usualSignals()
+	case "overlay":
+		values, _ = overlay.Names()
 	case "waive":
 		for _, protection := range contain.Protections() {
 			values = append(values, protection.Name)
@@ -162,11 +167,16 @@ func valueCandidates(flag *pflag.Flag, prefix, typed string) []string {
 }
 
 func argumentCandidates(c command, given []string) []string {
-	if c.name == "completion" || (c.name == "ci" && len(given) == 0) {
-		return strings.Split(strings.Fields(c.args)[0], "|")
-	}
 	var names []string // a shell has no place for an error
 	switch {
+	case c.name == "signal" && len(given) == 1:
+		return usualSignals()
+	case c.name == "ci" && slices.Equal(given, []string{"gitlab"}):
+		return []string{"prepare", "run", "cleanup"}
+	case len(given) > 0 && c.args != "NAME...":
+		return nil
+	case c.name == "completion" || c.name == "ci":
+		return strings.Split(strings.Fields(c.args)[0], "|")
 	case c.name == "diff" || c.name == "apply" || c.name == "discard":
 		names, _ = overlay.Names()
 	case c.name == "profile":
@@ -177,8 +187,8 @@ func argumentCandidates(c command, given []string) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(given, name) })
 }
 
-// stopSignals lists the usual ones that this system has.
-func stopSignals() []string {
+// usualSignals lists those that this system has.
+func usualSignals() []string {
 	return slices.DeleteFunc([]string{"TERM", "INT", "QUIT", "HUP", "USR1", "USR2"}, func(name string) bool {
 		_, err := parseSignal(name)
 		return err != nil

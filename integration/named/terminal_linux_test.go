@@ -4,7 +4,9 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -63,16 +65,31 @@ func TestCompletion(t *testing.T) {
 	u.ok(u.fixture("start --name web", "hang")...)
 	u.ok(u.fixture("start --name worker", "exit 0")...)
 	u.ok("wait", "worker")
+	home := testbed.Dir(t)
+	testbed.Check(t, os.MkdirAll(home+"/contain/overlays/try", 0o700))
+	complete := func(t *testing.T, shell *exec.Cmd, line, want string) {
+		shell.Env = slices.Concat(os.Environ(), u.env, []string{"HOME=" + home, "XDG_STATE_HOME=" + home, "PATH=" + filepath.Dir(testbed.Contain(t)) + ":" + os.Getenv("PATH")})
+		if got, err := shell.CombinedOutput(); err != nil || strings.Join(strings.Fields(string(got)), " ") != want {
+			t.Errorf("%q: got %q, %v; want %q", line, got, err, want)
+		}
+	}
 	const script = `eval "$("$1" completion bash)"; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _contain "$1" "${!#}"; echo "${COMPREPLY[*]}"`
 	for line, want := range map[string]string{
+		"diff --patch ": "try", "apply try ": "", "run --overlay t": "try", "profile ": "dev", "mcp --profile ": "dev",
+		"exec --timeout 5 ": "web", "signal web H": "HUP", "wait web ": "", "ci --memory 4G gith": "github", "ci gitlab p": "prepare",
 		"st": "start stop", "stop w": "web", "stop web ": "", "logs --tail 5 w": "web worker", "start --ready-p": "--ready-port",
 		"run --backend sub": "subreaper", "run --backend = sub": "subreaper", "run --idle-on cpu,i": "cpu,io",
 		"help pa": "pause", "completion z": "zsh", "run --timeout 5 -- compop": "compopt",
 	} {
 		bash := exec.Command("bash", append([]string{"--norc", "-c", script, "bash", testbed.Contain(t)}, strings.Split(line, " ")...)...)
-		bash.Env = append(os.Environ(), u.env...)
-		if got, err := bash.CombinedOutput(); err != nil || strings.TrimSpace(string(got)) != want {
-			t.Errorf("%q: got %q, %v; want %q", line, got, err, want)
-		}
+		complete(t, bash, line, want)
 	}
+	t.Run("fish", func(t *testing.T) {
+		if _, err := exec.LookPath("fish"); err != nil {
+			testbed.Skip(t, "needs fish")
+		}
+		for line, want := range map[string]string{"stop w": "web", "run --overlay=t": "--overlay=try"} {
+			complete(t, exec.Command("fish", "--no-config", "-c", "contain completion fish | source; complete -C 'contain "+line+"'"), line, want)
+		}
+	})
 }
