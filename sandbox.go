@@ -15,7 +15,7 @@ import (
 // the [Cmd]. It does get the whole of Cmd.Env. See Profile for work in a repository.
 //
 // A sandbox consists of these protections. Start fails, with an error that names
-// them and matches [errors.ErrUnsupported], if the host cannot give them all.
+// them and matches [errors.ErrUnsupported], if the machine cannot give them all.
 //
 //	read          it reads no other file
 //	write         it writes, creates, removes and renames no other file
@@ -34,7 +34,7 @@ type Sandbox struct {
 	// Relative paths start from the caller's working directory, not from Cmd.Dir.
 	Read, Write []string
 
-	// HostNetwork lets the workload use the host's network.
+	// HostNetwork lets the workload use the machine's network.
 	HostNetwork bool
 
 	// AllowHosts lets the workload make TCP connections to these, and to nothing
@@ -55,7 +55,7 @@ type Sandbox struct {
 	// then keeps them, and can connect to nothing at all.
 	ListenUnix bool
 
-	// Waive names protections that the workload may run without. One that the host
+	// Waive names protections that the workload may run without. One that the machine
 	// can give is still enforced, unless that takes refusing every Unix socket.
 	// The Result says which were.
 	Waive []string
@@ -97,7 +97,7 @@ type Sandbox struct {
 // A PublishedPort leads from a port on the machine's loopback to one in a [Sandbox].
 type PublishedPort = report.PublishedPort
 
-// A Protection is one part of a [Sandbox], as this host can give it.
+// A Protection is one part of a [Sandbox], as this machine can give it.
 type Protection struct {
 	Name      string
 	Available bool   // if not, a sandbox must waive it
@@ -105,7 +105,7 @@ type Protection struct {
 }
 
 // Protections finds out, by trying, what the zero [Sandbox] would enforce on
-// this host. It returns nil on a system that has no sandbox at all.
+// this machine. It returns nil on a system that has no sandbox at all.
 func Protections() []Protection {
 	host, ok := sandbox.Probe()
 	if !ok {
@@ -123,7 +123,7 @@ func Protections() []Protection {
 		}
 		for _, gap := range decision.Missing {
 			if gap.Protection == name {
-				p.Available, p.Detail = false, gap.Reason+"; this host has "+host.String()
+				p.Available, p.Detail = false, gap.Reason+"; this machine has "+host.String()
 			}
 		}
 		protections = append(protections, p)

@@ -43,7 +43,7 @@ func (g Group) RequireControllers(controllers ...string) error {
 			"add it to Delegate= in that unit, or to cgroup.subtree_control in the groups above")
 	}
 	if boundToV1(name) {
-		return remedy.For(fmt.Errorf("the %s controller is bound to cgroup v1 on this host", name),
+		return remedy.For(fmt.Errorf("the %s controller is bound to cgroup v1 on this machine", name),
 			"boot with systemd.unified_cgroup_hierarchy=1 or cgroup_no_v1=all")
 	}
 	return remedy.For(fmt.Errorf("this kernel has no %s controller", name), "it is not built in, or needs cgroup_enable="+name+" at boot")

@@ -1,5 +1,5 @@
 // Package cgroup finds, creates, enters, reads, kills and removes Linux cgroups
-// of version 2, on unified and hybrid hosts and inside cgroup namespaces.
+// of version 2, on unified and hybrid machines and inside cgroup namespaces.
 // None of that needs a controller.
 //
 // Importing the package adds an init function, which acts only when

@@ -66,7 +66,7 @@ func membership(process string) (string, error) {
 	}
 	member, ok := unifiedPath(string(memberships))
 	if !ok {
-		return "", errors.New("this host has no cgroup v2 hierarchy")
+		return "", errors.New("this machine has no cgroup v2 hierarchy")
 	}
 	return member, nil
 }

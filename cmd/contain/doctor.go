@@ -21,7 +21,7 @@ from this cgroup. The exit status is 0 unless no back end works at all.
 func doctorCommand() command {
 	return command{
 		name:    "doctor",
-		summary: "Show what this host gives, why not the rest, and the remedy",
+		summary: "Show what works on this machine, and how to get the rest",
 		help:    doctorHelp,
 		define: func(flags *pflag.FlagSet) action {
 			parent := os.Getenv("CONTAIN_CGROUP_PARENT")

@@ -20,7 +20,7 @@ func defineNetwork(settings *pflag.FlagSet, sandbox *contain.Sandbox) {
 	define(settings, &sandbox.Publish, func(text string) ([]contain.PublishedPort, error) {
 		port, err := parsePublished(text)
 		return append(sandbox.Publish, port), err
-	}, "publish", "let this machine's loopback reach a server in the sandbox, at `[PORT:]PORT` (outside first); may be repeated")
+	}, "publish", "make a server in the sandbox reachable on localhost, at `[PORT:]PORT`: 8080:5173 is 8080 outside and 5173 inside; may be repeated")
 }
 
 func parsePublished(text string) (contain.PublishedPort, error) {

@@ -19,7 +19,7 @@ func (w *workload) defineSandbox() {
 	var sandbox contain.Sandbox
 	wanted := w.flags.Bool("sandbox", false, "confine the command's files and network, and leave it no way out (Linux)")
 	define(w.flags, &sandbox.Profile, func(name string) (string, error) { return name, profile.Check(name) },
-		"profile", "sandbox it by the profile `NAME`: dev is for work in the current repository")
+		"profile", "use the sandbox profile `NAME`: dev lets it build, test and commit in the current repository")
 	suggest(w.flags, "profile", []string{profile.Dev})
 	var policy string
 	define(w.flags, &policy, parsePath, "policy", "sandbox it, and take further flags from `FILE`, in TOML")
@@ -28,14 +28,14 @@ func (w *workload) defineSandbox() {
 	define(settings, &sandbox.Write, addPath(&sandbox.Write), "write", "let the sandbox read and write `PATH` too; may be repeated")
 	define(settings, &sandbox.DenyWrite, addPath(&sandbox.DenyWrite), "deny-write", "keep `PATH`, or a glob's matches, read-only even in a writable path; may be repeated")
 	define(settings, &sandbox.Hide, addPath(&sandbox.Hide), "hide", "keep `PATH`, or a glob's matches, from being read or written; may be repeated")
-	define(settings, &sandbox.TmpSize, resources.ParseSize, "tmp-size", "bound each of the sandbox's /tmp and /dev/shm to `SIZE`")
-	define(settings, &sandbox.Overlay, nonEmpty("a name"), "overlay", "send the workspace's changes to the layer `NAME`; see contain diff")
+	define(settings, &sandbox.TmpSize, resources.ParseSize, "tmp-size", "limit the sandbox's /tmp and /dev/shm to `SIZE` each")
+	define(settings, &sandbox.Overlay, nonEmpty("a name"), "overlay", "leave the real files alone, and keep the changes for review in the overlay `NAME`; see contain diff")
 	settings.BoolVar(&sandbox.Explain, "explain", false, "say what the sandbox refused, and which flag would allow it")
 	settings.Func("keep-fd", "pass descriptor `FD` into the sandbox; may be repeated", w.keepDescriptor)
 	defineChoice(settings, &sandbox.HostNetwork, []choice[bool]{{"none", false}, {"host", true}},
 		"network", "the sandbox's `NETWORK`: none or host (default none)")
 	defineNetwork(settings, &sandbox)
-	settings.Func("waive", "`LIST` of protections that the sandbox may do without; see contain doctor", func(list string) error {
+	settings.Func("waive", "start even if this machine cannot give the protections in `LIST`; see contain doctor", func(list string) error {
 		for name := range strings.SplitSeq(list, ",") {
 			sandbox.Waive = append(sandbox.Waive, strings.TrimSpace(name))
 		}

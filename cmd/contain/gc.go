@@ -15,9 +15,10 @@ import (
 )
 
 const gcHelp = `
-A workload is ownerless when contain and its supervisor have both been killed. Its
-cgroup is ended only if it bears contain's mark, belongs to this user, and nobody
-holds its lock, so this is safe beside running and starting workloads.
+A workload is ownerless when contain and its supervisor, the second process that
+guards it, have both been killed. A cgroup is ended only if contain made it, it
+belongs to this user, and no process holds its lock. So gc is safe to run while
+other workloads run or start.
 
 On Linux, a started workload whose state directory was deleted is stopped too.
 

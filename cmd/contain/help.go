@@ -12,6 +12,16 @@ import (
 
 const helpWidth = 80
 
+const overviewEnd = `
+A workload is a command together with every process that it starts.
+
+Examples:
+  contain run --timeout 10m -- npm test
+  contain start --name web --ready-port 3000 -- npm run dev
+  contain run --profile dev -- make test
+  contain help run
+`
+
 func helpCommand() command {
 	return command{
 		name:    "help",
@@ -44,7 +54,7 @@ func printOverview(w io.Writer) {
 			fmt.Fprintf(w, "  %-11s %s\n", c.name, c.summary)
 		}
 	}
-	fmt.Fprint(w, "\nExample:\n  contain run --timeout 10m -- npm test\n")
+	fmt.Fprint(w, overviewEnd)
 }
 
 func (c command) printHelp(w io.Writer) {

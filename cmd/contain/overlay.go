@@ -18,7 +18,8 @@ import (
 )
 
 const diffHelp = `
-Each line is A (added), M (modified) or D (deleted), and a path. With no NAME,
+An overlay holds the changes that a sandbox made under --overlay NAME, apart from
+the real files. Each line is A (added), M (modified) or D (deleted), and a path. With no NAME,
 the overlays are listed.
 
 Examples:

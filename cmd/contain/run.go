@@ -20,7 +20,7 @@ CONTAIN_GRACE, CONTAIN_BACKEND and CONTAIN_CGROUP_PARENT set defaults.
 The exit status is the command's, or:
   123  it succeeded, but left processes behind under --leftovers fail
   124  it timed out, was idle or used up its CPU time
-  125  contain itself failed, or its lease was lost
+  125  contain itself failed, or --lease-pid or --lease-fd ended the command
   126  it cannot be executed
   127  it was not found
   137  it ran out of memory

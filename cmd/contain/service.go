@@ -15,7 +15,7 @@ func signalCommand() command {
 		name:    "signal",
 		args:    "NAME SIGNAL",
 		summary: "Send a signal to a workload's command",
-		help:    "Only the command gets it, and not what that has started.\n\nExample:\n  contain signal web HUP",
+		help:    "Only the command's own process gets it, and not the processes that it started.\n\nExample:\n  contain signal web HUP",
 		define: func(*pflag.FlagSet) action {
 			return func(args []string) (status, error) {
 				if len(args) != 2 {

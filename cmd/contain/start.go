@@ -14,9 +14,10 @@ import (
 )
 
 const startHelp = `
-The command runs on until it exits, is stopped, times out or loses a lease that
-was asked for. Its output goes to a log. With --ready flags, contain returns once
-all of them are met; if the command exits first, or is late, it is ended.
+The command runs on until it exits, is stopped or times out. With --lease-pid, it
+also ends when that process exits. Its output goes to a log. With --ready flags,
+contain returns once all of them are met. If the command exits first, or is not
+ready in time, all of its processes are ended.
 
 Examples:
   contain start --name web --ready-port 3000 --lease-pid $$ -- npm run dev

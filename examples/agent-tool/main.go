@@ -5,7 +5,7 @@
 //	agent-tool [flags] 'COMMAND'
 //
 // It exits with 0 whenever there is an outcome to give the agent, also if the
-// command failed. On a host that cannot enforce the limits it refuses to run
+// command failed. On a machine that cannot enforce the limits it refuses to run
 // anything: "contain doctor" says why, and -memory 0 -pids 0 does without them.
 package main
 

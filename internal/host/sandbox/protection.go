@@ -204,7 +204,7 @@ func (r *Refusal) Error() string {
 		gaps = append(gaps, fmt.Sprintf("%s (%s)", gap.Protection, gap.Reason))
 		names = append(names, string(gap.Protection))
 	}
-	return fmt.Sprintf("the sandbox cannot enforce %s; this host has %s; to run anyway, waive %s",
+	return fmt.Sprintf("the sandbox cannot enforce %s; this machine has %s; to run anyway, waive %s",
 		strings.Join(gaps, ", "), r.Host, strings.Join(names, ","))
 }
 

@@ -98,7 +98,7 @@ func TestRefusalNamesCauseAndRemedy(t *testing.T) {
 	host := Host{Landlock: 3, NoNamespaces: errOff}
 	got := (&Refusal{host, Decide(host, Policy{}, nil).Missing}).Error()
 	want := "the sandbox cannot enforce metadata (needs namespaces), signals (needs namespaces or Landlock ABI 6); " +
-		"this host has Landlock ABI 3, seccomp and no namespaces (switched off); to run anyway, waive metadata,signals"
+		"this machine has Landlock ABI 3, seccomp and no namespaces (switched off); to run anyway, waive metadata,signals"
 	if got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

@@ -36,7 +36,7 @@ func Patience() time.Duration {
 // before a starved workload has started or taken its next step.
 const Margin = 3 * time.Second
 
-// Skip skips a test for which this host lacks something. In CI that is a failure.
+// Skip skips a test for which this machine lacks something. In CI that is a failure.
 func Skip(t testing.TB, why string) {
 	t.Helper()
 	if os.Getenv("CI") != "" {

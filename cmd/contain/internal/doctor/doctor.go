@@ -1,4 +1,4 @@
-// Package doctor finds out by trial what this host gives to the calling user.
+// Package doctor finds out by trial what this machine gives to the calling user.
 package doctor
 
 import (
@@ -39,7 +39,7 @@ const (
 	NamedFinding     FindingKind = "named"     // an operation on named workloads
 )
 
-// A Finding says whether this host gives one thing to the calling user.
+// A Finding says whether this machine gives one thing to the calling user.
 type Finding struct {
 	Kind      FindingKind `json:"kind"`
 	Name      string      `json:"name"`
@@ -48,7 +48,7 @@ type Finding struct {
 	Remedy    string      `json:"remedy"` // empty if there is none, or no need
 }
 
-// A Diagnosis is what this host gives to the calling user.
+// A Diagnosis is what this machine gives to the calling user.
 type Diagnosis struct {
 	Backend  report.Backend `json:"backend"` // the one that is chosen by default, if any works
 	Findings []Finding      `json:"findings"`

@@ -17,7 +17,7 @@ func backendRemedy(backend report.Backend) string {
 	case backend == report.Cgroup:
 		return cgroupRemedy()
 	case backend == report.Systemd && !exists("/run/systemd/system"):
-		return "none is needed while another back end works; this one needs a host that was booted with systemd"
+		return "none is needed while another back end works; this one needs a machine that was booted with systemd"
 	case backend == report.Systemd && os.Geteuid() != 0:
 		return fmt.Sprintf("start a user manager: sudo loginctl enable-linger %[1]d; export XDG_RUNTIME_DIR=/run/user/%[1]d", os.Geteuid())
 	case backend == report.Systemd:
