@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/test/testbed"
@@ -17,17 +16,9 @@ import (
 // BenchmarkMCPRun takes turns between a call and bubblewrap with like confinement.
 func BenchmarkMCPRun(b *testing.B) {
 	c := connect(b)
-	var ours, theirs time.Duration
-	for b.Loop() {
-		began := time.Now()
-		c.run("true")
-		ours += time.Since(began)
-		began = time.Now()
-		testbed.Check(b, exec.Command("bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--ro-bind", "/", "/", "--bind", c.Dir, c.Dir,
-			"--dev", "/dev", "--proc", "/proc", "--tmpfs", "/dev/shm", "bash", "-c", "true").Run())
-		theirs += time.Since(began)
-	}
-	b.ReportMetric(float64(ours)/float64(theirs), "x-bubblewrap")
+	testbed.Compare(b, 300,
+		testbed.Timed(b, "call", func() error { c.run("true"); return nil }),
+		testbed.Bubblewrap(b, c.Dir, "bash", "-c", "true"))
 }
 
 // BenchmarkLinkingTheSDK gives what "contain run" would lose if the server were no program of its own.
@@ -40,18 +31,9 @@ func BenchmarkLinkingTheSDK(b *testing.B) {
 	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-overlay", dir+"/overlay", "-o", dir+"/contain", filepath.Dir(added))
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	testbed.Check(b, build.Run())
-	programs := []string{testbed.Contain(b), dir + "/contain"}
-	var elapsed, used [2]time.Duration
-	for b.Loop() {
-		for i, program := range programs {
-			cmd, began := exec.Command(program, "run", "--", "true"), time.Now()
-			testbed.Check(b, cmd.Run())
-			elapsed[i] += time.Since(began)
-			used[i] += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
-		}
-	}
-	b.ReportMetric(float64(elapsed[1])/float64(elapsed[0]), "x-elapsed")
-	b.ReportMetric(float64(used[1])/float64(used[0]), "x-cpu")
+	testbed.Compare(b, 500,
+		testbed.Program(b, "linked", "", dir+"/contain", "run", "--", "true"),
+		testbed.Program(b, "contain", "", testbed.Contain(b), "run", "--", "true"))
 }
 
 // BenchmarkMCPFootprint gives what the server and every helper beneath it gain from the 1,000th call to the 10,000th.

@@ -2,7 +2,6 @@ package plugin_test
 
 import (
 	"os/exec"
-	"slices"
 	"testing"
 	"time"
 
@@ -30,21 +29,17 @@ func BenchmarkStartToFirstCall(b *testing.B) {
 		{"pool", func(cmd *contain.Cmd) { cmd.Pool = pool }},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			var plain, contained []time.Duration
-			for range b.N * rounds {
-				config := probe.Config(plugin.ProtocolGRPC)
-				config.Cmd = exec.Command(program, args...)
-				plain = append(plain, firstCall(b, config))
-
+			testbed.Compare(b, rounds, testbed.Contender{Name: "contained", Run: func() time.Duration {
 				cmd := contain.Command(program, args...)
 				c.adjust(cmd)
-				config = probe.Config(plugin.ProtocolGRPC)
+				config := probe.Config(plugin.ProtocolGRPC)
 				config.RunnerFunc = goplugin.RunnerFunc(cmd)
-				contained = append(contained, firstCall(b, config))
-			}
-			b.ReportMetric(median(contained), "ns/op")
-			b.ReportMetric(median(plain), "plain-ns/op")
-			b.ReportMetric(median(contained)/median(plain), "ratio")
+				return firstCall(b, config)
+			}}, testbed.Contender{Name: "plain", Run: func() time.Duration {
+				config := probe.Config(plugin.ProtocolGRPC)
+				config.Cmd = exec.Command(program, args...)
+				return firstCall(b, config)
+			}})
 		})
 	}
 }
@@ -59,9 +54,4 @@ func firstCall(b *testing.B, config *plugin.ClientConfig) time.Duration {
 	_, err = dispensed.Do(b.Context(), "echo")
 	testbed.Check(b, err)
 	return time.Since(began)
-}
-
-func median(times []time.Duration) float64 {
-	slices.Sort(times)
-	return float64(times[len(times)/2])
 }

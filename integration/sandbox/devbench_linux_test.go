@@ -4,40 +4,29 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/contain/contain/internal/test/testbed"
 )
 
-// compareFlags runs a command under two sets of flags, turn about, and compares the medians.
-func compareFlags(b *testing.B, dir, peer, flags string, command ...string) {
+// compareFlags runs a command under two sets of flags.
+func compareFlags(b *testing.B, rounds int, dir, peer, flags string, command ...string) {
 	needSandbox(b)
 	home := testbed.Dir(b)
-	var elapsed, processor [2][]time.Duration
-	round := func() {
-		for i, flags := range []string{flags, peer} {
+	under := func(name, flags string) testbed.Contender {
+		c := testbed.Timed(b, name, func() error {
 			cmd := exec.Command(testbed.Contain(b), append(strings.Fields("run "+flags), command...)...)
 			cmd.Dir, cmd.Env = dir, append(os.Environ(), "HOME="+home, "XDG_CACHE_HOME=", "XDG_STATE_HOME=")
-			began := time.Now()
 			if output, err := cmd.CombinedOutput(); err != nil {
-				b.Fatalf("%s: %v\n%s", flags, err, output)
+				return fmt.Errorf("%s: %w\n%s", flags, err, output)
 			}
-			elapsed[i] = append(elapsed[i], time.Since(began))
-			processor[i] = append(processor[i], cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())
-		}
+			return nil
+		})
+		c.Run() // which fills the caches
+		return c
 	}
-	round() // which fills the caches
-	elapsed, processor = [2][]time.Duration{}, [2][]time.Duration{}
-	for b.Loop() {
-		round()
-	}
-	median := func(times []time.Duration) float64 { return float64(slices.Sorted(slices.Values(times))[len(times)/2]) }
-	b.ReportMetric(median(elapsed[0]), "ns/op")
-	b.ReportMetric(median(elapsed[0])/median(elapsed[1]), "ratio")
-	b.ReportMetric(median(processor[0])/median(processor[1]), "cpu-ratio")
+	testbed.Compare(b, rounds, under("with", flags), under("without", peer))
 }
 
 // BenchmarkProfile starts the profile and a plain sandbox. The target for the ratio is 1.5.
@@ -54,7 +43,7 @@ func BenchmarkProfile(b *testing.B) {
 				testbed.Check(b, os.WriteFile(fmt.Sprint(leaf, "/", i), nil, 0o644))
 			}
 			testbed.Check(b, exec.Command("sh", "-ec", `cd "$0"; git init -q; echo .env >.gitignore; echo A=1 >.env; git add -A`, dir).Run())
-			compareFlags(b, dir, "--sandbox", "--profile dev", "/bin/true")
+			compareFlags(b, 100, dir, "--sandbox", "--profile dev", "/bin/true")
 		})
 	}
 }
@@ -67,9 +56,12 @@ func BenchmarkGoBuild(b *testing.B) {
 	writeFile(b, dir+"/go.mod", "module hello\n")
 	const build = `echo "package main; import \"fmt\"; func main() { fmt.Println($(date +%N | sed s/^/1/)) }" >main.go; go build`
 	for _, flag := range []string{"--overlay bench", "--explain"} {
-		for _, cache := range [][2]string{{"warm", ""}, {"cold", "export GOCACHE=/tmp/cache; "}} {
-			b.Run(strings.Fields(flag)[0][2:]+"/"+cache[0], func(b *testing.B) {
-				compareFlags(b, dir, "--profile dev", "--profile dev "+flag, "sh", "-ec", cache[1]+build)
+		for _, cache := range []struct {
+			name, setting string
+			rounds        int
+		}{{"warm", "", 20}, {"cold", "export GOCACHE=/tmp/cache; ", 2}} {
+			b.Run(strings.Fields(flag)[0][2:]+"/"+cache.name, func(b *testing.B) {
+				compareFlags(b, cache.rounds, dir, "--profile dev", "--profile dev "+flag, "sh", "-ec", cache.setting+build)
 			})
 		}
 	}

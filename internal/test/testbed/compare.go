@@ -3,6 +3,7 @@ package testbed
 import (
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 )
@@ -36,6 +37,15 @@ func Program(b *testing.B, name, dir string, argv ...string) Contender {
 		cmd.Dir = dir
 		return cmd.Run()
 	})
+}
+
+// Bubblewrap returns a contender that runs argv with the namespaces and mounts of a sandbox in dir.
+func Bubblewrap(b *testing.B, dir string, argv ...string) Contender {
+	like := strings.Fields(`bwrap --unshare-all --die-with-parent --new-session --cap-drop ALL
+		--ro-bind /usr /usr --ro-bind /etc /etc --ro-bind /sys /sys --ro-bind-try /opt /opt
+		--symlink usr/bin /bin --symlink usr/sbin /sbin --symlink usr/lib /lib --symlink usr/lib64 /lib64
+		--proc /proc --dev /dev --tmpfs /tmp`)
+	return Program(b, "bwrap", dir, slices.Concat(like, []string{"--bind", dir, dir}, argv)...)
 }
 
 // Compare has the contenders take turns, for a multiple of rounds. It reports
