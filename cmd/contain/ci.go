@@ -9,7 +9,7 @@ import (
 )
 
 const ciHelp = `
-A runner's operator names this in the runner's own configuration. Each job then is one workload, with the limits that the flags give, and no pipeline changes. The job's log ends with what it leaked and used. This needs Linux.
+Put this into the runner's own configuration; no pipeline has to change. Each job then runs under the limits that the flags give, and all of its processes end with it. The job's log ends with what it leaked and used. This needs Linux.
 
 GitHub: a script with this line, named by both ACTIONS_RUNNER_HOOK_JOB_STARTED and ACTIONS_RUNNER_HOOK_JOB_COMPLETED:
   contain ci github --memory 4G
@@ -22,7 +22,7 @@ GitLab: the custom executor's prepare, run and cleanup programs:
 Buildkite: the agent's bootstrap-script:
   contain ci buildkite --memory 4G [-- /PATH/TO/BOOTSTRAP ARG...]
 
-No variable sets a default here, since a job can set variables.
+CONTAIN_GRACE and the other variables are ignored here, since a job could set them.
 `
 
 // A runner is what "contain ci" was told.
@@ -36,7 +36,7 @@ func ciCommand() command {
 	return command{
 		name:    "ci",
 		args:    "github|gitlab|buildkite [ARG...]",
-		summary: "Own each job of a CI runner",
+		summary: "Limit each job of a CI runner, and clean up after it",
 		help:    ciHelp,
 		beforeFlags: func() error {
 			jobEnv = os.Environ()

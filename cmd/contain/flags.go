@@ -77,7 +77,7 @@ func (w *workload) defineOutput() {
 	define(w.flags, &w.cmd.ReportPath, parsePath, "report", "write a JSON report to `FILE`")
 	define(w.flags, &w.cmd.EventsPath, parsePath, "events", "write JSON events to `FILE` as they happen")
 	w.flags.BoolVar(&w.cmd.PTY, "pty", false, "give the command a terminal of its own")
-	w.flags.BoolVar(&w.cmd.KeepInputOpen, "keep-input-open", false, "type no end of file into that terminal, for a server that would quit")
+	w.flags.BoolVar(&w.cmd.KeepInputOpen, "keep-input-open", false, "with --pty, do not pass on the end of the input, on which some servers quit")
 	w.checks = append(w.checks, func() error {
 		if w.cmd.KeepInputOpen && !w.cmd.PTY {
 			return errors.New("--keep-input-open has no effect without --pty")
