@@ -71,7 +71,7 @@ func namespaceRemedyAt(root, self string) string {
 	case is(appArmor, "1") && self == packagedProgram && exists(root+appArmorProfile):
 		return "load contain's AppArmor profile: sudo cp " + appArmorProfile + " /etc/apparmor.d/ && sudo apparmor_parser -r /etc/apparmor.d/contain"
 	case is(appArmor, "1"):
-		return "give " + self + " the AppArmor profile in contain's docs/network.md, or " + sysctl + appArmor + "=0"
+		return "give " + self + " the AppArmor profile in contain's docs/sandbox.md, or " + sysctl + appArmor + "=0"
 	}
 	return "let the container make namespaces and mount /proc: docker run --security-opt seccomp=unconfined --security-opt systempaths=unconfined"
 }
