@@ -110,9 +110,7 @@ func heardInOneRun(t *testing.T, request syscall.Signal, pid1 bool, wrapper []st
 }
 
 func TestEverySignal(t *testing.T) {
-	if _, err := exec.LookPath("python3"); err != nil {
-		testbed.Skip(t, "needs python3")
-	}
+	testbed.NeedPrograms(t, "python3")
 	bare := heard(t, false)
 	want := slices.DeleteFunc(slices.Clone(bare), func(sig syscall.Signal) bool { return slices.Contains(notPassedOn, sig) })
 	if len(bare) != signals.Last-5 {
@@ -143,7 +141,7 @@ func TestWorkloadStopsAndContinuesWithContain(t *testing.T) {
 	for _, flags := range []string{"", "--pty", "--sandbox"} {
 		t.Run(flags, func(t *testing.T) {
 			if flags == "--sandbox" {
-				needSandbox(t)
+				testbed.NeedSandbox(t)
 			}
 			r := prepare(t, flags, "")
 			r.cmd.Args = append(r.cmd.Args[:len(r.cmd.Args)-2], "sh", "-c", `trap ': >heard' USR1; sleep 100 & : >began; while ! wait; do :; done`)

@@ -11,7 +11,7 @@ import (
 
 // gVisor refuses the flag with which the sandbox would rather install its filter.
 func TestSandboxWhereSeccompTakesNoFlags(t *testing.T) {
-	needSandbox(t)
+	testbed.NeedSandbox(t)
 	filters := func(flags string) int {
 		r := prepare(t, flags, "")
 		r.cmd.Args = append(r.cmd.Args[:len(r.cmd.Args)-2], "sed", "-n", `s/Seccomp_filters:\s*//p`, "/proc/self/status")

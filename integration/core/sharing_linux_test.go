@@ -2,7 +2,6 @@ package core_test
 
 import (
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -146,7 +145,7 @@ func TestSharingATerminal(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			if name == "--sandbox" {
-				needSandbox(t)
+				testbed.NeedSandbox(t)
 			}
 			for _, p := range positions {
 				if p.not != name {
@@ -154,14 +153,6 @@ func TestSharingATerminal(t *testing.T) {
 				}
 			}
 		})
-	}
-}
-
-func needSandbox(t *testing.T) {
-	cmd := exec.Command(testbed.Contain(t), "run", "--sandbox", "true")
-	cmd.Dir = testbed.Dir(t)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		testbed.Skip(t, "this machine cannot make a sandbox: "+string(out))
 	}
 }
 
@@ -185,7 +176,7 @@ func (p position) try(t *testing.T, wrapper string) {
 
 // The positions show where a sandbox does get the keyboard.
 func TestSandboxGetsNoKeysThatWereNotGivenToIt(t *testing.T) {
-	needSandbox(t)
+	testbed.NeedSandbox(t)
 	const reader = `$W sh -c '. ./lib; stty -echo </dev/tty; echo began$((6*7)) >&2; until_told typed; read a </dev/tty; echo got-$a-'`
 	for name, line := range map[string]string{"between two pipes": "echo | " + reader + " | cat", "with no input": reader + " </dev/null"} {
 		t.Run(name, func(t *testing.T) {
@@ -206,7 +197,7 @@ func TestLeadersExitHangsNobodyUp(t *testing.T) {
 	for _, flags := range []string{"--linger 1h", "--leftovers wait", "--leftovers wait --backend pgroup", "--leftovers wait --pid-namespace"} {
 		t.Run(flags, func(t *testing.T) {
 			if strings.Contains(flags, "namespace") {
-				needSandbox(t)
+				testbed.NeedSandbox(t)
 			}
 			r := prepare(t, "--pty "+flags, "child [ touch began await finish say finished ] await began")
 			r.start()

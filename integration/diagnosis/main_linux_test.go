@@ -32,14 +32,7 @@ def child(n, work=hang):
     return pid
 `
 
-func need(t testing.TB, programs ...string) {
-	t.Helper()
-	for _, program := range programs {
-		if _, err := exec.LookPath(program); err != nil {
-			testbed.Skip(t, "needs "+program)
-		}
-	}
-}
+var need = testbed.NeedPrograms
 
 func script(t testing.TB, text string) []string {
 	need(t, python)

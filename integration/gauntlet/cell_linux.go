@@ -111,7 +111,8 @@ func (c *Cell) killGroup() {
 	}
 }
 
-func (c *Cell) end(ending Ending, leaks bool) {
+// bringAbout returns when contain has.
+func (c *Cell) bringAbout(ending Ending) {
 	limit := testbed.Patience()
 	if ending.Act != nil {
 		ending.Act(c)
@@ -119,9 +120,13 @@ func (c *Cell) end(ending Ending, leaks bool) {
 		limit += c.timeout
 	}
 	stuck := time.AfterFunc(limit, func() { _ = c.cmd.Process.Kill() })
-	if _ = c.cmd.Wait(); !stuck.Stop() { // its status is checked below
+	if _ = c.cmd.Wait(); !stuck.Stop() { // the caller checks its status
 		c.t.Fatal("gave up waiting for contain to return")
 	}
+}
+
+func (c *Cell) end(ending Ending, leaks bool) {
+	c.bringAbout(ending)
 	left := c.left(ending)
 
 	if ending.KillsHost {

@@ -143,16 +143,7 @@ func (j *job) begin(t *testing.T, ending Ending, script string, timeout time.Dur
 }
 
 func (c *Cell) endStep(ending Ending) {
-	limit := testbed.Patience()
-	if ending.Act != nil {
-		ending.Act(c)
-	} else {
-		limit += c.timeout
-	}
-	stuck := time.AfterFunc(limit, func() { _ = c.cmd.Process.Kill() })
-	if _ = c.cmd.Wait(); !stuck.Stop() { // its status is checked below
-		c.t.Fatal("gave up waiting for exec to return")
-	}
+	c.bringAbout(ending)
 	if ending.KillsHost {
 		testbed.AwaitReport(c.t, c.observer.Path("report"))
 	}

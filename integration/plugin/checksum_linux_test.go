@@ -44,21 +44,12 @@ var launchers = map[string]launcher{
 		testbed.NeedRoot(t)
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: testbed.Nobody, Gid: testbed.Nobody}}
 	}},
-	"namespace": {isolated: true, adjust: func(t *testing.T, cmd *contain.Cmd) { needSandbox(t); cmd.PIDNamespace = true }},
-	"sandbox":   {isolated: true, adjust: func(t *testing.T, cmd *contain.Cmd) { needSandbox(t); cmd.Sandbox = &contain.Sandbox{} }},
+	"namespace": {isolated: true, adjust: func(t *testing.T, cmd *contain.Cmd) { testbed.NeedSandbox(t); cmd.PIDNamespace = true }},
+	"sandbox":   {isolated: true, adjust: func(t *testing.T, cmd *contain.Cmd) { testbed.NeedSandbox(t); cmd.Sandbox = &contain.Sandbox{} }},
 	"open sandbox": {isolated: true, adjust: func(t *testing.T, cmd *contain.Cmd) {
-		needSandbox(t)
+		testbed.NeedSandbox(t)
 		cmd.Sandbox = &contain.Sandbox{Read: []string{"/"}}
 	}},
-}
-
-func needSandbox(t *testing.T) {
-	t.Helper()
-	for _, p := range contain.Protections() {
-		if !p.Available {
-			testbed.Skip(t, "needs a sandbox: "+p.Detail)
-		}
-	}
 }
 
 func TestChecksumDoesNotShow(t *testing.T) {
@@ -91,7 +82,7 @@ func TestChecksumDoesNotShow(t *testing.T) {
 }
 
 func TestChecksumKeepsSandboxedProgramReadOnly(t *testing.T) {
-	needSandbox(t)
+	testbed.NeedSandbox(t)
 	shell := install(t, "sh", filepath.Join(testbed.Dir(t), "sh"))
 	cmd := verified(t, shell, "-c", `chmod 700 /proc/$$/exe 2>/dev/null || echo refused`)
 	cmd.Dir, cmd.Sandbox = testbed.Dir(t), &contain.Sandbox{}

@@ -4,20 +4,12 @@ package plugin_test
 
 import (
 	"os"
-	"runtime"
 	"testing"
 
 	"github.com/contain/contain/internal/test/testbed"
 )
 
-func TestMain(m *testing.M) {
-	// Under a long root, such as that of macOS, a workload's directory would not be
-	// made where the tests look for it.
-	if runtime.GOOS != "windows" && len(os.TempDir()) > 20 {
-		os.Setenv("TMPDIR", "/tmp")
-	}
-	testbed.Main(m)
-}
+func TestMain(m *testing.M) { testbed.Main(m) }
 
 func probeProgram(t testing.TB) string { return testbed.Binary(t, "integration/plugin/pluginprobe") }
 

@@ -329,9 +329,7 @@ func TestReadiness(t *testing.T) {
 				}
 				equal(t, "the recorded reason", decode[report.Report](t, h.contain(h.own, 124, "wait --json web")).Reason, report.NotReady)
 
-				if _, err := exec.LookPath("python3"); err != nil {
-					testbed.Skip(t, "needs python3")
-				}
+				testbed.NeedPrograms(t, "python3")
 				h.Watch("notifier", h.do(Order{Op: Start, Argv: []string{"python3", "-c", notifyReady}, Fields: fields(Fields{"Notify": true})}).PID)
 				end()
 			})

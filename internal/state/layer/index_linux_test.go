@@ -10,9 +10,7 @@ import (
 )
 
 func TestIndexStampFollowsOnlyWhatIsStaged(t *testing.T) {
-	if _, err := exec.LookPath("git"); err != nil {
-		testbed.Skip(t, "needs git")
-	}
+	testbed.NeedPrograms(t, "git")
 	for _, setUp := range []string{
 		"git init -q; git add .",
 		"git init -q; git add .; touch later; git add -N later", // which takes version 3
