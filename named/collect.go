@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/contain/contain/internal/state/ownerless"
 	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/sys/glob"
 )
 
 // CollectOptions says what [Collect] removes.
@@ -80,7 +80,7 @@ func (c *collection) consider(ctx context.Context, entry registry.Entry) (err er
 	}
 	record, damage := entry.FinalRecord()
 	swept := slices.IndexFunc(c.garbage, func(g Garbage) bool {
-		return g.Cgroup != "" && strings.HasPrefix(record.Cgroup+"/", g.Cgroup+"/")
+		return g.Cgroup != "" && glob.Beneath(record.Cgroup, g.Cgroup)
 	})
 	switch {
 	case errors.Is(damage, fs.ErrNotExist) && !c.options.DryRun:

@@ -81,7 +81,7 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"denials dropped in silence", "internal/host/sandbox/prepare_linux.go", "policy.protects = layout.needsMounts()", "", "./integration/sandbox", "DenialsNeedNamespaces"},
 	{"--chdir opens its directory", "cmd/contain/flags_sandbox.go", `sandbox.Workspace = "."`, "", "./integration/sandbox", "ChdirGrantsNothing"},
 	{"/tmp not bounded", "internal/helper/isolate/mount_linux.go", "if m.Size > 0 {", "if false {", "./integration/sandbox", "TmpIsPrivateInEveryLayout"},
-	{"Git's hooks writable", "internal/host/profile/git_linux.go", `{"hooks", "commondir",`, `{"commondir",`, "./integration/sandbox", "ProfileProtects"},
+	{"Git's hooks writable", "internal/host/profile/gitprotect_linux.go", `{"hooks", "commondir",`, `{"commondir",`, "./integration/sandbox", "ProfileProtects"},
 	{"a spoilt repository passed over", "internal/host/profile/git_linux.go", "outer == nil && hasDotGit(dir)", "false", "./integration/sandbox", "NoWiderWorkspace"},
 	{"a home as the workspace", "internal/host/profile/resolve_linux.go", "if f.tooWide(dir) {", "if false {", "./integration/sandbox", "NoWiderWorkspace"},
 	{"every variable passed", "internal/host/profile/profile.go", `name != "PWD" &&`, "false &&", "./integration/sandbox", "ProfileEnvironment"},

@@ -41,9 +41,9 @@ func Fork(role string, attr *syscall.ProcAttr, sys *syscall.SysProcAttr, spawn S
 		return 0, 0, err
 	}
 	defer null.Close()
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	pair, err := descriptor.SocketPair(unix.SOCK_STREAM)
 	if err != nil {
-		return 0, 0, os.NewSyscallError("socketpair", err)
+		return 0, 0, err
 	}
 	defer unix.Close(pair[1])
 	files := append([]uintptr{uintptr(pair[1]), null.Fd(), null.Fd()}, attr.Files[min(3, len(attr.Files)):]...)

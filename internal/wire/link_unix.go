@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"runtime"
-	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -118,15 +117,6 @@ func (l *link) takeFiles(count int) ([]*os.File, error) {
 		return nil, fmt.Errorf("%w: received %d of %d files: %w", ErrProtocol, len(files), count, unix.EMFILE)
 	}
 	return files, nil
-}
-
-func parseRights(control []byte) (fds []int) {
-	messages, _ := unix.ParseSocketControlMessage(control) // takeFiles notices a loss
-	for _, message := range messages {
-		more, _ := unix.ParseUnixRights(&message)
-		fds = slices.Concat(fds, more)
-	}
-	return fds
 }
 
 // Broken reports whether err says that the other end went without reading all that was sent.

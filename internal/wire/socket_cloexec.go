@@ -2,7 +2,11 @@
 
 package wire
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/sys/descriptor"
+)
 
 const sendFlags = unix.MSG_NOSIGNAL
 
@@ -11,5 +15,5 @@ func receive(fd int, p, control []byte) (n int, fds []int, err error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	return n, parseRights(control[:size]), nil
+	return n, descriptor.Received(control[:size]), nil
 }

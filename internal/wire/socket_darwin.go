@@ -4,6 +4,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/sys/descriptor"
 )
 
 // Darwin cannot make descriptors close-on-exec from birth, so forks must wait.
@@ -17,7 +19,7 @@ func receive(fd int, p, control []byte) (n int, fds []int, err error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	fds = parseRights(control[:size])
+	fds = descriptor.Received(control[:size])
 	for _, fd := range fds {
 		unix.CloseOnExec(fd)
 	}

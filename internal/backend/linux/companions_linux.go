@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/helper/companion"
+	"github.com/contain/contain/internal/sys/descriptor"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/subreaper"
@@ -19,9 +20,9 @@ import (
 func startCompanions(start *wire.Start) (companion.Set, error) {
 	for _, c := range start.Companions {
 		if c.Explain != nil {
-			pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+			pair, err := descriptor.SocketPair(syscall.SOCK_STREAM)
 			if err != nil {
-				return nil, os.NewSyscallError("socketpair", err)
+				return nil, err
 			}
 			c.Explain.Socket = os.NewFile(uintptr(pair[0]), "watcher")
 			start.Isolation.Plan.Sandbox.Watched.Socket = os.NewFile(uintptr(pair[1]), "watched")

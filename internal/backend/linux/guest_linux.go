@@ -10,9 +10,11 @@ import (
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/backend/pgroup"
 	"github.com/contain/contain/internal/helper/isolate"
+	"github.com/contain/contain/internal/sys/proc"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
+	"github.com/contain/contain/subreaper"
 )
 
 // A guest is a supervisor that came through a door.
@@ -112,4 +114,73 @@ func (s *strays) Kill(int) backend.Progress {
 		}
 	}
 	return s.tally.Left(left)
+}
+
+// isGuest reports whether s is a supervisor that came through the door.
+func (d *door) isGuest(s procfs.Stat) bool {
+	if d == nil {
+		return false
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	known, ok := d.guests[s.PID]
+	return ok && (s.Hidden || known.Start == s.Start)
+}
+
+// commandOf reports whether s came through the door. If so it returns s's PID,
+// unless s has left the process group in which its command began.
+func (d *door) commandOf(s procfs.Stat) (pid int, ok bool) {
+	if d == nil {
+		return 0, false
+	}
+	for top := s; top.Parent > 1 && top.Parent != d.adopter(); {
+		parent := procfs.Look(top.Parent, 0)
+		if !d.isGuest(parent) {
+			top = parent
+			continue
+		}
+		// A command leads a session, and is its guest's oldest child.
+		if children := procfs.Children(parent.PID); len(children) > 0 && children[0] == s.Group {
+			return s.PID, true
+		}
+		return 0, true
+	}
+	return 0, false
+}
+
+// living lists the guests that have not exited.
+func (d *door) living() (guests []procfs.Stat) {
+	if d == nil {
+		return nil
+	}
+	d.mu.Lock()
+	for _, s := range d.guests {
+		guests = append(guests, s)
+	}
+	d.mu.Unlock()
+	return slices.DeleteFunc(guests, func(s procfs.Stat) bool {
+		if lives(s) {
+			return false
+		}
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.guests[s.PID].Start == s.Start {
+			delete(d.guests, s.PID)
+		}
+		return true
+	})
+}
+
+func lives(s procfs.Stat) bool {
+	if s.Hidden {
+		return procfs.Look(s.PID, s.Parent).Hidden && slices.Contains(procfs.Children(s.Parent), s.PID)
+	}
+	return proc.IDOf(s).Alive()
+}
+
+// childChanged continues a helper that a command has stopped. The caller is the reaper, so the PID is safe.
+func (d *door) childChanged(change subreaper.Change) {
+	if d != nil && change.Status.Stopped() && (change.PID == d.tree.init || d.isGuest(procfs.Look(change.PID, 0))) {
+		_ = unix.Kill(change.PID, unix.SIGCONT) // cannot fail for an unreaped child of one's own user
+	}
 }

@@ -1,7 +1,6 @@
 package linux
 
 import (
-	"bytes"
 	"slices"
 	"strconv"
 	"syscall"
@@ -53,9 +52,7 @@ func StandsAlone(s procfs.Stat) bool {
 	if s.Name != supervisorName {
 		return false
 	}
-	status, _ := procfs.ReadFile("/proc/" + strconv.Itoa(s.PID) + "/status")
-	_, rest, _ := bytes.Cut(status, []byte("\nSigCgt:"))
-	mask, _, _ := bytes.Cut(rest, []byte("\n"))
+	mask := procfs.Status(s.PID, "SigCgt")
 	caught, _ := strconv.ParseUint(string(mask[max(0, len(mask)-4):]), 16, 16)
 	return caught&(1<<(unix.SIGTERM-1)) != 0
 }

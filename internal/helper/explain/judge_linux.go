@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/report"
 )
 
@@ -52,7 +53,7 @@ func (w *watcher) makesItsOwn(p process, name string) bool {
 func (w *watcher) leadsToRefusal(dir string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.ContainsFunc(w.findings.Denied, func(d report.Denial) bool { return d.Target != dir && beneath(d.Target, dir) })
+	return slices.ContainsFunc(w.findings.Denied, func(d report.Denial) bool { return d.Target != dir && glob.Beneath(d.Target, dir) })
 }
 
 // quote makes one word for a shell.
@@ -63,15 +64,10 @@ func quote(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
-func beneath(name, dir string) bool {
-	rest, ok := strings.CutPrefix(name, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
 // within returns the length of the longest of dirs in which name lies, or 0.
 func within(name string, dirs ...string) (longest int) {
 	for _, dir := range dirs {
-		if beneath(name, dir) {
+		if glob.Beneath(name, dir) {
 			longest = max(longest, len(dir))
 		}
 	}
@@ -122,7 +118,7 @@ func (w *watcher) own(name string) bool {
 }
 
 func (w *watcher) private(name string) bool {
-	return w.PrivateTmp && beneath(name, "/tmp") && max(within(name, w.Readable...), within(name, w.Writable...)) <= len("/tmp")
+	return w.PrivateTmp && glob.Beneath(name, "/tmp") && max(within(name, w.Readable...), within(name, w.Writable...)) <= len("/tmp")
 }
 
 func (w *watcher) judge(p process, name string, i intent) {
@@ -131,7 +127,7 @@ func (w *watcher) judge(p process, name string, i intent) {
 		return
 	}
 	// Most calls read a compiler's or an interpreter's own files, where only a program is likely to be a link that leads out.
-	if (i == look || i == read) && w.plainSystem && beneath(name, "/usr") && !strings.Contains(name, "bin/") && !strings.Contains(name, "/..") {
+	if (i == look || i == read) && w.plainSystem && glob.Beneath(name, "/usr") && !strings.Contains(name, "bin/") && !strings.Contains(name, "/..") {
 		return
 	}
 	target := locate(name)
@@ -210,7 +206,7 @@ func (w *watcher) judgeWrite(p process, name, needed string) {
 
 // remedy suggests nothing that would open the whole machine or home directory, or that the sandbox would refuse.
 func (w *watcher) remedy(flag, name string) []string {
-	if beneath(w.Home, name) || name == "/" || flag == "--write" && beneath(name, "/sys") {
+	if glob.Beneath(w.Home, name) || name == "/" || flag == "--write" && glob.Beneath(name, "/sys") {
 		return nil
 	}
 	return []string{flag, name}

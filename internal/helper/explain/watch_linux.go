@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/helper/companion"
+	"github.com/contain/contain/internal/sys/descriptor"
+	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -33,7 +35,7 @@ type watcher struct {
 
 func begin(c *wire.Companion, parent companion.Parent) (companion.Service, error) {
 	w := &watcher{Explain: c.Explain, operands: map[int32][]operand{}}
-	w.plainSystem = within("/usr", w.Readable...) > 0 && !slices.ContainsFunc(w.Hidden, func(name string) bool { return beneath(name, "/usr") })
+	w.plainSystem = within("/usr", w.Readable...) > 0 && !slices.ContainsFunc(w.Hidden, func(name string) bool { return glob.Beneath(name, "/usr") })
 	for _, c := range calls() {
 		w.operands[int32(c.Number)] = c.operands
 	}
@@ -114,10 +116,13 @@ func receiveListener(socket *os.File) (int, error) {
 	for errors.Is(err, unix.EINTR) {
 		_, n, _, _, err = unix.Recvmsg(int(socket.Fd()), make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC)
 	}
-	if err != nil || n < unix.CmsgLen(4) {
+	if err != nil {
 		return -1, os.NewSyscallError("recvmsg", err)
 	}
-	return int(binary.NativeEndian.Uint32(control[unix.CmsgLen(0):])), nil
+	if fds := descriptor.Received(control[:n]); len(fds) > 0 {
+		return fds[0], nil
+	}
+	return -1, nil
 }
 
 // A process is the caller of a system call, which waits meanwhile.

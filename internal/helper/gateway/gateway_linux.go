@@ -13,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/helper/gateway/inside"
 	"github.com/contain/contain/internal/helper/gateway/rule"
 	"github.com/contain/contain/internal/sys/descriptor"
+	"github.com/contain/contain/internal/sys/relay"
 	"github.com/contain/contain/internal/sys/reserve"
 	"github.com/contain/contain/internal/wire"
 )
@@ -79,7 +80,7 @@ func begin(settings *wire.Companion, parent companion.Parent) (companion.Service
 		g.take(gift.Kind, gift.FD)
 	}
 	for _, p := range s.Published {
-		listener, err := inside.Pollable(p.Listener)
+		listener, err := relay.Pollable(p.Listener)
 		if err != nil {
 			return nil, err
 		}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/sys/descriptor"
+	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -155,7 +156,7 @@ func clone(m wire.Mount) (int, error) {
 	if m.Kind == wire.ReadOnly {
 		attr.Attr_set |= unix.MOUNT_ATTR_RDONLY
 	}
-	if !strings.HasPrefix(m.Source+"/", "/dev/") {
+	if !glob.Beneath(m.Source, "/dev") {
 		attr.Attr_set |= unix.MOUNT_ATTR_NODEV
 	}
 	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attr); err != nil {

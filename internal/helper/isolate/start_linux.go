@@ -1,7 +1,6 @@
 package isolate
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -193,10 +192,7 @@ func failure(what string, err error) error { return errors.New(what + ": " + err
 // in its namespace, that is inner inside.
 func OuterPID(init, inner int) (int, error) {
 	for _, pid := range slices.Backward(procfs.Children(init)) { // it is the newest
-		status, _ := procfs.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
-		_, line, _ := bytes.Cut(status, []byte("\nNSpid:"))
-		line, _, _ = bytes.Cut(line, []byte("\n"))
-		if pids := procfs.Numbers(line); len(pids) > 1 && pids[1] == inner {
+		if pids := procfs.Numbers(procfs.Status(pid, "NSpid")); len(pids) > 1 && pids[1] == inner {
 			return pid, nil
 		}
 	}

@@ -16,7 +16,7 @@ import (
 
 // repositoryOf returns the innermost repository of the workspace in which path lies, or nil.
 func (f *finder) repositoryOf(path string) *repository {
-	for dir := filepath.Dir(path); beneath(dir, f.Workspace); dir = filepath.Dir(dir) {
+	for dir := filepath.Dir(path); glob.Beneath(dir, f.Workspace); dir = filepath.Dir(dir) {
 		if repo, _ := openRepository(dir); repo != nil {
 			return repo
 		}

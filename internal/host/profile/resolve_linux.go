@@ -93,7 +93,7 @@ func accountHome() string {
 
 // tooWide reports whether dir is the root or a home directory, or holds one.
 func (f *finder) tooWide(dir string) bool {
-	return dir == "/" || slices.ContainsFunc(f.homes, func(home string) bool { return beneath(home, dir) })
+	return dir == "/" || slices.ContainsFunc(f.homes, func(home string) bool { return glob.Beneath(home, dir) })
 }
 
 func (f *finder) freeze(path string) {
@@ -149,11 +149,6 @@ func from(dir, path string) string {
 		return filepath.Clean(path)
 	}
 	return filepath.Join(dir, path)
-}
-
-func beneath(path, dir string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
 }
 
 func exists(path string) bool { return syscall.Access(path, 0) == nil }

@@ -48,7 +48,7 @@ func (f *finder) findToolchains() {
 
 // inSystem reports whether every sandbox can read path. None can read a home directory, even one in /opt.
 func (f *finder) inSystem(path string) bool {
-	holds := func(dir string) bool { return dir != "/" && beneath(path, dir) }
+	holds := func(dir string) bool { return dir != "/" && glob.Beneath(path, dir) }
 	return slices.ContainsFunc([]string{"/usr", "/bin", "/sbin", "/opt", "/nix/store", "/gnu/store"}, holds) && !slices.ContainsFunc(f.homes, holds)
 }
 
@@ -58,7 +58,7 @@ func (f *finder) mayOpen(path string) bool {
 		return false
 	}
 	target, err := filepath.EvalSymlinks(path)
-	if err != nil || f.tooWide(target) || shared(target) || beneath(f.Workspace, target) {
+	if err != nil || f.tooWide(target) || shared(target) || glob.Beneath(f.Workspace, target) {
 		return false
 	}
 	for dir := filepath.Dir(path); target != path && dir != "/"; dir = filepath.Dir(dir) {
@@ -164,7 +164,7 @@ func (f *finder) openInstallation(dir string) bool {
 	}
 	// A virtual environment's interpreter is a link to another installation.
 	if exists(root + "/pyvenv.cfg") {
-		if python, err := filepath.EvalSymlinks(dir + "/python"); err == nil && !f.inSystem(python) && !beneath(python, root) && f.open(dir+"/python") {
+		if python, err := filepath.EvalSymlinks(dir + "/python"); err == nil && !f.inSystem(python) && !glob.Beneath(python, root) && f.open(dir+"/python") {
 			f.openInstallation(filepath.Dir(python))
 		}
 	}

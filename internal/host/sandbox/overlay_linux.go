@@ -32,7 +32,7 @@ func (l *layout) checkOverlay(host Host, mounts []procfs.Mount) error {
 		return fmt.Errorf("an overlay needs a writable directory, and %q is none", l.workspace)
 	}
 	for _, m := range mounts {
-		if m.Point != l.workspace && beneath(m.Point, l.workspace) {
+		if m.Point != l.workspace && glob.Beneath(m.Point, l.workspace) {
 			return fmt.Errorf("an overlay cannot cover %q, because %q is another mount inside it", l.workspace, m.Point)
 		}
 	}
@@ -59,7 +59,7 @@ func (l *layout) overlay(isolation *wire.Isolation, name string) error {
 	}
 	s := isolation.Plan.Sandbox
 	s.LayerLock = lock
-	s.Mounts = slices.DeleteFunc(s.Mounts, func(m wire.Mount) bool { return beneath(m.Target, l.workspace) })
+	s.Mounts = slices.DeleteFunc(s.Mounts, func(m wire.Mount) bool { return glob.Beneath(m.Target, l.workspace) })
 	s.Mounts = append(s.Mounts, wire.Mount{Kind: wire.Layered, Target: l.workspace, Source: dir})
 	s.Grants, s.Guard = append(s.Grants, wire.Grant{Path: l.workspace, Access: writeRights}), l.guard(s.Mounts)
 	return nil

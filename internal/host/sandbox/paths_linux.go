@@ -170,7 +170,7 @@ func (l *layout) openSystem() {
 
 // openAround adds o, less the home directory if that lies inside it, as /opt/app or /usr/home/me does.
 func (l *layout) openAround(o opening, home string) {
-	if home == o.path || !beneath(home, o.path) {
+	if home == o.path || !glob.Beneath(home, o.path) {
 		l.openings = append(l.openings, o)
 		return
 	}
@@ -223,12 +223,6 @@ func (l *layout) resolve(from, name string) (path string, mode fs.FileMode, err 
 	return path, mode, nil
 }
 
-// beneath reports whether path is dir or lies inside it. Both are clean.
-func beneath(path, dir string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
 // holes returns the protections that a writable path defeats by including the
 // files through which the kernel is controlled.
 func (l *layout) holes(mounts []procfs.Mount) []Gap {
@@ -244,7 +238,7 @@ func (l *layout) holes(mounts []procfs.Mount) []Gap {
 			continue
 		}
 		for _, o := range l.openings {
-			if o.access == writable && (beneath(m.Point, o.path) || beneath(o.path, m.Point)) {
+			if o.access == writable && (glob.Beneath(m.Point, o.path) || glob.Beneath(o.path, m.Point)) {
 				holes = append(holes, Gap{defeated, fmt.Sprintf("the writable path %q overlaps %q", o.path, m.Point)})
 			}
 		}

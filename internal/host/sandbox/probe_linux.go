@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/helper/isolate"
+	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"
 )
@@ -62,7 +63,7 @@ func namespacesInDoubt(mounts []procfs.Mount) bool {
 	// A new /proc may not show what the old one hides, and neither a chroot nor
 	// the initial RAM disk can be pivoted from.
 	masked := slices.ContainsFunc(mounts, func(m procfs.Mount) bool {
-		return beneath(m.Point, "/proc") && m.Point != "/proc" && m.Point != "/proc/sys/fs/binfmt_misc"
+		return glob.Beneath(m.Point, "/proc") && m.Point != "/proc" && m.Point != "/proc/sys/fs/binfmt_misc"
 	})
 	rooted := slices.ContainsFunc(mounts, func(m procfs.Mount) bool { return m.Point == "/" && m.Type != "rootfs" })
 	return masked || !rooted ||

@@ -10,6 +10,7 @@ import (
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 
+	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -95,7 +96,7 @@ func (l *layout) decideTmp() {
 }
 
 func (l *layout) readOnlyInTmp(o opening) bool {
-	return beneath(o.path, "/tmp") && !l.exposes(o.path, wire.Frozen)
+	return glob.Beneath(o.path, "/tmp") && !l.exposes(o.path, wire.Frozen)
 }
 
 // findFIFO returns a FIFO among the first entries of a tree, or "".

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -33,7 +34,7 @@ func (l *layout) view(tempDir string, keepPath bool) (mounts []wire.Mount, tempI
 		if o.access == writable {
 			m.Kind = wire.Writable
 		}
-		if !beneath(o.path, "/proc") && !beneath(o.path, "/dev/pts") && o.path != "/dev/ptmx" {
+		if !glob.Beneath(o.path, "/proc") && !glob.Beneath(o.path, "/dev/pts") && o.path != "/dev/ptmx" {
 			mounts = append(mounts, m)
 		}
 	}
@@ -49,16 +50,16 @@ func (l *layout) opens(path string) bool {
 
 // opensBeneathRoot reports whether path is opened by something narrower than "/".
 func (l *layout) opensBeneathRoot(path string) bool {
-	return slices.ContainsFunc(l.openings, func(o opening) bool { return o.path != "/" && beneath(path, o.path) })
+	return slices.ContainsFunc(l.openings, func(o opening) bool { return o.path != "/" && glob.Beneath(path, o.path) })
 }
 
 func (l *layout) opensInside(dir string) bool {
 	for path := range l.links {
-		if beneath(path, dir) {
+		if glob.Beneath(path, dir) {
 			return true
 		}
 	}
-	return slices.ContainsFunc(l.openings, func(o opening) bool { return beneath(o.path, dir) })
+	return slices.ContainsFunc(l.openings, func(o opening) bool { return glob.Beneath(o.path, dir) })
 }
 
 // prune puts parents first, and drops each mount that adds nothing to the one it lies in.
@@ -81,7 +82,7 @@ func prune(mounts []wire.Mount) []wire.Mount {
 
 func redundant(m wire.Mount, earlier []wire.Mount) bool {
 	for _, parent := range slices.Backward(earlier) {
-		if !beneath(m.Target, parent.Target) {
+		if !glob.Beneath(m.Target, parent.Target) {
 			continue
 		}
 		switch {

@@ -212,7 +212,7 @@ func (c *comparison) markProtected() {
 				continue
 			}
 			switch name := c.Workspace + "/" + change.Path; {
-			case change.After.Mode().Type() == fs.ModeSymlink && strings.HasPrefix(fixed+"/", name+"/"): // it leads the path elsewhere
+			case change.After.Mode().Type() == fs.ModeSymlink && glob.Beneath(fixed, name): // it leads the path elsewhere
 				change.Protected = true
 			case !strings.HasPrefix(name, fixed), ifNew && change.Before != nil && change.Before.IsDir() && change.After.IsDir():
 			case rest == "" && (name == fixed || name[len(fixed)] == '/'), rest != "" && glob.Match(pattern, name):

@@ -115,3 +115,13 @@ func Copy(fd int, name string) (*os.File, error) {
 	}
 	return os.NewFile(uintptr(copied), name), nil
 }
+
+// Received returns the descriptors in the control data of a message from a Unix socket.
+func Received(control []byte) (fds []int) {
+	messages, _ := unix.ParseSocketControlMessage(control) // the kernel wrote them
+	for _, message := range messages {
+		more, _ := unix.ParseUnixRights(&message) // it may be of another kind
+		fds = append(fds, more...)
+	}
+	return fds
+}

@@ -97,3 +97,9 @@ func (p positions) next(elements []string, name string) (after positions) {
 	}
 	return after
 }
+
+// Beneath reports whether name is dir or lies inside it. Both are clean.
+func Beneath(name, dir string) bool {
+	rest, ok := strings.CutPrefix(name, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}

@@ -83,3 +83,11 @@ func names(dir string) []string {
 	list, _ := f.Readdirnames(-1) // a partial list is the best there is of an exiting process
 	return list
 }
+
+// Status returns one field of /proc/PID/status, or nothing if it cannot be read.
+func Status(pid int, field string) []byte {
+	status, _ := ReadFile(path(pid, "status"))
+	_, rest, _ := bytes.Cut(status, []byte("\n"+field+":"))
+	value, _, _ := bytes.Cut(rest, []byte("\n"))
+	return value
+}

@@ -7,6 +7,9 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/sys/descriptor"
+	"github.com/contain/contain/internal/sys/relay"
 )
 
 // A Kind says what a socket that comes unasked is for.
@@ -30,28 +33,17 @@ type Channel struct {
 
 // Pair returns the two ends of a new channel.
 func Pair() (outer, inner *os.File, err error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	fds, err := descriptor.SocketPair(unix.SOCK_SEQPACKET)
 	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
+		return nil, nil, err
 	}
 	return os.NewFile(uintptr(fds[0]), "network"), os.NewFile(uintptr(fds[1]), "network"), nil
 }
 
 // Open takes over the outer end of a channel.
 func Open(outer *os.File) (*Channel, error) {
-	file, err := Pollable(outer)
+	file, err := relay.Pollable(outer)
 	return &Channel{file: file}, err
-}
-
-// Pollable returns a socket that the runtime's poller waits for, in place of file.
-func Pollable(file *os.File) (*os.File, error) {
-	defer file.Close()
-	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 3)
-	if err != nil {
-		return nil, os.NewSyscallError("dup", err)
-	}
-	_ = unix.SetNonblock(fd, true) // cannot fail on an open descriptor
-	return os.NewFile(uintptr(fd), file.Name()), nil
 }
 
 // Close interrupts the other methods.
@@ -111,10 +103,8 @@ func (c *Channel) receive() (tag byte, fd int, err error) {
 	}); closed != nil || err != nil || n == 0 {
 		return 0, -1, errGone
 	}
-	if messages, _ := unix.ParseSocketControlMessage(control[:controlSize]); len(messages) > 0 {
-		if fds, _ := unix.ParseUnixRights(&messages[0]); len(fds) > 0 {
-			return data[0], fds[0], nil
-		}
+	if fds := descriptor.Received(control[:controlSize]); len(fds) > 0 {
+		return data[0], fds[0], nil
 	}
 	return data[0], -1, nil
 }
