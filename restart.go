@@ -13,6 +13,7 @@ import (
 
 	"github.com/contain/contain/internal/host"
 	"github.com/contain/contain/internal/host/network"
+	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/named"
 )
 
@@ -88,7 +89,7 @@ func (c *Cmd) recipe(env []string) string {
 			env = network.WithoutProxy(env)
 		}
 		paths = append(paths, &again.Sandbox.Workspace)
-		if strings.ContainsAny(here, `*?[\`) && len(c.Sandbox.DenyWrite)+len(c.Sandbox.Hide) > 0 {
+		if glob.IsPattern(here) && len(c.Sandbox.DenyWrite)+len(c.Sandbox.Hide) > 0 {
 			return "" // as part of a pattern, it would match other files
 		}
 		for _, list := range []*[]string{&again.Sandbox.Read, &again.Sandbox.Write, &again.Sandbox.DenyWrite, &again.Sandbox.Hide} {
