@@ -24,7 +24,7 @@ func TestInterruptedStartSaysSo(t *testing.T) {
 			start.want(status).wantOneLine(cause)
 			s.AssertGone()
 		})
-		// The signal comes while the name is being claimed, and then races with the release.
+		// The signal comes while the name is being claimed, and must not be overtaken by the release.
 		t.Run(sig.String()+"/while_it_launches", func(t *testing.T) {
 			s := newShell(t).inCgroup()
 			s.ok("start --name a", "exit 0")
@@ -32,26 +32,19 @@ func TestInterruptedStartSaysSo(t *testing.T) {
 			lock, err := os.Open(filepath.Join(s.state, "workloads", "lock"))
 			testbed.Check(t, err)
 			defer lock.Close()
-			testbed.Await(t, "the signal to win the race", func() bool {
-				testbed.Check(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
-				start := s.begin("start --name a", "hang")
-				host := start.process()
-				testbed.Await(t, "the supervisor to want the lock", func() bool {
-					return slices.ContainsFunc(procfs.Children(host.PID), func(pid int) bool { return hasOpen(pid, lock.Name()) })
-				})
-				host.Signal(sig)
-				testbed.Await(t, "the signal to be taken", func() bool { return host.Exited() || host.Asleep() })
-				testbed.Check(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_UN))
-				if start.wait(); start.status == 0 {
-					s.ok("stop a", "")
-					return false
-				}
-				if start.status != 125 { // which it is if the leader was never seen to die of the signal
-					start.want(status)
-				}
-				start.wantOneLine(cause)
-				return true
+			testbed.Check(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
+			start := s.begin("start --name a", "hang")
+			host := start.process()
+			testbed.Await(t, "the supervisor to want the lock", func() bool {
+				return slices.ContainsFunc(procfs.Children(host.PID), func(pid int) bool { return hasOpen(pid, lock.Name()) })
 			})
+			host.Signal(sig)
+			testbed.Await(t, "the signal to be taken", func() bool { return host.Exited() || host.Asleep() })
+			testbed.Check(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_UN))
+			if start.wait(); start.status != 125 { // which it is if the leader was never seen to die of the signal
+				start.want(status)
+			}
+			start.wantOneLine(cause)
 		})
 	}
 }

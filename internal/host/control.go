@@ -72,7 +72,10 @@ func (s *Session) NoteCancel() error {
 func (s *Session) Overtaken() bool { return s.link.overtaken.Load() }
 
 // Release hands the workload, and the relays of its output, to the supervisor.
-func (s *Session) Release() error { return s.release(false) }
+func (s *Session) Release() error {
+	s.wrapper.CatchUp() // or a request to stop would be lost
+	return s.release(false)
+}
 
 func (s *Session) release(leftovers bool) error {
 	if serial.Closed(s.emptied) {

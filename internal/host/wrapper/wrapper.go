@@ -41,6 +41,7 @@ type Wrapper struct {
 	service    interface{ Close() }  // the relay of sd_notify, or nil
 	workload   Workload
 	started    chan struct{} // closed when workload is set
+	caughtUp   chan struct{} // if not nil, closed when the signals from before that have been passed on
 	closed     chan struct{}
 }
 
@@ -70,6 +71,13 @@ func (w *Wrapper) Start(workload Workload, stdin, stdout bool) {
 	}
 	giveUpDescriptors(stdin, stdout)
 	close(w.started)
+}
+
+// CatchUp waits until the signals that came before the launch have been passed on.
+func (w *Wrapper) CatchUp() {
+	if w != nil && w.caughtUp != nil {
+		<-w.caughtUp
+	}
 }
 
 // Close follows the end. killed says that the leader had no chance to put the

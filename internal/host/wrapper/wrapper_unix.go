@@ -43,7 +43,7 @@ func giveUpDescriptors(stdin, stdout bool) {
 // Catch has the wrapper act on signals from now on. Call it just before the
 // launch, with the workload's own terminal if it has one.
 func (w *Wrapper) Catch(pty *terminal.PTY) error {
-	w.pty = pty
+	w.pty, w.caughtUp = pty, make(chan struct{})
 	wanted := []os.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT}
 	rare := signals.Rare()
 	switch {
@@ -80,17 +80,20 @@ func without(sigs []os.Signal, sig os.Signal) []os.Signal {
 // so that no key can have sent them to the leader.
 func (w *Wrapper) standIn(caught chan os.Signal, children <-chan os.Signal, rare []os.Signal) {
 	<-w.started
-	early := len(caught)
+	early, job := len(caught), &job{Wrapper: w}
 	w.pty.Started(w.workload.Leader().PID)
+	for range early {
+		job.passOn(<-caught, true)
+	}
+	close(w.caughtUp)
 	// Each signal takes the runtime two switches of thread to catch, which the launch must not wait for.
 	for _, sig := range rare {
 		signal.Notify(caught, sig)
 	}
-	for job := (&job{Wrapper: w}); ; {
+	for {
 		select {
 		case sig := <-caught:
-			job.passOn(sig.(syscall.Signal), early > 0) //nolint:forcetypeassert // os/signal delivers no other type
-			early--
+			job.passOn(sig, false)
 		case sig := <-w.suspended:
 			job.leaderStopped(sig)
 		case <-job.look:
@@ -102,7 +105,8 @@ func (w *Wrapper) standIn(caught chan os.Signal, children <-chan os.Signal, rare
 }
 
 // passOn ignores failure, which means that the workload has ended.
-func (j *job) passOn(sig syscall.Signal, early bool) {
+func (j *job) passOn(caught os.Signal, early bool) {
+	sig := caught.(syscall.Signal) //nolint:forcetypeassert // os/signal delivers no other type
 	key := (sig == unix.SIGINT || sig == unix.SIGQUIT) && !early
 	switch {
 	case sig == unix.SIGTSTP || sig == unix.SIGTTIN || sig == unix.SIGTTOU:
