@@ -27,7 +27,7 @@ test:
 
 # Most of these tests wait rather than work, so many can run at once.
 test-release: $(APIDIFF)
-	go test -count=1 -parallel 8 $(TESTFLAGS) ./integration/release -release $(RELEASE) -apidiff $(abspath $(APIDIFF))
+	CGO_ENABLED=0 go test -count=1 -vet=off -parallel 8 $(TESTFLAGS) ./integration/release -release $(RELEASE) -apidiff $(abspath $(APIDIFF))
 
 # Not in CI: the agent takes minutes to build.
 test-runners: $(BUILDKITE_AGENT)
@@ -46,7 +46,7 @@ bin/golangci-lint:
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 bin/apidiff:
-	GOBIN=$(CURDIR)/bin go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
+	GOBIN=$(CURDIR)/bin CGO_ENABLED=0 go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 
 bin/actionlint:
 	GOBIN=$(CURDIR)/bin go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12

@@ -14,7 +14,10 @@ import (
 	"github.com/contain/contain/internal/test/testbed"
 )
 
-func TestMain(m *testing.M) { testbed.Main(m) }
+func TestMain(m *testing.M) {
+	os.Setenv("CGO_ENABLED", "0") // as for the other tests' programs, so that nothing is compiled again
+	testbed.Main(m)
+}
 
 const root = "../.."
 
