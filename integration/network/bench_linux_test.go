@@ -3,8 +3,8 @@ package network_test
 import (
 	"fmt"
 	"net"
+	"os"
 	"os/exec"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -13,34 +13,16 @@ import (
 	"github.com/contain/contain/internal/test/testbed"
 )
 
-// compare takes turns, and reports both medians and their ratio.
-func compare(b *testing.B, rounds int, gateway, direct func() time.Duration) {
-	var times [2][]time.Duration
-	for b.Loop() {
-		for range rounds {
-			times[0], times[1] = append(times[0], gateway()), append(times[1], direct())
-		}
-	}
-	var medians [2]float64
-	for i, name := range []string{"gateway-ms", "direct-ms"} {
-		slices.Sort(times[i])
-		medians[i] = times[i][len(times[i])/2].Seconds() * 1000
-		b.ReportMetric(medians[i], name)
-	}
-	b.ReportMetric(medians[0]/medians[1], "ratio")
-	b.ReportMetric(0, "ns/op")
-}
-
 // comparePeer goes by the peer's own clock. Directly, it is in a sandbox on the machine's network.
-func comparePeer(u *user, rounds int, allowed, script string) {
-	run := func(flags string) func() time.Duration {
-		return func() time.Duration {
+func comparePeer(b *testing.B, u *user, allowed, script string) {
+	under := func(name, flags string) testbed.Contender {
+		return testbed.Contender{Name: name, Run: func() time.Duration {
 			n, err := strconv.Atoi(u.succeed(u.sandbox(flags, script)))
-			testbed.Check(u.t, err)
+			testbed.Check(b, err)
 			return time.Duration(n)
-		}
+		}}
 	}
-	compare(u.t.(*testing.B), rounds, run("--allow-host "+allowed), run("--network host"))
+	testbed.Compare(b, 7, under("gateway", "--allow-host "+allowed), under("direct", "--network host"))
 }
 
 func pour(size int) func(*net.TCPConn) {
@@ -55,26 +37,34 @@ func pour(size int) func(*net.TCPConn) {
 func BenchmarkGatewayGiB(b *testing.B) {
 	u := newUser(b)
 	s := newSite(b).tcp(443, pour(1<<30))
-	comparePeer(u, 7, s.name, fmt.Sprint("$PEER download ", s.name, ":443 ", 1<<30))
+	comparePeer(b, u, s.name, fmt.Sprint("$PEER download ", s.name, ":443 ", 1<<30))
 }
 
 func BenchmarkGatewayShortConnections(b *testing.B) {
 	u := newUser(b)
 	s := newSite(b).web(nil)
-	comparePeer(u, 7, s.name, "$PEER short "+s.name+" 1000")
+	comparePeer(b, u, s.name, "$PEER short "+s.name+" 1000")
 }
 
 func BenchmarkGatewayStart(b *testing.B) {
 	u := newUser(b)
-	run := func(flags string) func() time.Duration {
-		return func() time.Duration {
-			cmd := u.contain("run --sandbox " + flags + " -- /bin/true")
-			began := time.Now()
-			testbed.Check(b, cmd.Run())
-			return time.Since(began)
-		}
-	}
-	compare(b, 200, run("--allow-host example.com"), run(""))
+	testbed.Compare(b, 200,
+		testbed.Timed(b, "gateway", func() error { return u.contain("run --sandbox --allow-host example.com -- /bin/true").Run() }),
+		testbed.Timed(b, "sandbox", func() error { return u.contain("run --sandbox -- /bin/true").Run() }))
+}
+
+// BenchmarkSandboxRuntime needs srt, from the npm package @anthropic-ai/sandbox-runtime.
+func BenchmarkSandboxRuntime(b *testing.B) {
+	newUser(b)
+	contain, dir, settings := testbed.Contain(b), testbed.Dir(b), testbed.Dir(b)+"/settings.json"
+	b.Setenv("HOME", testbed.Dir(b))
+	testbed.Check(b, os.WriteFile(settings, []byte(`{
+		"network": {"allowedDomains": ["example.com"], "deniedDomains": []},
+		"filesystem": {"denyRead": ["~", ".env"], "allowWrite": ["."], "denyWrite": []}}`), 0o644))
+	testbed.Check(b, exec.Command("sh", "-ec", `cd "$0"; git init -q; echo .env >.gitignore; echo A=1 >.env`, dir).Run())
+	testbed.Compare(b, 20,
+		testbed.Program(b, "contain", dir, contain, "run", "--profile", "dev", "--allow-host", "example.com", "/bin/true"),
+		testbed.Program(b, "srt", dir, "srt", "--settings", settings, "/bin/true"))
 }
 
 func BenchmarkGatewayMemory(b *testing.B) {

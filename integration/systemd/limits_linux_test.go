@@ -3,7 +3,6 @@ package systemd
 import (
 	"errors"
 	"os"
-	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -255,19 +254,9 @@ func TestBadLimitsAreRefused(t *testing.T) {
 // BenchmarkScope's ratio is the time of contain on the systemd back end to that of systemd-run.
 func BenchmarkScope(b *testing.B) {
 	needVM(b)
-	timed := func(args ...string) time.Duration {
-		began := time.Now()
-		testbed.Check(b, exec.Command(args[0], args[1:]...).Run())
-		return time.Since(began)
-	}
-	var ours, theirs time.Duration
-	for b.Loop() {
-		ours += timed(testbed.Contain(b), "run", "--backend", "systemd", "--", "true")
-		theirs += timed("systemd-run", manager(), "--quiet", "--scope", "true")
+	testbed.Compare(b, 1,
+		testbed.Program(b, "contain", "", testbed.Contain(b), "run", "--backend", "systemd", "--", "true"),
+		testbed.Program(b, "systemd-run", "", "systemd-run", manager(), "--quiet", "--scope", "true"),
 		// systemd-run returns before its scope is removed, and contain is not to pay for that.
-		timed("systemctl", manager(), "show", "--property", "Version")
-	}
-	b.ReportMetric(ours.Seconds()/theirs.Seconds(), "ratio")
-	b.ReportMetric(ours.Seconds()*1000/float64(b.N), "contain-ms")
-	b.ReportMetric(theirs.Seconds()*1000/float64(b.N), "systemd-run-ms")
+		testbed.Program(b, "settling", "", "systemctl", manager(), "show", "--property", "Version"))
 }
