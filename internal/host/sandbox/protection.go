@@ -74,7 +74,7 @@ type Policy struct {
 	// TempDirShared says that TempDir must have the same path inside as outside.
 	TempDirShared bool
 
-	found    profile.Settings // what the profile adds
+	found    profile.Settings //nolint:unused // what the profile adds, on Linux
 	protects []Protection     // DenyWrite and Hide, if they are called for
 }
 

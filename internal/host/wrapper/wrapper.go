@@ -35,7 +35,7 @@ type Wrapper struct {
 	start      *wire.Start
 	supervisor int
 	terminal   *terminal.Controlling // or nil
-	pty        *terminal.PTY         // the workload's own, or nil
+	pty        *terminal.PTY         //nolint:unused // on Unix: the workload's own, or nil
 	suspended  chan syscall.Signal   // the stops of a leader that is not in this process's group
 	piped      bool                  // the standard output was a pipe
 	service    interface{ Close() }  // the relay of sd_notify, or nil
