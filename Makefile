@@ -67,7 +67,7 @@ bench:
 	CGO_ENABLED=0 go test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 3s -timeout 30m ./integration/...
 
 soak:
-	go test -count=1 -timeout 30m -v ./integration/soak -whole -seed $(or $(SEED),$$$$)
+	CGO_ENABLED=0 go test -count=1 -timeout 3h -v ./integration/soak -whole -workloads $(or $(WORKLOADS),100000) -seed $(or $(SEED),$$$$)
 
 # Runs with --memory, --cpus and --pids, from a service and from a session.
 LIMIT_TESTS = gotest integration/systemd -test.run='^Test(Scope(Memory|PIDs|CPUs)|ServiceDelegated)$$'; \
@@ -83,7 +83,7 @@ fuzz:
 	integration/fuzz
 
 mutate:
-	go test -count=1 -timeout 30m -v ./integration/mutation -mutate
+	go test -count=1 -timeout 2h -v ./integration/mutation -mutate
 
 dist:
 	packaging/dist
