@@ -15,7 +15,7 @@ import (
 
 // hookState is how the command that runs before the stop signal stands.
 type hookState struct {
-	output  *os.File           // the workload's standard error
+	output  *os.File           // the workload's standard error, until the hook takes it
 	callOff context.CancelFunc // nil unless it is running
 	pid     atomic.Int64       // of its supervisor
 }
@@ -40,7 +40,10 @@ func (w *workload) StartHook() {
 	w.result.BeforeStop = &report.BeforeStop{CutShort: true} // unless it says otherwise
 	w.mark("before-stop")
 	var result report.BeforeStop
-	w.onTree(new(serial.Queue), func() { result = w.runHook(ctx) }, func() {
+	output := w.hook.output
+	w.hook.output = nil // the hook may still be using it when it is called off
+	w.onTree(new(serial.Queue), func() { result = w.runHook(ctx, output) }, func() {
+		output.Close()
 		w.result.BeforeStop = &result
 		w.hook.pid.Store(0)
 		w.CallOffHook()
@@ -61,7 +64,7 @@ func (w *workload) dropHook() {
 	w.hook.output.Close()
 }
 
-func (w *workload) runHook(ctx context.Context) report.BeforeStop {
+func (w *workload) runHook(ctx context.Context, output *os.File) report.BeforeStop {
 	runner, ok := w.system.(hookRunner)
 	if !ok || w.config.Diagnosis.BeforeStop == nil {
 		return report.BeforeStop{Error: new("this supervisor cannot run it")}
@@ -76,7 +79,7 @@ func (w *workload) runHook(ctx context.Context) report.BeforeStop {
 	env := wire.Start{Env: hook.Env}
 	env.Setenv("CONTAIN_PIDS", strings.Join(pids[:min(len(pids), maxPIDs)], " "))
 	hook.Env = env.Env
-	return runner.runHook(ctx, hook, w.hook.output, func(pid int) bool {
+	return runner.runHook(ctx, hook, output, func(pid int) bool {
 		w.hook.pid.Store(int64(pid))
 		reaper, reaps := w.tree.(backend.Reaper)
 		if reaps {
