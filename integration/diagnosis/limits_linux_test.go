@@ -41,12 +41,12 @@ func TestSharedPagesCountOnce(t *testing.T) {
 		// Nine processes have 60 MiB between them, and a file's pages that do not count.
 		// One more waits between vfork and exec, in its parent's memory. Then they stay until the timeout.
 		r := begin(t, flags+" --memory 100M --grace 0 --idle-timeout "+margin, script(t, `
-private = b"x" * (30 << 20)
-shared = mmap.mmap(-1, 30 << 20); shared.write(private)
+private, shared = hold(30), mmap.mmap(-1, 30 << 20)
+for part in private: shared.write(part); talk()
 with open(sys.executable, "rb") as f: files = [mmap.mmap(f.fileno(), 0, prot=mmap.PROT_READ) for _ in range(8)]
 def touch(): [m.find(b"nowhere in it", 0) for m in [shared] + files]; hang()
-for _ in range(8): child("sharer", touch)
-os.mkfifo("never"); print(flush=True)
+for _ in range(8): child("sharer", touch); talk()
+os.mkfifo("never")
 os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 9, "never", os.O_RDONLY, 0)])`)...).wait(124)
 		if s := r.report.Sampled; *s.MemoryPeak < 30<<20 || *s.MemoryPeak > 100<<20 || r.report.TreeCount != 10 {
 			t.Error(r.read("report.json"))
@@ -57,7 +57,7 @@ os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 9,
 func TestVforkDoesNotDoubleMemory(t *testing.T) {
 	t.Parallel()
 	r := begin(t, "--sampled-limits --backend subreaper --memory 100M --grace 0 --idle-timeout "+margin, script(t, `
-kept = b"x" * (70 << 20); os.mkfifo("never"); print(flush=True)
+kept = hold(70); os.mkfifo("never")
 os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 9, "never", os.O_RDONLY, 0)])`)...).wait(124)
 	if s := r.report.Sampled; *s.MemoryPeak < 70<<20 || *s.ProcessesPeak != 2 {
 		t.Error(r.read("report.json"))

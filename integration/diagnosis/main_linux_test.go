@@ -16,6 +16,7 @@ import (
 const python = "/usr/bin/python3"
 
 // prelude lets a Python workload take a name, publish itself, and await a file.
+// Work under an idle timeout must talk as it goes: a busy machine can stretch it past any margin.
 const prelude = `
 import ctypes, fcntl, mmap, os, select, signal, socket, subprocess, sys, threading, time
 def name(text): ctypes.CDLL(None).prctl(15, text.encode())
@@ -24,6 +25,8 @@ def publish(n):
     os.rename(n + ".tmp", n + ".pid")
 def expect(file):
     while not os.path.exists(file): time.sleep(0.005)
+def talk(): print(flush=True)
+def hold(mib): return [talk() or b"x" * (1 << 20) for _ in range(mib)]
 def hang(): time.sleep(100); os._exit(99)
 def child(n, work=hang):
     pid = os.fork()

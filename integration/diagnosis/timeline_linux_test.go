@@ -21,10 +21,10 @@ func TestTraceOfATimeout(t *testing.T) {
 	t.Parallel()
 	r := begin(t, "--timeline t.json --grace 200ms --idle-timeout "+margin, script(t, `
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
-def hog(): kept = b"x" * (60 << 20); open("out", "wb").write(bytes(1 << 20)); print(flush=True); hang()
+def hog(): kept = hold(60); open("out", "wb").write(bytes(1 << 20)); talk(); hang()
 def busy():
-    while time.process_time() < 0.3: pass
-    print(flush=True); hang()
+    while time.process_time() < 0.3: sum(range(100_000)); talk()
+    hang()
 child("hog", hog); child("busy", busy); hang()`)...).wait(124)
 	var trace struct {
 		TraceEvents []struct {
@@ -120,7 +120,7 @@ func TestPageInChromium(t *testing.T) {
 	need(t, "make")
 	const hostile, argument = "<img src=x>", "</script><h3>"
 	r := prepare(t, strings.Fields("--timeline t.html --show-args --idle-timeout "+margin), "make", "-j3")
-	testbed.WriteProgram(t, r.Path("hog.py"), []byte(prelude+fmt.Sprintf(`name(%q); kept = b"x" * (80 << 20); print(flush=True); hang()`, hostile)))
+	testbed.WriteProgram(t, r.Path("hog.py"), []byte(prelude+fmt.Sprintf(`name(%q); kept = hold(80); hang()`, hostile)))
 	testbed.WriteProgram(t, r.Path("Makefile"), fmt.Appendf(nil, "all: a b\na:\n\t%s hog.py '%s'\nb:\n\tsleep 100\n", python, argument))
 	r.start().wait(124)
 
