@@ -263,11 +263,17 @@ func (r *Reader) use(file *os.File, start int64) {
 // segments lists where each file of the log starts, in order. A directory that
 // has been removed has none.
 func segments(dir *os.Root) []int64 {
-	entries, _ := fs.ReadDir(dir.FS(), ".")
+	file, err := dir.Open(".")
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	// In a Root, ReadDir leaves out what has gone since it was listed, which can be the whole log.
+	names, _ := file.Readdirnames(0)
 	var starts []int64
-	for _, entry := range entries {
-		start, err := strconv.ParseInt(strings.TrimPrefix(entry.Name(), segmentPrefix), 10, 64)
-		if err == nil && entry.Name() == segmentName(start) {
+	for _, name := range names {
+		start, err := strconv.ParseInt(strings.TrimPrefix(name, segmentPrefix), 10, 64)
+		if err == nil && name == segmentName(start) {
 			starts = append(starts, start)
 		}
 	}
