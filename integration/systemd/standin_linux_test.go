@@ -36,13 +36,14 @@ func (r *run) init() *testbed.Process {
 
 func TestInitReapsOrphans(t *testing.T) {
 	testbed.NeedRoot(t)
-	r := prepare(t, asInit(t), "--backend subreaper", "(sh -c '. ./wait' &); touch ready; await exit; exit 3")
-	r.write("wait", prelude+"await go")
+	r := prepare(t, asInit(t), "--backend subreaper", "(sh -c '. ./wait' member &); touch ready; await exit; exit 3")
+	r.write("wait", prelude+`touch "$0"; await go`)
 	pid := r.start().init().PID
 	// What "docker exec" leaves behind is no part of the workload, and falls to PID 1.
-	enter := exec.Command("nsenter", "--target", strconv.Itoa(pid), "--pid", "sh", "-c", "sh -c '. ./wait' &")
+	enter := exec.Command("nsenter", "--target", strconv.Itoa(pid), "--pid", "sh", "-c", "sh -c '. ./wait' stranger &")
 	enter.Dir = r.Dir
 	testbed.Check(t, enter.Run())
+	testbed.Await(t, "the orphans to be ready", func() bool { return r.Has("member") && r.Has("stranger") })
 
 	var orphans []*testbed.Process
 	for s := range procfs.Descendants(pid) {
