@@ -88,6 +88,7 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"protected paths applied", "internal/state/layer/apply_linux.go", "c.Conflict || c.Protected", "c.Conflict", "./integration/sandbox", "OverlayRefuses"},
 	{"an overlay that writes through", "internal/host/sandbox/overlay_linux.go", "Kind: wire.Layered, Target: l.workspace, Source: dir", "Kind: wire.Writable, Target: l.workspace, Source: l.workspace", "./integration/sandbox", "TestOverlay$"},
 	{"a refreshed index in conflict", "internal/state/layer/index_linux.go", "sum.Write(rest[modeAt : modeAt+4])", "sum.Write(rest[:hashAt])", "./integration/sandbox", "OverlayCarriesCommits"},
+	{"a mounted overlay not locked", "internal/helper/isolate/layer_linux.go", "unix.LOCK_SH|unix.LOCK_NB", "unix.LOCK_UN", "./integration/sandbox", "OverlayKeepsProtectionsAndOneUser"},
 	{"conflicts applied", "internal/state/layer/apply_linux.go", "c.Conflict || c.Protected", "c.Protected", "./integration/sandbox", "OverlayRefuses"},
 	{"a pattern needs no dot", gateway + "rule/rule.go", `CutPrefix(r.Host, "*")`, `CutPrefix(r.Host, "*.")`, network, "ForbiddenServer/by_a_name_that_ends"},
 	{"server names unread", gateway + "link_linux.go", " || to.port == rule.HTTPSPort", "", network, "ForbiddenServer/by_a_forged_server"},

@@ -11,6 +11,7 @@ import (
 
 	"github.com/contain/contain/internal/host/place"
 	"github.com/contain/contain/internal/host/program"
+	"github.com/contain/contain/internal/state/layer"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -31,6 +32,7 @@ func Start(ctx context.Context, spec Spec) (*Session, *report.Report, error) {
 	p := &plan{Spec: spec, path: spec.Start.Path}
 	var leader wire.Started
 	err := p.prepare(ctx)
+	defer layer.Unlock(p.Start.Isolation.Plan.LayerLock()) // by then the sandbox has its own, or is gone
 	if err == nil {
 		leader, err = p.launch(ctx)
 	}

@@ -23,11 +23,18 @@ type Plan struct {
 	Door, Empty bool
 }
 
-// Close releases the plan's descriptors.
+// LayerLock returns the lock of the plan's overlay, or nil.
+func (p *Plan) LayerLock() *os.File {
+	if p == nil || p.Sandbox == nil {
+		return nil
+	}
+	return p.Sandbox.LayerLock
+}
+
+// Close releases the plan's descriptors, except for its LayerLock, which a host must unlock.
 func (p *Plan) Close() {
 	if p != nil && p.Sandbox != nil {
 		p.Sandbox.Ruleset.Close()
-		p.Sandbox.LayerLock.Close()
 		p.Sandbox.Network.Close()
 		if p.Sandbox.Watched != nil {
 			p.Sandbox.Watched.Socket.Close()
@@ -54,7 +61,7 @@ type Sandbox struct {
 	Filter  Filter
 	Watched *Watched // nil unless refusals are to be explained
 
-	LayerLock *os.File // to be held for as long as a Layered mount lasts
+	LayerLock *os.File // the host's shared lock on the layer of a Layered mount
 }
 
 // A Mount is one entry of the file system that a sandbox sees.

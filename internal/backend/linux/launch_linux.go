@@ -29,6 +29,7 @@ func launch(start *wire.Start, attr *syscall.ProcAttr) (child isolate.Launch, er
 		return child, err
 	}
 	defer plan.Close()
+	defer plan.LayerLock().Close()
 	// It is the leader that must know its PID, and not the helper that is spawned here.
 	plan.ListenPID, start.Service.ListenPID = start.Service.ListenPID, false
 	_, err = backend.Execute(start, attr, func(path string, argv []string, attr *syscall.ProcAttr) (_ int, err error) {

@@ -12,9 +12,6 @@ import (
 	"github.com/contain/contain/internal/wire"
 )
 
-// layerLock stays open for as long as the init lives, which is as long as the overlay is mounted.
-var layerLock *os.File //nolint:unused // it is only held
-
 // layerCapabilities are those that overlayfs uses on its mounter's behalf.
 func layerCapabilities(s *wire.Sandbox) []uintptr {
 	if !slices.ContainsFunc(s.Mounts, func(m wire.Mount) bool { return m.Kind == wire.Layered }) {
@@ -23,8 +20,24 @@ func layerCapabilities(s *wire.Sandbox) []uintptr {
 	return []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_CHOWN, unix.CAP_FSETID}
 }
 
+// holdLayer takes a lock beside the host's, which no process outside has a copy of. It is
+// never closed, and so lasts as long as the init does, and the overlay is mounted.
+func holdLayer(hosts *os.File) error {
+	defer hosts.Close()
+	fd, err := unix.Open("/proc/self/fd/"+strconv.Itoa(int(hosts.Fd())), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err == nil {
+		err = unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB)
+	}
+	if err != nil {
+		return fmt.Errorf("lock the overlay: %w", err)
+	}
+	return nil
+}
+
 func mountLayer(s *wire.Sandbox, m wire.Mount, at string) error {
-	layerLock = s.LayerLock
+	if err := holdLayer(s.LayerLock); err != nil {
+		return err
+	}
 	// Without volatile, the end of each run would flush the layer's whole file system.
 	options := "userxattr,volatile"
 	for _, dir := range [][2]string{{"lowerdir", m.Target}, {"upperdir", m.Source + "/upper"}, {"workdir", m.Source + "/work"}} {

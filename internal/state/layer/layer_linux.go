@@ -93,7 +93,7 @@ func acquire(name, dir string) (*Layer, error) {
 		err = fmt.Errorf("the overlay %q is in use; wait for its command to end", name)
 	}
 	if err != nil {
-		lock.Close()
+		Unlock(lock)
 		return nil, err
 	}
 	return &Layer{name: name, dir: dir, lock: lock}, nil
@@ -164,11 +164,21 @@ func (l *Layer) Close() {
 			root.Close()
 		}
 	}
-	l.lock.Close()
+	Unlock(l.lock)
 }
 
-// Enter makes a layer ready to be mounted on workspace, creating it if need be. The
-// lock must stay open while it is. protected adds to the patterns that Apply refuses.
+// Unlock closes a lock, if there is one. That alone would leave it with a child
+// that another goroutine has forked and that has yet to exec.
+func Unlock(lock *os.File) {
+	if lock != nil {
+		_ = unix.Flock(int(lock.Fd()), unix.LOCK_UN)
+		lock.Close()
+	}
+}
+
+// Enter makes a layer ready to be mounted on workspace, creating it if need be.
+// The lock is a shared one, so that whoever mounts it can take another before this
+// is unlocked. protected adds to the patterns that Apply refuses.
 func Enter(name, workspace string, protected []string) (dir string, lock *os.File, err error) {
 	if dir, err = locate(name); err != nil {
 		return "", nil, err
@@ -190,6 +200,9 @@ func Enter(name, workspace string, protected []string) (dir string, lock *os.Fil
 	defer l.Close()
 	if err := l.prepare(workspace, protected); err != nil {
 		return "", nil, err
+	}
+	if err := unix.Flock(int(l.lock.Fd()), unix.LOCK_SH|unix.LOCK_NB); err != nil {
+		return "", nil, &os.PathError{Op: "lock", Path: l.lock.Name(), Err: err}
 	}
 	lock, l.lock = l.lock, nil
 	return dir, lock, nil

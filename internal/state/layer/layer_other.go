@@ -5,6 +5,7 @@ package layer
 import (
 	"errors"
 	"fmt"
+	"os"
 )
 
 // A Layer cannot be had on this system.
@@ -20,6 +21,9 @@ func Open(string) (*Layer, error) { return nil, unsupported() }
 
 // Discard fails.
 func Discard(string) error { return unsupported() }
+
+// Unlock has no lock to be given.
+func Unlock(*os.File) {}
 
 // Close is never reached.
 func (*Layer) Close() {}
