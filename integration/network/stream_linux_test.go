@@ -56,28 +56,33 @@ func TestServerClosesItsHalf(t *testing.T) {
 	}
 }
 
-// The gateway is stopped until the workload has written and gone.
+// The gateway is stopped until the workload has written and gone, and it has been told to finish.
+// It might serve one connection by luck before it exits, so there are many.
 func TestLastBytesLeaveAfterTheWorkload(t *testing.T) {
 	u := newUser(t)
-	const size = 16 << 10
-	got := make(chan int64, 1)
+	const connections, size = 20, 16 << 10
+	got := make(chan int64, connections)
 	s := newSite(t).tcp(7000, func(conn *net.TCPConn) {
 		n, _ := io.Copy(io.Discard, conn)
 		got <- n
 	})
-	cmd := u.sandbox("--allow-host "+s.ip+":7000", fmt.Sprint("read line; $PEER drop ", s.ip, ":7000 ", size))
+	cmd := u.sandbox("--allow-host "+s.ip+":7000", fmt.Sprintf("read line; for i in $(seq %d); do $PEER drop %s:7000 %d; done", connections, s.ip, size))
 	stdin, _ := cmd.StdinPipe()
 	testbed.Start(t, cmd)
-	gateway := u.gateway(testbed.Observe(t))
+	o := testbed.Observe(t)
+	gateway := u.gateway(o)
 	stat, err := procfs.ReadStat(gateway.PID)
 	testbed.Check(t, err)
+	supervisor := o.Watch("supervisor", stat.Parent)
 	gateway.Suspend(t)
 	stdin.Close()
-	testbed.Await(t, "the workload to go", func() bool { return len(procfs.Children(stat.Parent)) == 1 })
+	testbed.Await(t, "the workload to go", func() bool { return len(procfs.Children(stat.Parent)) == 1 && supervisor.Asleep() })
 	gateway.Signal(syscall.SIGCONT)
 	testbed.Check(t, testbed.Within(t, "the ending", cmd.Wait))
-	if n := testbed.Receive(t, "the bytes", got); n != size {
-		t.Errorf("got %d bytes", n)
+	for range connections {
+		if n := testbed.Receive(t, "the bytes", got); n != size {
+			t.Errorf("got %d bytes", n)
+		}
 	}
 }
 
