@@ -50,7 +50,7 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"a workload's process is adopted away", "internal/backend/linux/adopt_linux.go", `g != "/"; g`, `g == "/"; g`, "./integration/jobs", "TestAdopt"},
 	{"elders not spared", "internal/backend/linux/adopter_linux.go", "a.shared = true", "", core, "ChildrenFromBeforeAreNeverSignalled"},
 	{"waits for end of file", "internal/host/stdio/deliver.go", "o.Drain()", "_ = o", ".", "StrangerOnThePipes"},
-	{"no claims", "internal/host/link.go", "_ = l.lease.Send(wire.Request{Claim: &claim})", "", "./integration/soak -whole", "KillAtEachStep/host/cgroup"},
+	{"no claims", "internal/host/link.go", "_ = l.lease.Send(wire.Request{Claim: &claim})", "", "./integration/soak -whole", "KillAtEachStep/cgroup/host"},
 	{"no watchdog", "internal/host/control.go", "\ts.expectEnd()\n", "", ".", "StoppedSupervisorIsWoken"},
 	{"no mirror", "internal/host/wrapper/job_unix.go", "now.State == proc.Stopped ||", "now.PID < 0 ||", core, "SuspendAndResume/Ctrl-Z"},
 	{"no repair", "internal/host/wrapper/wrapper.go", "if killed {", "if false {", core, "ModesAreRestoredAfterAKill"},
