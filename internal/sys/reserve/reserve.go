@@ -33,17 +33,18 @@ func Threads(n int, roomy bool) {
 	}
 	held = n
 	// Each of these takes a thread for itself, and the caller takes one more.
-	var taken sync.WaitGroup
+	var taken, freed sync.WaitGroup
 	taken.Add(n - 1)
 	free := make(chan struct{})
 	for range n - 1 {
-		go func() {
+		freed.Go(func() {
 			runtime.LockOSThread()
 			defer runtime.UnlockOSThread()
 			taken.Done()
 			<-free
-		}()
+		})
 	}
 	taken.Wait()
 	close(free)
+	freed.Wait() // until then none is idle, and the caller's first system call could take a new one
 }
