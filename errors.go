@@ -202,7 +202,9 @@ func (c *Cmd) tooManyProcesses() error {
 func (c *Cmd) streamError(o *host.Outcome) error {
 	cause := context.Canceled
 	switch {
-	case !errors.Is(o.Stream, stdio.ErrHurried):
+	case o.Stream == nil && o.Report.OutputTruncated && o.Hurry == "":
+		return fmt.Errorf("contain: the output of %s was cut short: it had not all passed through %s", c.program(), printable.List(o.Report.Leftovers, o.Report.LeftoverCount))
+	case !errors.Is(o.Stream, stdio.ErrHurried) && (o.Stream != nil || !o.Report.OutputTruncated):
 		return o.Stream
 	case o.Hurry == report.Timeout:
 		cause = ErrTimeout

@@ -76,7 +76,9 @@ func reportStatus(result *contain.Result) status {
 		if result.ExitCode == nil && result.Signal == nil { // it was empty, or its leader adopted
 			return 0
 		}
-		if result.ExitCode != nil {
+		if result.ExitCode != nil && *result.ExitCode == 0 && result.OutputTruncated {
+			return statusFailed
+		} else if result.ExitCode != nil {
 			return status(uint32(*result.ExitCode))
 		}
 		if result.Signal != nil {
@@ -92,7 +94,7 @@ func reportStatus(result *contain.Result) status {
 // isFailure reports whether contain failed, or never ran the command, as opposed
 // to having done its job on a command that failed.
 func isFailure(result *contain.Result, err error) bool {
-	lostOutput := result.OutputTruncated && reportStatus(result) == 0 && !errors.Is(err, contain.ErrTimeout)
+	lostOutput := result.OutputTruncated && reportStatus(result) == statusFailed && !errors.Is(err, contain.ErrTimeout)
 	return result.Error != nil || result.SurvivorCount > 0 || (lostOutput && err != nil)
 }
 

@@ -61,6 +61,24 @@ type Metered interface {
 	Usage() report.Usage
 }
 
+// A Filtered is a [Tree] that can find its filters: the orphans that read a pipe from
+// within the workload as their standard input, and the descendants of those. The sort
+// in "cmd > >(sort)" is one, and may have all of its work to do when cmd has exited.
+type Filtered interface {
+	Filters() Filters
+	// StopWriters signals the last [Filters.Writers]. None gets a stop signal twice.
+	StopWriters(syscall.Signal)
+}
+
+// Filters is how a tree's filters stand.
+type Filters struct {
+	Count   int
+	Working bool  // one is running, or has done anything since the last look
+	Unread  bool  // one has input that it has yet to read
+	Blocked bool  // one's output is full, and its reader is no filter
+	Writers []int // the other members that keep their input open
+}
+
 // An Accompanied is a [Tree] that starts the [wire.Start.Companions]. They are not among its members.
 type Accompanied interface {
 	// Findings asks them what they have found, and if last is set ends them. It

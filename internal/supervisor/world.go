@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"math"
+	"slices"
 	"syscall"
 	"time"
 
@@ -17,23 +18,48 @@ import (
 func (w *workload) Look() {
 	var members []report.Process
 	var count int
-	leader, timedOut := w.leader, wire.TimedOut(w.machine.Cause())
+	var filters backend.Filters
+	leader, cause := w.leader, w.machine.Cause()
 	w.onTree(&w.signals, func() {
+		if tree, ok := w.tree.(backend.Filtered); ok && (cause == report.Exit || cause == report.Signal) {
+			filters = tree.Filters()
+		}
 		members, count = w.tree.Members(report.MaxListed + 1)
-		members = w.describe(members, timedOut, false)
+		members = w.describe(members, wire.TimedOut(cause), false)
 	}, func() {
-		w.result.Leftovers, w.result.LeftoverCount = members[:min(len(members), report.MaxListed)], count
 		if wire.TimedOut(w.machine.Cause()) {
-			w.result.Tree, w.result.TreeCount = w.result.Leftovers, count
+			w.result.Tree, w.result.TreeCount = members[:min(len(members), report.MaxListed)], count
 		}
+		w.machine.Looked(count, filters)
 		if leader == nil {
-			w.result.Leftovers, w.result.LeftoverCount = backend.Leftovers(members, count, w.tree.Leader().PID)
+			members, count = backend.Leftovers(members, count, w.tree.Leader().PID)
+		} else if w.machine.Lingering() { // the rest may yet finish by themselves
+			members = slices.DeleteFunc(members, func(p report.Process) bool { return !slices.Contains(filters.Writers, p.PID) })
+			count = len(members)
 		}
-		w.machine.Looked(count)
+		w.addLeftovers(members, count)
+		w.result.OutputTruncated = w.machine.CutShort()
 	})
 }
 
+// addLeftovers takes in the first of count processes, less those that it has already.
+func (w *workload) addLeftovers(listed []report.Process, count int) {
+	r := &w.result
+	for _, p := range listed {
+		if slices.ContainsFunc(r.Leftovers, func(known report.Process) bool { return known.PID == p.PID }) {
+			count--
+		} else if len(r.Leftovers) < report.MaxListed {
+			r.Leftovers = append(r.Leftovers, p)
+		}
+	}
+	r.LeftoverCount += count
+}
+
 func (w *workload) Signal(target ending.Target, sig syscall.Signal) {
+	if tree, ok := w.tree.(backend.Filtered); ok && target == ending.Writers {
+		w.onTree(&w.signals, func() { tree.StopWriters(sig) }, func() {})
+		return
+	}
 	first := !w.sent
 	if first {
 		w.sent, w.signal = true, sig

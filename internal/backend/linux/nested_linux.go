@@ -30,6 +30,7 @@ func (t *tree) stopMembers(members []procfs.Stat, sig syscall.Signal) {
 		case member.PID == t.leader.PID && t.door != nil && t.door.start.Policy.SpareLeader:
 		case supervised[member.Parent]:
 			supervised[member.PID] = true
+		case t.filters.wasTold(member):
 		case StandsAlone(member):
 			supervised[member.PID] = true
 			_ = t.signal(member, unix.SIGTERM, unix.SIGCONT)

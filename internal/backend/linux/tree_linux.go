@@ -60,6 +60,7 @@ type tree struct {
 	leaf     cgroup.Group
 	meter    meter
 	pursuit  pursuit
+	filters  filterState
 	events   chan backend.Event
 	unwatch  context.CancelFunc
 	reaped   atomic.Uint64
@@ -90,6 +91,7 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
 	leader := procfs.Look(child.Leader, cmp.Or(child.Init, os.Getpid()))
 	t.family = family{root: os.Getpid(), group: cgroup.Group(start.Site.Cgroup), leader: leader, init: child.Init}
 	t.companions, t.door = companions, door
+	t.filters.noteInput(attr.Files)
 	door.open(t, &child)
 	t.meter.family, t.meter.limited = &t.family, start.Limits.Resources
 	var ctx context.Context

@@ -2,6 +2,7 @@ package stdio
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
 	"os/exec"
@@ -74,15 +75,26 @@ func (s *Streams) await(hurried <-chan struct{}) error {
 	return nil
 }
 
-// abandon reports whether any relay had stalled. A write to the caller's memory
-// must not outlast the run, and is never what stalls.
+// abandon reports whether any relay had stalled. A write to the caller's memory must
+// not outlast the run, and is never what stalls. One to another writer of the caller's
+// cannot be interrupted, and gets a last chance to return before the run does.
 func (s *Streams) abandon() (stalled bool) {
+	for _, o := range s.outputs {
+		if !o.prompt && !o.finished() {
+			o.Abandon()
+			stalled = true
+		}
+	}
+	late, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
 	for _, o := range s.outputs {
 		if o.prompt {
 			<-o.Done()
-		} else if !o.finished() {
-			o.Abandon()
-			stalled = true
+		} else if o.file == nil {
+			select {
+			case <-o.Done():
+			case <-late.Done():
+			}
 		}
 	}
 	return stalled

@@ -5,6 +5,7 @@
 //	   │                          │            │            │
 //	   └────────── stop ──────────┴────────────┴────────────┴──> looking ──> stopping ──> killing
 //
+// Checking leads back to lingering while filters work through the leader's last output.
 // After a timeout, hooking comes between looking and stopping if there is a
 // command to run before the stop. From any state, an empty tree leads to done.
 // So does killing that is given up.
@@ -15,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -39,6 +41,7 @@ type Target int
 const (
 	Everyone Target = iota
 	Leader
+	Writers // those that keep a filter's input open
 )
 
 // A World carries out a [Machine]'s decisions. No method waits, or calls the machine.
@@ -98,7 +101,10 @@ type Machine struct {
 	signal      syscall.Signal
 	requested   time.Time // of the first stop request
 
-	watch watch
+	stopped bool // the stop signal or the kill has gone to more than the writers
+
+	watch   watch
+	filters filterWait
 }
 
 // New returns the machine of a workload whose leader is running. One that is
@@ -125,6 +131,9 @@ func (m *Machine) Starting() bool { return m.starting }
 // Ending reports whether the stop or the kill has been decided.
 func (m *Machine) Ending() bool { return m.state >= looking }
 
+// Lingering reports whether the leader has gone, and the others are given time to finish.
+func (m *Machine) Lingering() bool { return m.state == lingering }
+
 // Done reports whether the tree is empty, or killing it has been given up.
 func (m *Machine) Done() bool { return m.state == done }
 
@@ -150,7 +159,7 @@ func (m *Machine) Late() {
 // Note records a cause, and leaves stopping the leader to someone else. The
 // rest is stopped once the leader has gone, whatever the policy for leftovers.
 func (m *Machine) Note(cause report.Reason) {
-	if m.blame(cause); m.state == waiting {
+	if m.blame(cause); m.leaderGone {
 		m.Stop(cause)
 	}
 }
@@ -211,8 +220,12 @@ func (m *Machine) Kill(cause report.Reason) {
 	}
 }
 
-// Looked reports how many living processes were seen.
-func (m *Machine) Looked(count int) {
+// Looked reports how many living processes were seen, and how the filters among them stand.
+func (m *Machine) Looked(count int, filters backend.Filters) {
+	if (m.state == checking || m.state == looking) && m.awaitsFilters(filters) {
+		m.enter(lingering, filterPause)
+		return
+	}
 	if m.state == checking && count == 0 {
 		if m.checks++; !m.Unseen() {
 			m.enter(lingering, checkPause)
@@ -268,7 +281,7 @@ func (m *Machine) act() {
 	if m.startHook() {
 		return
 	}
-	if m.forced {
+	if m.stopped = true; m.forced {
 		m.kill()
 		return
 	}

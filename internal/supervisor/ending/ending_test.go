@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -29,7 +30,7 @@ func (r *recorder) SetTimer(d time.Duration)   { r.timer = d }
 func (r *recorder) Sample(after time.Duration) { r.sample = after }
 
 func (r *recorder) Signal(target Target, sig syscall.Signal) {
-	r.acts = append(r.acts, fmt.Sprintf("%s:%d", []string{"all", "leader"}[target], sig))
+	r.acts = append(r.acts, fmt.Sprintf("%s:%d", []string{"all", "leader", "writers"}[target], sig))
 }
 
 // A trial feeds a machine events by name.
@@ -46,9 +47,9 @@ func (t *trial) apply(event string) {
 	case "die":
 		t.LeaderExited(report.Signal)
 	case "seen":
-		t.Looked(1)
+		t.Looked(1, backend.Filters{})
 	case "nobody":
-		t.Looked(0)
+		t.Looked(0, backend.Filters{})
 	case "ready":
 		t.Ready()
 	case "late":
@@ -167,6 +168,42 @@ func TestEndings(t *testing.T) {
 		}
 		if acts := strings.Join(world.acts, " "); acts != c.acts || trial.Reason() != c.reason {
 			t.Errorf("%s: did %q for %s, want %q for %s", c.name, acts, trial.Reason(), c.acts, c.reason)
+		}
+	}
+}
+
+func TestWaitForFilters(t *testing.T) {
+	const looksASecond = int(time.Second / filterPause)
+	idle, working := backend.Filters{Count: 1}, backend.Filters{Count: 1, Working: true}
+	held := backend.Filters{Count: 1, Writers: []int{3}}
+	for _, c := range []struct {
+		name        string
+		first, then backend.Filters
+		leftovers   wire.Leftovers
+		looks       int // after which it is no longer waited for
+		cut         bool
+		last        string
+	}{
+		{"one that only holds a pipe", idle, idle, wire.Kill, 2, false, "all:15"},
+		{"one that has worked, and rests", working, idle, wire.Kill, looksASecond + 2, false, "all:15"},
+		{"one that never reads", idle, backend.Filters{Count: 1, Unread: true}, wire.Kill, 5*looksASecond + 1, true, "all:15"},
+		{"one that never finishes", working, working, wire.Kill, 60*looksASecond + 1, true, "all:15"},
+		{"a writer that will not die", held, held, wire.Kill, looksASecond + 3, false, "writers:9 all:15"},
+		{"a writer that is kept", held, held, wire.Keep, 1, false, "offer"},
+		{"one that is kept, and never finishes", working, working, wire.Keep, 60*looksASecond + 1, false, "offer"},
+		{"one that waits for its reader", working, backend.Filters{Count: 1, Blocked: true}, wire.Kill, 10000, false, "look"},
+	} {
+		world := &recorder{}
+		m := New(wire.Policy{Linger: time.Millisecond, Grace: time.Second, StopSignal: syscall.SIGTERM, Leftovers: c.leftovers}, false, world)
+		m.LeaderExited(report.Exit)
+		looks := 0
+		for filters := c.first; m.Lingering() && looks < 10000; filters = c.then {
+			m.TimerFired()
+			m.Looked(2, filters)
+			looks++
+		}
+		if acts := strings.Join(world.acts, " "); looks != c.looks || m.CutShort() != c.cut || !strings.HasSuffix(acts, c.last) {
+			t.Errorf("%s: %d looks, cut short: %t, ending with %q", c.name, looks, m.CutShort(), acts[max(0, len(acts)-40):])
 		}
 	}
 }

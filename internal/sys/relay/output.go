@@ -98,6 +98,9 @@ func (o *Output) copy() error {
 		} else if err != nil {
 			return err
 		}
+		if o.abandoned.Load() {
+			break
+		}
 		if err := o.deliver(buffer[:n]); err != nil {
 			return err
 		}
@@ -156,7 +159,7 @@ func (o *Output) Resume() {
 	o.pause = nil
 }
 
-// Abandon has a paused or draining relay finish without another read.
+// Abandon has a paused or draining relay finish without beginning another write.
 func (o *Output) Abandon() { o.abandoned.Store(true) }
 
 // Done is closed when the relay has finished.
