@@ -129,6 +129,16 @@ func TestEverySignal(t *testing.T) {
 	}
 }
 
+// The leader's very first act is to signal contain.
+func TestNoSignalIsLostAtTheStart(t *testing.T) {
+	testbed.Busy(t)
+	const script = `trap 'exit 0' RTMIN+3; kill -s RTMIN+3 "$1"; sleep 100 & wait`
+	for range 40 {
+		cmd := exec.CommandContext(testbed.Context(t), "sh", "-c", `exec "$0" run --linger 0 --grace 0 -q -- bash -c "$1" bash $$`, testbed.Contain(t), script)
+		testbed.Check(t, testbed.Under(t, cmd, "pin").Run())
+	}
+}
+
 func TestRealTimeStopSignal(t *testing.T) {
 	r := prepare(t, "--timeout 1ms --grace 1h --stop-signal RTMIN+3", "")
 	r.cmd.Args = append(r.cmd.Args[:len(r.cmd.Args)-2], "sleep", "100")

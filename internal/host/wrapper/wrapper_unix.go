@@ -44,41 +44,30 @@ func giveUpDescriptors(stdin, stdout bool) {
 // launch, with the workload's own terminal if it has one.
 func (w *Wrapper) Catch(pty *terminal.PTY) error {
 	w.pty, w.caughtUp = pty, make(chan struct{})
-	wanted := []os.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT}
-	rare := signals.Rare()
+	wanted := signals.Catchable()
 	switch {
 	case w.start.Inheritance.SharedGroup:
 		w.terminal = terminal.OpenControlling()
 		wanted = append(wanted, unix.SIGTSTP) // whether Ctrl-Z stops the job is for the leader to decide
 	case w.start.Naming.Log != nil: // what is being detached is no part of this job
-		wanted = append(wanted, unix.SIGWINCH)
-	case pty != nil:
-		wanted = append(wanted, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT)
 	default:
-		rare = append(rare, unix.SIGCONT, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGWINCH)
+		wanted = append(wanted, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT)
 	}
-	if w.start.Sys.Setctty { // which tells it of its size
-		wanted, rare = without(wanted, unix.SIGWINCH), without(rare, unix.SIGWINCH)
-	}
-	if os.Getpid() == 1 { // any of them may be the container's stop signal
-		wanted, rare = append(wanted, rare...), nil
+	if !w.start.Inheritance.SharedGroup && !w.start.Sys.Setctty { // a terminal would tell it of its size
+		wanted = append(wanted, unix.SIGWINCH)
 	}
 	caught := make(chan os.Signal, 2*signals.Last)
 	signal.Notify(caught, slices.DeleteFunc(wanted, signal.Ignored)...)
 	children := make(chan os.Signal, 1) // apart, so that a flood of orphans crowds out no other signal
 	signal.Notify(children, unix.SIGCHLD)
 	signals.DropUncatchable()
-	go w.standIn(caught, children, rare)
+	go w.standIn(caught, children)
 	return nil
-}
-
-func without(sigs []os.Signal, sig os.Signal) []os.Signal {
-	return slices.DeleteFunc(sigs, func(s os.Signal) bool { return s == sig })
 }
 
 // standIn acts on signals for good. The first few came early: before the launch,
 // so that no key can have sent them to the leader.
-func (w *Wrapper) standIn(caught chan os.Signal, children <-chan os.Signal, rare []os.Signal) {
+func (w *Wrapper) standIn(caught chan os.Signal, children <-chan os.Signal) {
 	<-w.started
 	early, job := len(caught), &job{Wrapper: w}
 	w.pty.Started(w.workload.Leader().PID)
@@ -86,10 +75,6 @@ func (w *Wrapper) standIn(caught chan os.Signal, children <-chan os.Signal, rare
 		job.passOn(<-caught, true)
 	}
 	close(w.caughtUp)
-	// Each signal takes the runtime two switches of thread to catch, which the launch must not wait for.
-	for _, sig := range rare {
-		signal.Notify(caught, sig)
-	}
 	for {
 		select {
 		case sig := <-caught:
