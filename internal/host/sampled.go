@@ -25,15 +25,16 @@ func (p *plan) tryLimits(ctx context.Context) (wire.Started, error) {
 		return wire.Started{}, ours(errors.New("sampled limits have no effect without a limit on memory or processes"))
 	}
 	leader, err := p.tryBackends(ctx)
-	_, refused := errors.AsType[*place.RefusedError](err)
 	switch {
-	case !possible || !measurable || (!refused && !errors.Is(err, errors.ErrUnsupported)):
+	case !possible || !measurable || !errors.Is(err, errors.ErrUnsupported):
 		return leader, err
 	case p.SampledLimits:
 		p.sampleLimits()
 		return p.tryBackends(ctx)
-	case rest == nil:
+	case rest == nil && p.Wrapper:
 		return leader, remedy.For(err, "or "+place.SamplingRemedy)
+	case rest == nil:
+		return leader, remedy.For(err, "or set SampledLimits, to have the workload watched and ended when it passes the limit")
 	}
 	return leader, err
 }

@@ -1,6 +1,7 @@
 package place
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -36,6 +37,9 @@ func (e *RefusedError) Error() string {
 	}
 	return line.String()
 }
+
+// Is matches [errors.ErrUnsupported]: this machine cannot give what was asked for.
+func (e *RefusedError) Is(target error) bool { return target == errors.ErrUnsupported }
 
 // Unwrap returns each back end's error.
 func (e *RefusedError) Unwrap() []error {
