@@ -107,6 +107,7 @@ const (
 	NotReady       Reason = "not_ready"       // it exited, or was late, before becoming ready
 	LeaseLost      Reason = "lease_lost"      // its owner went away
 	SupervisorLost Reason = "supervisor_lost" // its supervisor died
+	HelperLost     Reason = "helper_lost"     // its network gateway, or its watcher of refusals, died
 	StartFailed    Reason = "start_failed"    // it never ran
 )
 

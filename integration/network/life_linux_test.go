@@ -1,11 +1,9 @@
 package network_test
 
 import (
-	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"slices"
@@ -146,31 +144,24 @@ func TestGatewayDiesWithItsOwners(t *testing.T) {
 	}
 }
 
-func TestGatewayThatDiesClosesTheNetwork(t *testing.T) {
-	u := newUser(t)
-	o, s, port := testbed.Observe(t), newSite(t).web(nil), freePort()
-	cmd := u.sandbox("--publish "+port+" --allow-host "+s.name+" --allow-host "+s.ip,
-		fmt.Sprintf("$PEER get http://%[1]s; read line; $PEER get http://%[1]s/late; $PEER get http://%s/late; true", s.name, s.ip))
-	var stderr strings.Builder
-	cmd.Stderr = &stderr
-	stdin, _ := cmd.StdinPipe()
-	pipe, _ := cmd.StdoutPipe()
-	testbed.Start(t, cmd)
-	stdout := bufio.NewReader(pipe)
-	if line, _ := stdout.ReadString('\n'); line != "hello\n" {
-		t.Fatalf("got %q", line)
-	}
-	u.gateway(o).Kill()
-	o.AwaitGone()
-	expectClosed(t, port)
-	stdin.Close()
-	if rest, _ := io.ReadAll(stdout); strings.Count(string(rest), "refused") != 2 || len(s.log.with("/late")) > 0 {
-		t.Errorf("the workload said %q, and the server saw %q", rest, s.log.with(""))
-	}
-	testbed.Within(t, "contain to end", cmd.Wait)
-	const want = "lost its network gateway: it died of SIGKILL"
-	if r := u.report(); r.Error == nil || !strings.Contains(*r.Error, want) || !strings.Contains(stderr.String(), want) || cmd.ProcessState.ExitCode() != 125 {
-		t.Errorf("got %v, %q and %+v", cmd.ProcessState, &stderr, r)
+func TestHelperThatDiesEndsTheWorkload(t *testing.T) {
+	for role, name := range map[string]string{"contain-gateway": "network gateway", "contain-explain": "watcher of refusals"} {
+		t.Run(role, func(t *testing.T) {
+			u := newUser(t)
+			o, port := testbed.Observe(t), freePort()
+			u.start("web", "--explain --report report.json --publish "+port+":5173 --ready-port 5173", "--", peer(t), "serve", ":5173")
+			u.helper(o, "contain-gateway")
+			u.helper(o, role).Kill()
+			want := "lost its " + name + ": it died of SIGKILL"
+			if got := u.fail(u.contain("wait web"), want); got.status != 125 {
+				t.Errorf("got %+v", got)
+			}
+			o.AssertGone()
+			expectClosed(t, port)
+			if r := u.report(); r.Reason != report.HelperLost || r.Signal == nil || *r.Signal != "SIGTERM" {
+				t.Errorf("got %+v", r)
+			}
+		})
 	}
 }
 

@@ -217,18 +217,20 @@ func (u *user) write(name, text string) {
 	testbed.WriteProgram(u.t, filepath.Join(u.dir, name), []byte(text))
 }
 
-// gateway finds the one gateway that serves the user, and proves it alive.
-func (u *user) gateway(o *testbed.Observer) *testbed.Process {
+func (u *user) gateway(o *testbed.Observer) *testbed.Process { return u.helper(o, "contain-gateway") }
+
+// helper finds the one process that serves the user in a role, and proves it alive.
+func (u *user) helper(o *testbed.Observer, role string) *testbed.Process {
 	u.t.Helper()
 	proc := func(pid, file string) string {
 		data, _ := os.ReadFile("/proc/" + pid + "/" + file)
 		return string(data)
 	}
 	var found int
-	testbed.Await(u.t, "the gateway", func() bool {
+	testbed.Await(u.t, role, func() bool {
 		entries, _ := os.ReadDir("/proc")
 		for _, entry := range entries {
-			if !strings.HasPrefix(proc(entry.Name(), "cmdline"), "contain-gateway") {
+			if !strings.HasPrefix(proc(entry.Name(), "cmdline"), role) {
 				continue
 			}
 			// Its sibling is the sandbox's init, whose directory is the user's.
@@ -245,7 +247,7 @@ func (u *user) gateway(o *testbed.Observer) *testbed.Process {
 		}
 		return found != 0
 	})
-	return o.Watch("the gateway", found)
+	return o.Watch(role, found)
 }
 
 // need skips a test for want of a program that a sandbox can run.

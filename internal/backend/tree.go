@@ -81,9 +81,11 @@ type Filters struct {
 
 // An Accompanied is a [Tree] that starts the [wire.Start.Companions]. They are not among its members.
 type Accompanied interface {
-	// Findings asks them what they have found, and if last is set ends them. It
-	// takes some seconds at most. lost says which of them died early.
-	Findings(last bool) (all []wire.Findings, lost error)
+	// Findings puts a question to each of them. It takes some seconds at most.
+	// lost says which of them died early.
+	Findings(wire.Brief) (all []wire.Findings, lost error)
+	// WatchCompanions has lost called, on another goroutine, for each that dies early.
+	WatchCompanions(lost func())
 }
 
 // An Event is news from a [Tree]. Exactly one field is set.

@@ -136,6 +136,7 @@ func (w *workload) begin() {
 	}
 	w.journal.Event(report.Event{Kind: report.EventStarted, PID: leader.PID, Backend: w.result.Backend})
 	w.openJob()
+	w.watchCompanions()
 	if w.naming.record.PID, w.naming.record.Birth = leader.PID, leader.Birth; w.naming.claim != nil {
 		recorded := w.disk.Add(func() { w.naming.serve(w.control) })
 		w.outbox.Add(func() { <-recorded })

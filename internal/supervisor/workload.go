@@ -57,6 +57,8 @@ type workload struct {
 	activity relay.Meter
 	idle     wire.Idle
 
+	unwanted report.Reason // the first cause for stopping, even if the tree was empty by then
+
 	began  time.Time
 	result report.Report
 	leader *wire.Exit

@@ -101,6 +101,7 @@ func (w *workload) OfferRelease() {
 }
 
 func (w *workload) Hurry(cause report.Reason) {
+	w.unwanted = cause
 	w.hurry()
 	w.tell(wire.Notice{Ending: cause})
 }

@@ -69,7 +69,10 @@ func (t *tree) reapRest(collect func(subreaper.Change)) {
 	}()
 }
 
-func (t *tree) Findings(last bool) ([]wire.Findings, error) {
+func (t *tree) WatchCompanions(lost func()) { t.companions.Watch(lost) }
+
+func (t *tree) Findings(question wire.Brief) ([]wire.Findings, error) {
+	last := question.Finish
 	all, lost := t.companions.Findings(last)
 	if childless := t.childless.Load(); last && childless != nil {
 		select {

@@ -91,6 +91,17 @@ func (c *companion) listen() {
 	}
 }
 
+// Watch has lost called for each companion that falls silent before it has finished.
+func (s Set) Watch(lost func()) {
+	for _, c := range s {
+		go func() {
+			if <-c.silent; !c.last {
+				lost()
+			}
+		}()
+	}
+}
+
 // Discard kills and reaps the companions of a launch that failed.
 func (s Set) Discard() {
 	for _, c := range s {

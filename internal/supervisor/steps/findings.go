@@ -16,7 +16,7 @@ func (j *Job) refusals() *wire.Findings {
 	}
 	j.asking.Lock() // an answer does not say whose question it is for
 	defer j.asking.Unlock()
-	all, _ := tree.Findings(false) // a companion's death is for the job's own result
+	all, _ := tree.Findings(wire.Brief{Ask: true}) // a companion's death is for the job's own result
 	return wire.Sum(all)
 }
 
