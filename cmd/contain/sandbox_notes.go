@@ -96,7 +96,7 @@ func explainNetwork(result *contain.Result, listed bool) string {
 		}
 	}
 	if len(refused) > most {
-		refused = append(refused[:most], fmt.Sprintf("and %d more", len(refused)-most))
+		refused = append(refused[:most], fmt.Sprintf("and %d more", len(refused)-most+result.Sandbox.DeniedUnlisted))
 	}
 	if len(refused) > 0 {
 		parts = append(parts, "the sandbox refused to connect to "+strings.Join(refused, ", "))

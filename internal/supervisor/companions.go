@@ -1,8 +1,9 @@
 package supervisor
 
 import (
+	"context"
+
 	"github.com/contain/contain/internal/backend"
-	"github.com/contain/contain/internal/sys/serial"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -15,18 +16,32 @@ func (w *workload) watchCompanions() {
 	}
 }
 
-// findings asks the workload's companions, if it has any. It waits for them, so it is not for the loop.
-func (w *workload) findings(last bool) ([]wire.Findings, error) {
+// findings asks the workload's companions, if it has any, what they have found so far.
+// It waits for them, so it is not for the loop.
+func (w *workload) findings(bool) ([]wire.Findings, error) {
 	if tree, ok := w.tree.(backend.Accompanied); ok && len(w.config.Companions) > 0 {
-		return tree.Findings(wire.Brief{Ask: !last, Finish: last})
+		return tree.Findings(wire.Brief{})
 	}
 	return nil, nil
 }
 
-// dismissCompanions ends them, and keeps the loop going meanwhile.
+// dismissCompanions ends them once they have passed on what the workload left with
+// them. The loop goes on meanwhile, so a timeout or a stop cuts that short.
 func (w *workload) dismissCompanions() (all []wire.Findings, lost error) {
-	if len(w.config.Companions) > 0 {
-		w.await(new(serial.Queue), func() { all, lost = w.findings(true) }, 0)
+	tree, ok := w.tree.(backend.Accompanied)
+	if !ok || len(w.config.Companions) == 0 {
+		return nil, nil
 	}
+	ctx, cut := context.WithCancel(w.ctx)
+	defer cut()
+	finished := false
+	go func() {
+		all, lost = backend.AwaitCompanions(ctx, tree, 0)
+		w.post(func() { finished = true })
+	}()
+	w.stepUntil(func() bool { return finished || w.unwanted != "" }, 0)
+	w.stepUntil(func() bool { return finished }, backend.LastBytesPatience(w.unwanted))
+	cut()
+	w.stepUntil(func() bool { return finished }, 0)
 	return all, lost
 }

@@ -30,6 +30,9 @@ func (w *workload) finish() (reusable bool) {
 	if !w.machine.Empty() {
 		w.listSurvivors()
 	}
+	if job := w.naming.job; job != nil { // its commands have their own questions for the companions
+		w.await(&w.disk, func() { job.Close(hostPatience) }, 0)
+	}
 	findings, lost := w.dismissCompanions()
 	w.checkProtected()
 	usage, delivery := w.cleanUp()
@@ -38,6 +41,9 @@ func (w *workload) finish() (reusable bool) {
 	}
 	outcome := w.outcome()
 	outcome.Report.Wall.Duration, outcome.Report.Usage = wall, usage
+	if w.unwanted == report.Timeout {
+		outcome.Overrun(findings)
+	}
 	outcome.Include(findings, lost)
 	outcome.Add(delivery)
 	if w.host.delivery != nil {
@@ -76,7 +82,6 @@ func (w *workload) cleanUp() (usage report.Usage, delivery wire.Delivery) {
 	w.claims = nil
 	w.await(&w.disk, func() {
 		var err error
-		w.naming.job.Close(hostPatience)
 		usage, err = w.tree.Close()
 		delivery.Truncated = !relay.DrainAll(outputs, drainPatience)
 		w.naming.closeFiles()

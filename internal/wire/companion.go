@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"cmp"
+	"errors"
 	"reflect"
 	"slices"
 
@@ -24,22 +26,29 @@ func (c Companion) Close() {
 	closeAll(e.files)
 }
 
-// A Brief is a message to a companion. Exactly one field is set.
+// A Brief is a message to a companion: its settings, or else a question about its findings.
 type Brief struct {
-	Begin  *Companion
-	Ask    bool // for its findings so far
-	Finish bool // the workload is gone
+	Begin *Companion
+
+	Number  int  // of the question, for [Findings.Answer]
+	Command int  // in a job that it is about, or 0 for the whole workload
+	Finish  bool // that has ended
+	Cut     bool // with Finish: what it left is to be given up
+	Forget  bool // there will be no more questions about the command
 }
 
 // Findings is all that a companion has found so far. Each replaces the one before.
 type Findings struct {
 	Denied   []report.Denial
-	Unlisted int // refusals for which Denied had no room
-	Hosts    []report.Traffic
+	Unlisted int              // refusals for which Denied had no room
+	Hosts    []report.Traffic // of the whole workload, whatever was asked
+	Lost     string           // the first bytes that were lost without the sender's knowing, worded to follow its name
 
-	Answer bool     // to a [Brief.Ask]
-	Last   bool     // it answers [Brief.Finish], and the companion exits
-	Failed *Failure // why it exits early
+	Answer  int      // the [Brief.Number] that it answers, or 0
+	Command int      // as in that question
+	Pending bool     // it cannot finish yet, and must be asked again
+	Last    bool     // the workload is finished, and the companion exits
+	Failed  *Failure // why it exits early
 }
 
 // maxDenied bounds a report, since the workload chooses what is refused.
@@ -51,6 +60,7 @@ func (f *Findings) Deny(d report.Denial) {
 	switch {
 	case i >= 0:
 		f.Denied[i].Count += d.Count
+		f.Denied[i].Remedy = cmp.Or(f.Denied[i].Remedy, d.Remedy)
 	case len(f.Denied) < maxDenied:
 		f.Denied = append(f.Denied, d)
 	default:
@@ -66,6 +76,7 @@ func Sum(all []Findings) *Findings {
 			sum.Deny(denial)
 		}
 		sum.Unlisted += f.Unlisted
+		sum.Lost = cmp.Or(sum.Lost, f.Lost)
 		if f.Hosts != nil { // only the gateway has any
 			sum.Hosts = f.Hosts
 		}
@@ -73,9 +84,26 @@ func Sum(all []Findings) *Findings {
 	return sum
 }
 
+// Overrun notes that the time limit passed while the companions were waited for. It comes before [Outcome.Include].
+func (o *Outcome) Overrun(all []Findings) {
+	if o.falseSuccess(all) {
+		o.Report.Reason = report.Timeout
+	}
+}
+
+// falseSuccess reports whether bytes were lost, and nothing else says that the run failed.
+func (o *Outcome) falseSuccess(all []Findings) bool {
+	r := &o.Report
+	return (r.Reason == report.Exit || r.Reason == report.Canceled) && r.Signal == nil && (r.ExitCode == nil || *r.ExitCode == 0) &&
+		slices.ContainsFunc(all, func(f Findings) bool { return f.Lost != "" })
+}
+
 // Include adds what the companions have found to the report. lost, if not nil,
-// says which of them did not last.
+// says which of them did not last. Lost bytes turn a success into a failure.
 func (o *Outcome) Include(all []Findings, lost error) {
+	if lost == nil && o.falseSuccess(all) {
+		lost = errors.New(Sum(all).Lost)
+	}
 	o.CompanionLost = Fail(Supervising, lost)
 	if o.Note(o.CompanionLost); len(all) == 0 || o.Report.Sandbox == nil {
 		return

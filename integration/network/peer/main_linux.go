@@ -19,7 +19,7 @@ import (
 func main() {
 	verb := map[string]func(args []string) error{
 		"get": get, "send": send, "drop": drop, "udp": udp, "hold": hold, "names": names,
-		"serve": serve, "chat": chat, "download": download, "short": short,
+		"knock": knock, "pour": pour, "greet": greet, "serve": serve, "chat": chat, "download": download, "short": short,
 	}[os.Args[1]]
 	if err := verb(os.Args[2:]); err != nil {
 		fmt.Println(err)
@@ -65,6 +65,50 @@ func drop(args []string) error {
 	conn, err := net.Dial("tcp", args[0])
 	if err == nil {
 		_, err = conn.Write(make([]byte, number(args[1])))
+	}
+	return err
+}
+
+// knock ADDRESS COUNT opens and closes that many connections, each once the server has greeted.
+func knock(args []string) error {
+	for i := range number(args[1]) {
+		conn, err := net.Dial("tcp", args[0])
+		if err == nil {
+			_, err = conn.Read(make([]byte, 64))
+			conn.Close()
+		}
+		if err != nil {
+			return fmt.Errorf("connection %d: %w", i, err)
+		}
+	}
+	return nil
+}
+
+// pour ADDRESS SIZE waits for a client that says something, writes to it and exits.
+func pour(args []string) error {
+	listener, err := net.Listen("tcp", args[0])
+	for err == nil {
+		var conn net.Conn
+		if conn, err = listener.Accept(); err != nil {
+			break
+		}
+		if n, _ := conn.Read(make([]byte, 64)); n > 0 {
+			_, err = conn.Write(make([]byte, number(args[1])))
+			break
+		}
+	}
+	return err
+}
+
+// greet ADDRESS greets each client, and closes no connection.
+func greet(args []string) error {
+	listener, err := net.Listen("tcp", args[0])
+	for held := []net.Conn(nil); err == nil; {
+		var conn net.Conn
+		if conn, err = listener.Accept(); err == nil {
+			held = append(held, conn)
+			fmt.Fprint(conn, len(held))
+		}
 	}
 	return err
 }

@@ -72,8 +72,8 @@ func (t *tree) reapRest(collect func(subreaper.Change)) {
 func (t *tree) WatchCompanions(lost func()) { t.companions.Watch(lost) }
 
 func (t *tree) Findings(question wire.Brief) ([]wire.Findings, error) {
-	last := question.Finish
-	all, lost := t.companions.Findings(last)
+	all, lost := t.companions.Findings(question)
+	last := question.Finish && question.Command == 0 && !slices.ContainsFunc(all, func(f wire.Findings) bool { return f.Pending })
 	if childless := t.childless.Load(); last && childless != nil {
 		select {
 		case <-*childless:

@@ -12,9 +12,8 @@ import (
 
 // A Service is the work of a companion, which goes on in goroutines of its own.
 type Service interface {
-	// Findings returns a copy of all that it has found. If last is set, the
-	// workload is gone, and it may take a second to finish what that left.
-	Findings(last bool) wire.Findings
+	// Findings answers a question at once. See [Lists.Answer].
+	Findings(question wire.Brief) wire.Findings
 }
 
 // A Parent is a companion's supervisor.
@@ -59,15 +58,16 @@ func serve(begin func(*wire.Companion, Parent) (Service, error)) error {
 	if err != nil {
 		Parent{conn}.Fail(err)
 	}
-	for !brief.Finish {
-		if brief, err = conn.Receive(); err != nil {
+	for {
+		question, err := conn.Receive()
+		if err != nil {
 			return err
 		}
-		findings := service.Findings(brief.Finish)
-		findings.Answer, findings.Last = brief.Ask, brief.Finish
-		if err := conn.Send(findings); err != nil {
+		findings := service.Findings(question)
+		findings.Answer, findings.Command = question.Number, question.Command
+		findings.Last = question.Finish && question.Command == 0 && !findings.Pending
+		if err := conn.Send(findings); err != nil || findings.Last {
 			return err
 		}
 	}
-	return nil
 }

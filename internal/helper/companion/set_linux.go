@@ -32,11 +32,14 @@ type companion struct {
 	outbox  serial.Queue // it may be stopped
 	reaping sync.Locker
 
-	latest   atomic.Pointer[wire.Findings]
-	answered chan struct{}
-	silent   chan struct{} // closed when it has no more to say
-	last     bool          // it finished in good order; this and failure are set before that
-	failure  error
+	asking    sync.Mutex
+	questions int // that it has been asked
+
+	latest  atomic.Pointer[wire.Findings] // about the whole workload
+	answers chan wire.Findings            // holds the newest
+	silent  chan struct{}                 // closed when it has no more to say
+	last    bool                          // it finished in good order; this and failure are set before that
+	failure error
 
 	reaped chan struct{}
 	status syscall.WaitStatus // set before that
@@ -67,7 +70,7 @@ func start(settings wire.Companion, reaping sync.Locker) (*companion, error) {
 	}
 	c := &companion{
 		name: settings.Name, pid: pid, conn: wire.Open[wire.Brief, wire.Findings](socket, true), reaping: reaping,
-		answered: make(chan struct{}, 1), silent: make(chan struct{}), reaped: make(chan struct{}),
+		answers: make(chan wire.Findings, 1), silent: make(chan struct{}), reaped: make(chan struct{}),
 	}
 	c.outbox.Add(func() {
 		_ = c.conn.Send(wire.Brief{Begin: &settings}) // its death shows in listen
@@ -84,9 +87,15 @@ func (c *companion) listen() {
 		if c.failure = findings.Failed.Err(); err != nil || c.failure != nil {
 			return
 		}
-		c.latest.Store(&findings)
-		if c.last = findings.Last; findings.Answer && len(c.answered) == 0 {
-			c.answered <- struct{}{}
+		if findings.Command == 0 {
+			c.latest.Store(&findings)
+		}
+		if c.last = findings.Last; findings.Answer != 0 && !c.last {
+			select {
+			case <-c.answers: // it came too late
+			default:
+			}
+			c.answers <- findings
 		}
 	}
 }
@@ -145,38 +154,59 @@ func (s Set) Changed(pid int, status syscall.WaitStatus) bool {
 	return false
 }
 
-// Findings asks each companion what it has found. If last is set they then exit,
-// or are killed. lost says which did not last; what those had told is still returned.
-func (s Set) Findings(last bool) (all []wire.Findings, lost error) {
+// Findings puts a question to each companion. Those that finish the workload then exit, or
+// are killed. lost says which did not last; what those had told is still returned.
+func (s Set) Findings(question wire.Brief) (all []wire.Findings, lost error) {
 	for _, c := range s {
-		c.outbox.Add(func() { _ = c.conn.Send(wire.Brief{Ask: !last, Finish: last}) }) // its death shows in listen
-	}
-	for _, c := range s {
-		if err := c.await(last); err != nil {
+		findings, err := c.ask(question)
+		if err != nil {
 			lost = cmp.Or(lost, fmt.Errorf("lost its %s: %w", c.name, err))
 		}
-		if findings := c.latest.Load(); findings != nil {
+		if latest := c.latest.Load(); findings == nil && latest != nil && question.Command == 0 {
+			findings = new(*latest)
+			findings.Pending = false
+		}
+		if findings != nil {
 			all = append(all, *findings)
 		}
 	}
 	return all, lost
 }
 
-func (c *companion) await(last bool) error {
-	answered := c.answered
-	if last {
-		answered = nil
-		defer c.close()
-	}
-	select {
-	case <-answered:
-		return nil
-	case <-c.silent:
-	case <-time.After(Patience):
-		if !last {
-			return nil // it is only slow, and its earlier findings stand
+// ask returns nil if there was no answer, or it was the last.
+func (c *companion) ask(question wire.Brief) (*wire.Findings, error) {
+	c.asking.Lock()
+	defer c.asking.Unlock()
+	c.questions++
+	question.Number = c.questions
+	c.outbox.Add(func() { _ = c.conn.Send(question) }) // its death shows in listen
+	final := question.Finish && question.Command == 0
+	for late, waiting := time.After(Patience), true; waiting; {
+		select {
+		case findings := <-c.answers:
+			if findings.Answer == question.Number {
+				return &findings, nil
+			}
+		case <-c.silent:
+			waiting = false
+		case <-late:
+			if waiting = false; !question.Finish {
+				return nil, nil //nolint:nilnil // it is only slow, and its earlier findings stand
+			} else if !final {
+				return nil, errSilent
+			}
 		}
 	}
+	if final {
+		defer c.close()
+	}
+	return nil, c.end()
+}
+
+var errSilent = errors.New("it did not respond")
+
+// end sees the companion dead, and says why if it did not finish in good order.
+func (c *companion) end() error {
 	stuck := !serial.Closed(c.silent)
 	c.kill()
 	select {
@@ -186,7 +216,7 @@ func (c *companion) await(last bool) error {
 	}
 	switch {
 	case stuck:
-		return errors.New("it did not respond")
+		return errSilent
 	case c.last:
 		return nil
 	case c.failure != nil:

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/sys/glob"
+	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
@@ -26,15 +27,21 @@ func (w *watcher) deny(kind report.Access, target string, flag ...string) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	// A program often looks at a file before it uses it, and that is one refusal.
-	if i := slices.IndexFunc(w.findings.Denied, func(e report.Denial) bool { return e.Target == target }); i >= 0 {
-		if earlier := &w.findings.Denied[i]; earlier.Kind == report.AccessRead && kind != report.AccessRead {
-			earlier.Kind, earlier.Remedy = kind, d.Remedy
-		} else if kind == report.AccessRead {
+	for list := range w.lists.All() {
+		merge(list, d)
+	}
+}
+
+// merge adds a refusal to a list. A program often looks at a file before it uses it, and that is one refusal.
+func merge(list *wire.Findings, d report.Denial) {
+	if i := slices.IndexFunc(list.Denied, func(e report.Denial) bool { return e.Target == d.Target }); i >= 0 {
+		if earlier := &list.Denied[i]; earlier.Kind == report.AccessRead && d.Kind != report.AccessRead {
+			earlier.Kind, earlier.Remedy = d.Kind, d.Remedy
+		} else if d.Kind == report.AccessRead {
 			d.Kind = earlier.Kind
 		}
 	}
-	w.findings.Deny(d)
+	list.Deny(d)
 }
 
 // makesItsOwn reports whether the process can write name in its private /tmp. If so it
@@ -45,7 +52,9 @@ func (w *watcher) makesItsOwn(p process, name string) bool {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.findings.Denied = slices.DeleteFunc(w.findings.Denied, func(d report.Denial) bool { return d.Target == name })
+	for list := range w.lists.All() {
+		list.Denied = slices.DeleteFunc(list.Denied, func(d report.Denial) bool { return d.Target == name })
+	}
 	return true
 }
 
@@ -53,7 +62,12 @@ func (w *watcher) makesItsOwn(p process, name string) bool {
 func (w *watcher) leadsToRefusal(dir string) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.ContainsFunc(w.findings.Denied, func(d report.Denial) bool { return d.Target != dir && glob.Beneath(d.Target, dir) })
+	for list := range w.lists.All() {
+		if slices.ContainsFunc(list.Denied, func(d report.Denial) bool { return d.Target != dir && glob.Beneath(d.Target, dir) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // quote makes one word for a shell.

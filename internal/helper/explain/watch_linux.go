@@ -29,8 +29,8 @@ type watcher struct {
 	operands    map[int32][]operand
 	plainSystem bool // all of /usr can be read
 
-	mu       sync.Mutex
-	findings wire.Findings
+	mu    sync.Mutex
+	lists companion.Lists
 }
 
 func begin(c *wire.Companion, parent companion.Parent) (companion.Service, error) {
@@ -49,10 +49,10 @@ func begin(c *wire.Companion, parent companion.Parent) (companion.Service, error
 	return w, nil
 }
 
-func (w *watcher) Findings(bool) wire.Findings {
+func (w *watcher) Findings(question wire.Brief) wire.Findings {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return wire.Findings{Denied: slices.Clone(w.findings.Denied), Unlisted: w.findings.Unlisted}
+	return w.lists.Answer(question, false)
 }
 
 // A notification is struct seccomp_notif.

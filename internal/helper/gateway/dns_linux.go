@@ -34,7 +34,7 @@ func (g *gateway) answerDatagram(fd int) (more bool) {
 }
 
 func (g *gateway) answerStream(conn *os.File) {
-	l := &link{inner: conn}
+	l := &link{}
 	if !g.links.add(l) {
 		reset(conn)
 		return
@@ -94,6 +94,8 @@ func (g *gateway) lookUp(q dnsmessage.Question) (netip.Addr, dnsmessage.RCode) {
 		return rule.Loopbacks()[0], dnsmessage.RCodeSuccess
 	case q.Type == dnsmessage.TypePTR && strings.HasSuffix(name, ".arpa"): // servers ask this about their clients
 		return netip.Addr{}, dnsmessage.RCodeNameError
+	case q.Type != dnsmessage.TypeA && q.Type != dnsmessage.TypeAAAA:
+		return netip.Addr{}, g.lookUpOther(name, q.Type)
 	}
 	addr, err := netip.Addr{}, errNotAllowed
 	if valid {
@@ -111,12 +113,29 @@ func (g *gateway) lookUp(q dnsmessage.Question) (netip.Addr, dnsmessage.RCode) {
 		port := g.rules.Ports(name)[0]
 		g.ledger.fail(g.account(name, port), err, count)
 		return addr, dnsmessage.RCodeServerFailure
-	case valid:
+	case valid && !rule.IsMetadataName(name):
 		g.ledger.deny(name, rule.Remedy(name, 0), count)
 	default:
 		g.ledger.deny(name, "", count)
 	}
 	return addr, dnsmessage.RCodeNameError
+}
+
+// lookUpOther answers a question for something other than an address. No flag would
+// give that, so a refusal has no remedy.
+func (g *gateway) lookUpOther(name string, kind dnsmessage.Type) dnsmessage.RCode {
+	host := name
+	for strings.HasPrefix(host, "_") && strings.Contains(host, ".") { // _http._tcp.example.com is about example.com
+		_, host, _ = strings.Cut(host, ".")
+	}
+	switch {
+	case len(g.rules.Ports(name)) == 0 && len(g.rules.Ports(host)) == 0:
+		g.ledger.deny(host, "", 0)
+		return dnsmessage.RCodeNameError
+	case kind == dnsmessage.TypeSRV, kind == dnsmessage.TypeMX, kind == dnsmessage.TypeTXT:
+		return dnsmessage.RCodeNotImplemented // to say that there are none might be false
+	}
+	return dnsmessage.RCodeSuccess
 }
 
 // records returns addr, if it is what was asked for.

@@ -25,8 +25,6 @@ const (
 )
 
 const (
-	// lastBytesPatience is how long the last that a workload sent may take to leave.
-	lastBytesPatience = 2 * time.Second
 	// shortagePause separates attempts to accept while there is no descriptor or memory.
 	shortagePause = 20 * time.Millisecond
 	// threads is enough for the poller, the goroutine that runs, and those in a brief system call.
@@ -43,6 +41,10 @@ type gateway struct {
 	names   *names
 	links   links
 
+	patience     time.Duration // see stallPatience
+	innerSockets *socketTable  // nil if the kernel has none
+	outerSockets *socketTable  // for the clients of published ports
+
 	services services
 
 	mu      sync.Mutex
@@ -55,7 +57,7 @@ func begin(settings *wire.Companion, parent companion.Parent) (companion.Service
 	if err != nil {
 		return nil, err
 	}
-	g := &gateway{rules: rules, ledger: newLedger()}
+	g := &gateway{rules: rules, ledger: newLedger(), patience: stallPatience}
 	go g.ledger.keepTelling(parent.Tell)
 	g.services.inside = s.OwnPorts
 	if g.outside, err = newOutside(rules, s.Proxy, s.NoProxy); err != nil {
@@ -79,6 +81,11 @@ func begin(settings *wire.Companion, parent companion.Parent) (companion.Service
 	for _, gift := range gifts {
 		g.take(gift.Kind, gift.FD)
 	}
+	if len(s.Published) > 0 {
+		if fd, err := inside.SocketTable(); err == nil {
+			g.outerSockets = &socketTable{fd: fd}
+		}
+	}
 	for _, p := range s.Published {
 		listener, err := relay.Pollable(p.Listener)
 		if err != nil {
@@ -92,6 +99,8 @@ func begin(settings *wire.Companion, parent companion.Parent) (companion.Service
 
 func (g *gateway) take(kind inside.Kind, fd int) {
 	switch kind {
+	case inside.Sockets:
+		g.innerSockets = &socketTable{fd: fd}
 	case inside.Queries:
 		g.watch(fd, g.answerDatagram)
 	case inside.Resolver:
@@ -146,17 +155,15 @@ func (g *gateway) watch(fd int, step func(fd int) bool) {
 }
 
 // Findings first takes in what the kernel still holds of the workload's doings.
-func (g *gateway) Findings(last bool) wire.Findings {
+func (g *gateway) Findings(question wire.Brief) wire.Findings {
 	g.mu.Lock()
 	sources := g.sources
 	g.mu.Unlock()
 	for _, s := range sources {
 		s.catchUp()
 	}
-	if last {
-		g.links.finish(lastBytesPatience)
-	}
-	return g.ledger.findings()
+	pending := question.Finish && g.deliver(g.ledger.began(question.Command), question.Cut)
+	return g.ledger.findings(question, pending)
 }
 
 // A source is a socket on which things arrive one by one.

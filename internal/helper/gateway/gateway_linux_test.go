@@ -2,15 +2,21 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
+	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
 
 	"github.com/contain/contain/internal/helper/gateway/rule"
+	"github.com/contain/contain/internal/test/testbed"
+	"github.com/contain/contain/internal/wire"
 )
 
 // detached returns a gateway that has no sockets.
@@ -45,12 +51,65 @@ func TestTheLedgerIsBounded(t *testing.T) {
 		g.ledger.connected(g.account(fmt.Sprint("n", i, ".example.com"), 443))
 		g.answer(query(fmt.Sprint("n", i, ".example.org."), dnsmessage.TypeA))
 	}
-	f := g.ledger.findings()
+	f := g.ledger.findings(wire.Brief{}, false)
 	if rest := f.Hosts[len(f.Hosts)-1]; len(f.Hosts) != maxAccounts+1 || rest.Host != "*.example.com" || rest.Connections != 1000-maxAccounts {
 		t.Errorf("%d hosts, and the last is %+v", len(f.Hosts), rest)
 	}
 	if len(f.Denied) != 64 || f.Unlisted != 1000-64 {
 		t.Errorf("%d refusals, and %d more", len(f.Denied), f.Unlisted)
+	}
+}
+
+func TestRemediesAreTrue(t *testing.T) {
+	g := detached("deb.example.com")
+	for _, name := range []string{"_http._tcp.deb.example.com.", "_http._tcp.deb.example.org.", "_db._tcp.example.net."} {
+		g.answer(query(name, dnsmessage.TypeSRV))
+	}
+	for _, name := range []string{"deb.example.com.", "deb.example.org.", "metadata.google.internal."} {
+		g.answer(query(name, dnsmessage.TypeA))
+	}
+	var got []string
+	for _, d := range g.ledger.findings(wire.Brief{}, false).Denied {
+		got = append(got, fmt.Sprint(d.Target, " ", d.Count, " ", *cmp.Or(d.Remedy, new("none"))))
+	}
+	if want := []string{"deb.example.org 1 --allow-host deb.example.org", "example.net 1 none", "metadata.google.internal 1 none"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// connected returns the two ends of a connection on the loopback.
+func connected(t *testing.T) (client, server net.Conn) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	testbed.Check(t, err)
+	defer listener.Close()
+	client, err = net.Dial("tcp", listener.Addr().String())
+	testbed.Check(t, err)
+	server, err = listener.Accept()
+	testbed.Check(t, err)
+	t.Cleanup(func() { client.Close(); server.Close() })
+	return client, server
+}
+
+// The gateway has no socketTable here, as on a kernel with no sock_diag.
+func TestPeerThatStallsIsGivenUp(t *testing.T) {
+	g := detached()
+	g.patience, g.links.most = 50*time.Millisecond, 1
+	workload, inner := connected(t)
+	outer, _ := connected(t)
+	l := g.newLink(inner.(*net.TCPConn), "example.com:7000", new(account))
+	l.connect(&side{socket: outer.(*net.TCPConn)})
+	g.links.add(l)
+	go func() {
+		defer g.links.remove(l)
+		g.relay(l, nil)
+	}()
+	if _, err := workload.Write(make([]byte, 1<<20)); err != nil {
+		t.Fatal(err)
+	}
+	workload.Close()
+	testbed.Await(t, "the peer to be given up", func() bool { return !g.deliver(time.Time{}, false) })
+	if lost := g.ledger.findings(wire.Brief{}, false).Lost; !strings.HasSuffix(lost, "example.com:7000: it took nothing for 50ms") {
+		t.Errorf("got %q", lost)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/contain/contain/internal/helper/companion"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -23,7 +24,7 @@ type ledger struct {
 	telling sync.Mutex // keeps an older copy from reaching the supervisor after a newer
 
 	mu       sync.Mutex
-	denied   wire.Findings
+	lists    companion.Lists
 	accounts []*account
 }
 
@@ -49,7 +50,7 @@ func (l *ledger) keepTelling(tell func(wire.Findings)) {
 	for range l.changed {
 		time.Sleep(tellDelay)
 		l.telling.Lock()
-		tell(l.copy())
+		tell(l.copy(wire.Brief{}, false))
 		l.telling.Unlock()
 	}
 }
@@ -61,7 +62,19 @@ func (l *ledger) deny(target, remedy string, count int) {
 	if remedy != "" {
 		denial.Remedy = &remedy
 	}
-	l.change(func() { l.denied.Deny(denial) })
+	l.change(func() {
+		for list := range l.lists.All() {
+			list.Deny(denial)
+		}
+	})
+}
+
+func (l *ledger) lose(began time.Time, text string) { l.change(func() { l.lists.Lose(began, text) }) }
+
+func (l *ledger) began(command int) time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.lists.Began(command)
 }
 
 func (l *ledger) connected(a *account) { l.change(func() { a.Connections++ }) }
@@ -88,18 +101,19 @@ func (g *gateway) account(host string, port int) *account {
 	return l.accounts[i]
 }
 
-func (l *ledger) findings() wire.Findings {
+func (l *ledger) findings(question wire.Brief, pending bool) wire.Findings {
 	l.telling.Lock()
 	defer l.telling.Unlock()
-	return l.copy()
+	return l.copy(question, pending)
 }
 
-func (l *ledger) copy() wire.Findings {
+func (l *ledger) copy(question wire.Brief, pending bool) wire.Findings {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	f := wire.Findings{Denied: slices.Clone(l.denied.Denied), Unlisted: l.denied.Unlisted, Hosts: []report.Traffic{}}
+	f := l.lists.Answer(question, pending)
+	f.Hosts = []report.Traffic{}
 	for i := range f.Denied {
-		f.Denied[i].Count = max(f.Denied[i].Count, 1) // it was looked up for IPv6 alone
+		f.Denied[i].Count = max(f.Denied[i].Count, 1) // it was looked up for no IPv4 address
 	}
 	for _, a := range l.accounts {
 		traffic := a.Traffic

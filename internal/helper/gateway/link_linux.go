@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,19 +22,47 @@ const partingPatience = time.Second
 
 // A link joins a connection inside the sandbox to one outside.
 type link struct {
-	inner, outer socket
-	up, down     pump // from the workload, and to it
-	// cutOff, if not nil, is called if the gateway must exit before the workload's last bytes have left.
-	cutOff func()
+	peer    string   // as a message names it; empty if the gateway itself answers
+	account *account // nil unless the workload made the connection
+	began   time.Time
+	wake    chan struct{}
+
+	inner, outer *side
+	up, down     pump        // from the workload, and to it
+	connected    atomic.Bool // outer and the pumps are set
+
+	refused  atomic.Bool // the gateway has refused a request
+	answered atomic.Bool // the peer has spoken to the workload while bytes for it were waiting
+	awaited  atomic.Bool // an ending waits for its bytes
+	failing  sync.Once
+}
+
+func (g *gateway) newLink(inner socket, peer string, a *account) *link {
+	return &link{peer: peer, account: a, began: time.Now(), wake: make(chan struct{}, 1), inner: &side{socket: inner, table: g.innerSockets}}
+}
+
+func (l *link) connect(outer *side) {
+	a := cmp.Or(l.account, new(account))
+	l.outer = outer
+	l.up = pump{from: l.inner, to: outer, moved: &a.sent, done: make(chan struct{})}
+	l.down = pump{from: outer, to: l.inner, moved: &a.received, done: make(chan struct{}), admit: l.admitAnswer}
+	l.connected.Store(true)
+}
+
+// nudge has the link look whether it is over.
+func (l *link) nudge() {
+	select {
+	case l.wake <- struct{}{}:
+	default:
+	}
 }
 
 // forward continues a connection from the workload.
 func (g *gateway) forward(conn *os.File, to *destination) {
-	account := g.account(to.host, to.port)
-	l := &link{inner: conn, cutOff: func() { g.ledger.fail(account, errors.New("it was still being waited for when the workload ended"), 1) }}
+	l := g.newLink(conn, rule.Join(to.host, to.port), g.account(to.host, to.port))
 	if !g.links.add(l) {
-		g.ledger.deny(rule.Join(to.host, to.port), "", 1)
-		g.ledger.fail(account, fmt.Errorf("the sandbox already has %d connections", g.links.most), 1)
+		g.ledger.deny(l.peer, "", 1)
+		g.fail(l, fmt.Errorf("the sandbox already has %d connections", g.links.most), l.holdsData() && l.inner.abandoned())
 		reset(conn)
 		return
 	}
@@ -41,47 +70,42 @@ func (g *gateway) forward(conn *os.File, to *destination) {
 		defer g.links.remove(l)
 		outer, err := g.outside.dial(to)
 		if err != nil {
-			g.noteFailure(to, account, err)
+			if bad, ok := errors.AsType[badAnswer](err); ok {
+				g.ledger.deny(l.peer, bad.objection.Remedy(to.host, bad.addr, to.port), 1)
+			}
+			g.fail(l, err, l.holdsData() && l.closesSoon())
 			reset(conn)
 			return
 		}
-		g.ledger.connected(account)
+		g.ledger.connected(l.account)
 		defer g.ledger.change(func() {}) // for its bytes
-		g.links.connect(l, conn, outer, account)
+		l.connect(&side{socket: outer})
 		if to.port == rule.HTTPPort || to.port == rule.HTTPSPort {
-			g.relay(l, g.check(l, to, account))
+			g.relay(l, g.check(l, to, l.account))
 		} else {
 			g.relay(l, nil)
 		}
 	}()
 }
 
-func (g *gateway) noteFailure(to *destination, a *account, err error) {
-	g.ledger.fail(a, err, 1)
-	if bad, ok := errors.AsType[badAnswer](err); ok {
-		remedy := ""
-		if bad.objection == rule.Loopback || bad.objection == rule.Own {
-			remedy = rule.Remedy(bad.addr.String(), to.port)
-		}
-		g.ledger.deny(rule.Join(to.host, to.port), remedy, 1)
-	}
-}
-
 // publish continues a connection from the machine.
 func (g *gateway) publish(conn *os.File, port int) {
-	l := &link{}
-	if !g.links.add(l) {
+	place := &link{} // which has no connection inside yet
+	if !g.links.add(place) {
 		reset(conn)
 		return
 	}
 	go func() {
-		defer g.links.remove(l)
 		inner, err := g.inside.Dial(port)
 		if err != nil {
 			reset(conn)
+			g.links.remove(place)
 			return
 		}
-		g.links.connect(l, inner, conn, new(account))
+		l := g.newLink(inner, "a client of port "+strconv.Itoa(port), nil)
+		l.connect(&side{socket: conn, table: g.outerSockets})
+		g.links.replace(place, l)
+		defer g.links.remove(l)
 		g.relay(l, nil)
 	}()
 }
@@ -137,125 +161,56 @@ func (g *gateway) refuse(refusal *inspect.Refusal, to *destination, a *account) 
 
 // relay copies both ways until both have ended, and closes the link.
 func (g *gateway) relay(l *link, check checkFunc) {
-	defer l.inner.Close()
-	defer l.outer.Close()
-	var refused atomic.Bool
-	downDone := make(chan struct{})
 	go func() {
-		defer close(downDone)
-		if err := l.down.pass(math.MaxInt64); !refused.Load() {
-			l.down.end(err)
+		if err := l.down.pass(math.MaxInt64); l.refused.Load() {
+			close(l.down.done)
+		} else if l.down.end(err); l.down.failed() {
+			_, _ = io.Copy(io.Discard, l.outer) // a peer that is held up in a write would not read the rest
 		}
 	}()
+	go l.upload(check)
+	switch stalled := l.watch(g.patience); {
+	case l.refused.Load():
+		<-l.up.done
+		l.outer.Close()
+		l.inner.Close()
+		return
+	case stalled != nil:
+		g.fail(l, stalled, true)
+	case l.lostUnawares():
+		g.fail(l, errors.New("it broke the connection"), true)
+	}
+	l.close()
+}
 
+// upload copies what the workload sends.
+func (l *link) upload(check checkFunc) {
 	var refusal []byte
 	var err error
 	if check != nil {
-		refusal, err = check(downDone)
+		refusal, err = check(l.down.done)
 	}
-	if refusal != nil { // earlier requests are answered first
-		refused.Store(true)
-		closeWrite(l.outer)
-		_ = l.outer.SetReadDeadline(time.Now().Add(partingPatience))
-		_ = l.inner.SetWriteDeadline(time.Now().Add(2 * partingPatience))
-		g.links.sent(l)
-		<-downDone
-		_, _ = l.inner.Write(refusal)
-		// Closing with bytes unread would reset the connection, and the client might never see why.
-		closeWrite(l.inner)
-		_ = l.inner.SetReadDeadline(time.Now().Add(partingPatience))
-		_, _ = io.Copy(io.Discard, l.inner)
+	if refusal != nil {
+		l.sendRefusal(refusal)
+		close(l.up.done)
 		return
 	}
 	if err == nil {
 		err = l.up.pass(math.MaxInt64)
 	}
 	l.up.end(err)
-	g.links.sent(l)
-	<-downDone
 }
 
-// end passes on how one direction ended, and leaves the other open if it can.
-func (p *pump) end(err error) {
-	if _, failed := errors.AsType[writeError](err); failed {
-		// The destination has gone, but what it sent before may still be read.
-		_ = p.from.SetWriteDeadline(time.Now().Add(partingPatience))
-		_ = p.to.SetReadDeadline(time.Now().Add(partingPatience))
-	} else if errors.Is(err, io.EOF) {
-		closeWrite(p.to)
-	} else {
-		reset(p.to)
-		p.from.Close()
-	}
-}
-
-// links is the connections that are open.
-type links struct {
-	most int
-
-	mu      sync.Mutex
-	count   int
-	sending map[*link]bool // those on which the workload may have bytes that have not left
-	quiet   chan struct{}  // if not nil, closed when there are none
-}
-
-func (ls *links) add(l *link) bool {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if ls.count >= ls.most {
-		return false
-	}
-	if ls.sending == nil {
-		ls.sending = map[*link]bool{}
-	}
-	ls.count++
-	ls.sending[l] = true
-	return true
-}
-
-func (ls *links) connect(l *link, inner, outer socket, a *account) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	l.inner, l.outer = inner, outer
-	l.up, l.down = pump{from: inner, to: outer, moved: &a.sent}, pump{from: outer, to: inner, moved: &a.received}
-}
-
-func (ls *links) sent(l *link) {
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	if delete(ls.sending, l); len(ls.sending) == 0 && ls.quiet != nil {
-		close(ls.quiet)
-		ls.quiet = nil
-	}
-}
-
-func (ls *links) remove(l *link) {
-	ls.sent(l)
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	ls.count--
-}
-
-// finish waits until all that the workload sent has left. A program may write and exit, and its kernel would deliver that.
-func (ls *links) finish(patience time.Duration) {
-	quiet := make(chan struct{})
-	ls.mu.Lock()
-	ls.quiet = quiet
-	ls.mu.Unlock()
-	ls.sent(nil)
-	select {
-	case <-quiet:
-		return
-	case <-time.After(patience):
-	}
-	ls.mu.Lock()
-	defer ls.mu.Unlock()
-	for l := range ls.sending {
-		if l.cutOff != nil {
-			l.cutOff()
-		}
-		if l.outer != nil {
-			resetOnClose(l.outer)
-		}
-	}
+// sendRefusal lets earlier requests be answered first.
+func (l *link) sendRefusal(refusal []byte) {
+	l.refused.Store(true)
+	closeWrite(l.outer)
+	_ = l.outer.SetReadDeadline(time.Now().Add(partingPatience))
+	_ = l.inner.SetWriteDeadline(time.Now().Add(2 * partingPatience))
+	<-l.down.done
+	_, _ = l.inner.Write(refusal)
+	// Closing with bytes unread would reset the connection, and the client might never see why.
+	closeWrite(l.inner)
+	_ = l.inner.SetReadDeadline(time.Now().Add(partingPatience))
+	_, _ = io.Copy(io.Discard, l.inner)
 }

@@ -34,14 +34,15 @@ type destination struct {
 	expiry time.Time
 }
 
-// A badAnswer is the error for a name that DNS points where it must not.
+// A badAnswer is the error for a name that points where it must not.
 type badAnswer struct {
+	source    string
 	addr      netip.Addr
 	objection rule.Objection
 }
 
 func (b badAnswer) Error() string {
-	return fmt.Sprintf("DNS gives its address as %s, which is %s", b.addr, b.objection)
+	return fmt.Sprintf("%s gives its address as %s, which is %s", b.source, b.addr, b.objection)
 }
 
 // outside makes connections on the machine's network.
@@ -93,8 +94,9 @@ func (o *outside) lookUp(ctx context.Context, host string, port int) ([]netip.Ad
 		if addrs = slices.DeleteFunc(addrs, func(a netip.Addr) bool { return a.Unmap().IsUnspecified() }); len(addrs) == 0 {
 			return nil, errors.New("/etc/hosts blocks it")
 		}
-		return addrs, nil
+		return sift("/etc/hosts", addrs, func(addr netip.Addr) rule.Objection { return o.rules.JudgeListed(addr, port) })
 	}
+	name := host
 	if strings.Contains(host, ".") {
 		host += "." // or the search domains would make other names of it
 	}
@@ -108,12 +110,16 @@ func (o *outside) lookUp(ctx context.Context, host string, port int) ([]netip.Ad
 	if err != nil {
 		return nil, err
 	}
-	var addrs []netip.Addr
+	return sift("DNS", answers, func(addr netip.Addr) rule.Objection { return o.rules.Judge(name, addr, port, own) })
+}
+
+// sift returns the answers to which there is no objection, or else the first objection.
+func sift(source string, answers []netip.Addr, judge func(netip.Addr) rule.Objection) (addrs []netip.Addr, err error) {
 	for _, addr := range answers {
-		if objection := o.rules.Judge(addr, port, own); objection == "" {
+		if objection := judge(addr); objection == "" {
 			addrs = append(addrs, addr)
 		} else if err == nil {
-			err = badAnswer{addr.Unmap(), objection}
+			err = badAnswer{source, addr.Unmap(), objection}
 		}
 	}
 	if len(addrs) == 0 {

@@ -1,16 +1,15 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
-	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/sys/descriptor"
+	"github.com/contain/contain/internal/sys/serial"
 )
 
 const (
@@ -19,47 +18,86 @@ const (
 	maxPipes, pipeSize = 4, 1 << 20
 )
 
-// A socket is one end of a TCP connection, in the runtime's poller.
-type socket interface {
-	io.ReadWriteCloser
-	syscall.Conn
-	SetReadDeadline(time.Time) error
-	SetWriteDeadline(time.Time) error
-}
-
-func closeWrite(s socket) {
-	_ = descriptor.Control(s, func(fd int) error { return unix.Shutdown(fd, unix.SHUT_WR) }) // the peer may have gone
-}
-
-// reset closes s so that its peer sees an error, and not an orderly end.
-func reset(s socket) {
-	resetOnClose(s)
-	s.Close()
-}
-
-func resetOnClose(s socket) {
-	_ = descriptor.Control(s, func(fd int) error {
-		return unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
-	})
-}
-
 // A writeError is a failure of a pump's destination, rather than of its source.
 type writeError struct{ error }
 
 // A pump moves bytes one way. It holds a buffer or a pipe only while they are on their way.
 type pump struct {
-	from, to socket
-	moved    *atomic.Uint64
-	first    func([]byte) // if not nil, sees the first bytes
-	bulk     bool         // the last read was a large one, so the next is spliced
+	from, to *side
+	moved    *atomic.Uint64 // the count in the report
+	first    func([]byte)   // if not nil, sees the first bytes
+	admit    func() error   // if not nil, comes before each write, and can refuse it
+	bulk     bool           // the last read was a large one, so the next is spliced
+
+	written atomic.Int64
+	held    atomic.Int64 // read, and not written
+
+	done chan struct{} // closed when it has stopped
+	err  error         // why; set before that
 }
 
-func (p *pump) Write(data []byte) (int, error) {
-	n, err := p.to.Write(data)
-	if p.moved.Add(uint64(n)); err != nil {
-		return n, writeError{err}
+// end passes on an orderly end. Any other waits until the bytes before it have arrived.
+func (p *pump) end(err error) {
+	if p.err = err; errors.Is(err, io.EOF) && !p.from.endedInOrder() {
+		p.err = unix.ECONNRESET
+	} else if errors.Is(err, io.EOF) {
+		closeWrite(p.to)
 	}
-	return n, nil
+	close(p.done)
+}
+
+func (p *pump) endedInOrder() bool { return serial.Closed(p.done) && errors.Is(p.err, io.EOF) }
+
+// failed reports whether the destination has refused bytes.
+func (p *pump) failed() bool { return serial.Closed(p.done) && errors.As(p.err, new(writeError)) }
+
+// queued is [side.queued] of the destination, less the FIN, which counts as a byte.
+func (p *pump) queued(queue uint) int64 {
+	if p.endedInOrder() {
+		return max(p.to.queued(queue)-1, 0)
+	}
+	return p.to.queued(queue)
+}
+
+// owed counts the bytes that the gateway has acknowledged, and their destination has not.
+func (p *pump) owed() int64 {
+	return p.from.queued(unix.SIOCINQ) + p.held.Load() + p.queued(unix.SIOCOUTQ)
+}
+
+// arrived reports whether the source has no more, and the destination has it all.
+func (p *pump) arrived() bool { return serial.Closed(p.done) && p.owed() == 0 }
+
+// send has write pass on n bytes, and keeps the counts.
+func (p *pump) send(n int, write func() error) (err error) {
+	p.held.Store(int64(n))
+	p.to.writing.Lock()
+	defer p.to.writing.Unlock()
+	if p.admit != nil {
+		err = p.admit()
+	}
+	if err == nil {
+		err = write()
+		p.to.wasReset = p.to.wasReset || (err != nil && !errors.Is(err, unix.EPIPE)) // which follows an orderly end
+	}
+	if err != nil {
+		return writeError{err}
+	}
+	return nil
+}
+
+func (p *pump) count(n int) {
+	p.moved.Add(uint64(n))
+	p.written.Add(int64(n))
+	p.held.Add(int64(-n))
+}
+
+func (p *pump) Write(data []byte) (n int, err error) {
+	err = p.send(len(data), func() error {
+		n, err = p.to.Write(data)
+		p.count(n)
+		return err
+	})
+	return n, err
 }
 
 // pass moves n bytes. If there are fewer, it returns [io.EOF].
@@ -112,20 +150,21 @@ func (p *pump) splice(from, limit int, through *pipe) (int, error) {
 	}
 	p.bulk = n >= bufferSize
 	left := n
-	raw, _ := p.to.SyscallConn() // a closed one fails below
-	closed := raw.Write(func(to uintptr) bool {
-		for err = nil; left > 0 && err == nil; {
-			if got, err = unix.Splice(through[0], nil, int(to), nil, left, unix.SPLICE_F_NONBLOCK); err == nil {
-				left -= int(got)
-				p.moved.Add(uint64(got))
+	err = p.send(n, func() error {
+		raw, _ := p.to.SyscallConn() // a closed one fails below
+		closed := raw.Write(func(to uintptr) bool {
+			for err = nil; left > 0 && err == nil; {
+				if got, err = unix.Splice(through[0], nil, int(to), nil, left, unix.SPLICE_F_NONBLOCK); err == nil {
+					left -= int(got)
+					p.count(int(got))
+				}
 			}
-		}
-		return !errors.Is(err, unix.EAGAIN)
+			return !errors.Is(err, unix.EAGAIN)
+		})
+		return cmp.Or(closed, err)
 	})
-	if through.release(left == 0); left > 0 {
-		return 0, writeError{errors.Join(closed, err)}
-	}
-	return n, nil
+	through.release(left == 0)
+	return n - left, err
 }
 
 var buffers sync.Pool

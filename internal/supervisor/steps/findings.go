@@ -1,44 +1,101 @@
 package steps
 
 import (
-	"slices"
+	"context"
+	"sync/atomic"
+	"time"
 
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
-// refusals returns what the job's sandbox has refused so far, or nil if nothing watches for that.
-func (j *Job) refusals() *wire.Findings {
+// commands counts the steps that companions have been told of.
+var commands atomic.Int64
+
+// An inquiry is what a job's companions find while one step runs. That may be
+// another command's doing, since they share the sandbox.
+type inquiry struct {
+	tree    backend.Accompanied
+	command int
+	before  []report.Traffic
+}
+
+// inquire returns nil if the job has no companions.
+func (j *Job) inquire() *inquiry {
 	tree, ok := j.Tree.(backend.Accompanied)
 	if !ok || len(j.Start.Companions) == 0 {
 		return nil
 	}
-	j.asking.Lock() // an answer does not say whose question it is for
-	defer j.asking.Unlock()
-	all, _ := tree.Findings(wire.Brief{Ask: true}) // a companion's death is for the job's own result
-	return wire.Sum(all)
+	q := &inquiry{tree: tree, command: int(commands.Add(1))}
+	all, _ := tree.Findings(wire.Brief{Command: q.command}) // a companion's death ends the job
+	q.before = wire.Sum(all).Hosts
+	return q
 }
 
-// addRefusals puts into the outcome what was refused while the step ran. That may
-// have been another command's doing, since they share the sandbox.
-func (s *step) addRefusals(outcome *wire.Outcome) {
-	before := s.refusedBefore
-	if before == nil {
+// closeInquiry returns what has been found so far.
+func (s *step) closeInquiry() (all []wire.Findings, lost error) {
+	if q := s.inquiry; q != nil {
+		s.inquiry = nil
+		return q.tree.Findings(wire.Brief{Command: q.command, Forget: true})
+	}
+	return nil, nil
+}
+
+// addFindings completes the outcome. Unless leftovers are kept, it first waits for what the command sent to arrive.
+func (s *step) addFindings(outcome *wire.Outcome) {
+	q := s.inquiry
+	if q == nil {
 		return
 	}
-	now := s.job.refusals()
-	since := wire.Findings{Unlisted: max(now.Unlisted-before.Unlisted, 0)}
-	for _, denial := range now.Denied {
-		if i := slices.IndexFunc(before.Denied, func(d report.Denial) bool { return d.Kind == denial.Kind && d.Target == denial.Target }); i >= 0 {
-			denial.Count -= before.Denied[i].Count
-		}
-		if denial.Count > 0 {
-			since.Deny(denial)
+	var all []wire.Findings
+	var lost error
+	if outcome.Report.Kept {
+		all, lost = s.closeInquiry()
+	} else {
+		s.inquiry = nil
+		all, lost = s.awaitCompanions(q, outcome)
+	}
+	found := wire.Sum(all)
+	found.Hosts = trafficSince(q.before, found.Hosts)
+	outcome.Include([]wire.Findings{*found}, lost)
+}
+
+// awaitCompanions stands in for the guest, which has finished: a timeout or a stop cuts the wait short.
+func (s *step) awaitCompanions(q *inquiry, outcome *wire.Outcome) (all []wire.Findings, lost error) {
+	ctx, cut := context.WithCancel(s.ctx)
+	defer cut()
+	finished := make(chan struct{})
+	go func() {
+		defer close(finished)
+		all, lost = backend.AwaitCompanions(ctx, q.tree, q.command)
+	}()
+	var deadline <-chan time.Time
+	if s.config.Timeout > 0 {
+		deadline = time.After(s.config.Timeout - time.Since(s.began))
+	}
+	var cause report.Reason
+	for cause == "" {
+		select {
+		case <-finished:
+			return all, lost
+		case <-deadline:
+			cause = report.Timeout
+		case <-s.hurried.Done():
+			cause = outcome.Report.Reason
+		case <-s.leaseLost:
+			cause = report.LeaseLost
+		case request, ok := <-s.requests:
+			if request.Release.Close(); !ok || request.Stop != nil {
+				cause = report.Canceled
+			}
 		}
 	}
-	since.Hosts = trafficSince(before.Hosts, now.Hosts)
-	outcome.Include([]wire.Findings{since}, nil)
+	defer time.AfterFunc(backend.LastBytesPatience(cause), cut).Stop()
+	if <-finished; cause == report.Timeout {
+		outcome.Overrun(all)
+	}
+	return all, lost
 }
 
 // trafficSince subtracts an earlier count, whose hosts are the first of the later one's.

@@ -87,7 +87,7 @@ func (s *step) record(outcome *wire.Outcome, unrecorded bool) {
 		_ = s.events.SetReadDeadline(time.Now().Add(drainPatience)) // it is a pipe, which takes one
 		<-s.copying.Add(func() {})
 	}
-	s.addRefusals(outcome)
+	s.addFindings(outcome)
 	if unrecorded {
 		s.journal.Finish(outcome, s.hurried.Done())
 	}
@@ -108,5 +108,6 @@ func (s *step) close() {
 		parked.Take().Close()
 	}
 	_ = scratch.Disclaim(s.claims) // of a command that never ran, whose host tries too
+	_, _ = s.closeInquiry()        // likewise
 	<-s.outbox.Add(func() { s.host.Close() })
 }

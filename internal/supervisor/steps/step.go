@@ -57,7 +57,8 @@ type step struct {
 	// These say that the host owes the guest a Silence, or a Delivered.
 	owesSilence, owesDelivery bool
 
-	refusedBefore *wire.Findings // by the job's sandbox; nil if nothing watches for that
+	began   time.Time
+	inquiry *inquiry // nil if the job has no companions, or they have answered
 }
 
 func newStep(j *Job, door backend.Door, host *wire.Supervisor) *step {
@@ -89,7 +90,7 @@ func (s *step) run(description *wire.Job) {
 	if start == nil {
 		return
 	}
-	s.refusedBefore = s.job.refusals()
+	s.inquiry, s.began = s.job.inquire(), time.Now()
 	if err := s.launch(start); err != nil {
 		s.tell(wire.Notice{StartFailed: wire.Fail(wire.Supervising, err)})
 		return

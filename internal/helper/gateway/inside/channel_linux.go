@@ -23,6 +23,7 @@ const (
 	Listener             // for an allowed address
 	Resets4              // a raw socket that gets the kernel's refusals of connections, with their IP header
 	Resets6              // the same for IPv6, where no IP header comes
+	Sockets              // a [SocketTable]; it comes first, if the kernel has one
 )
 
 // A Channel leads to a sandbox's init.
@@ -196,6 +197,11 @@ func socket(family, kind, protocol int) (int, error) {
 		_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
 	}
 	return fd, err
+}
+
+// SocketTable returns a socket of sock_diag(7), which describes those of the caller's network namespace.
+func SocketTable() (int, error) {
+	return socket(unix.AF_NETLINK, unix.SOCK_DGRAM, unix.NETLINK_SOCK_DIAG)
 }
 
 // send passes on a socket and closes it, unless fd is -1.

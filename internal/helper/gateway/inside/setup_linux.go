@@ -73,6 +73,9 @@ func openToGateway(n *wire.Network) error {
 			failure = err
 		}
 	}
+	if fd, err := SocketTable(); err == nil {
+		give(Sockets, fd, nil)
+	}
 	fd, err := watchResets(unix.AF_INET)
 	give(Resets4, fd, err)
 	if hasIPv6 {

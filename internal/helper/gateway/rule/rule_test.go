@@ -66,19 +66,50 @@ func TestAllows(t *testing.T) {
 }
 
 func TestJudge(t *testing.T) {
-	set, _ := ParseAll([]string{"127.0.0.9", "169.254.7.7", "192.0.2.8", "127.0.0.10:22"})
+	set, _ := ParseAll([]string{"example.com", "168.63.129.16", "127.0.0.9", "169.254.7.7", "192.0.2.8", "127.0.0.10:22"})
 	own := []netip.Addr{netip.MustParseAddr("::ffff:192.0.2.7"), netip.MustParseAddr("192.0.2.8"), netip.MustParseAddr("2001:db8::7")}
 	for want, addrs := range map[Objection]string{
-		"":        "198.51.100.1 10.0.0.1 2001:db8::1 64:ff9b::198.51.100.1 127.0.0.9 ::ffff:127.0.0.9 169.254.7.7 192.0.2.8",
+		"":        "198.51.100.1 10.0.0.1 2001:db8::1 64:ff9b::198.51.100.1 127.0.0.9 ::ffff:127.0.0.9 169.254.7.7 192.0.2.8 168.63.129.16 fd00::1",
+		Metadata:  "169.254.169.254 100.100.100.200 ::ffff:100.100.100.200 64:ff9b::100.100.100.200 64:ff9b:1::100.100.100.200 192.0.0.192 fd00:ec2::254 fd20:ce::254",
 		Loopback:  "127.0.0.1 127.0.0.10 127.255.0.1 ::1 ::ffff:127.0.0.1 64:ff9b::127.0.0.1",
 		LinkLocal: "169.254.1.1 ::ffff:169.254.1.1 64:ff9b::169.254.1.1 fe80::1 fe80::1%eth0",
 		Own:       "192.0.2.7 ::ffff:192.0.2.7 2001:db8::7",
 		NoHost:    "0.0.0.0 0.1.2.3 :: 224.0.0.1 255.255.255.255 ff02::1",
 	} {
 		for addr := range strings.FieldsSeq(addrs) {
-			if got := set.Judge(netip.MustParseAddr(addr), 443, own); got != want {
+			if got := set.Judge("example.com", netip.MustParseAddr(addr), 443, own); got != want {
 				t.Errorf("%s: got %q, want %q", addr, got, want)
 			}
+		}
+	}
+}
+
+func TestPatternDoesNotLeadToAPrivateAddress(t *testing.T) {
+	set, _ := ParseAll([]string{"*.example.com", "db.example.com", "ssh.example.com:22", "10.0.0.9"})
+	for text := range strings.FieldsSeq("10.0.0.1 172.16.0.1 192.168.0.1 100.64.0.1 fd00::1 fec0::1 ::ffff:10.0.0.1 64:ff9b::10.0.0.1") {
+		addr := netip.MustParseAddr(text)
+		for name, want := range map[string]Objection{"a.example.com": Private, "ssh.example.com": Private, "db.example.com": ""} {
+			if got := set.Judge(name, addr, 443, nil); got != want {
+				t.Errorf("%s at %s: got %q, want %q", name, addr, got, want)
+			}
+		}
+		if got := Private.Remedy("a.example.com", addr, 443); got != "--allow-host a.example.com" {
+			t.Errorf("the remedy is %q", got)
+		}
+	}
+	for text := range strings.FieldsSeq("10.0.0.9 198.51.100.1 198.18.0.2 2001:db8::1") {
+		if got := set.Judge("a.example.com", netip.MustParseAddr(text), 443, nil); got != "" {
+			t.Errorf("%s: got %q", text, got)
+		}
+	}
+}
+
+func TestHostsFileDoesNotLeadToMetadata(t *testing.T) {
+	set, _ := ParseAll([]string{"example.com", "100.100.100.200"})
+	for text, want := range map[string]Objection{"169.254.169.254": Metadata, "100.100.100.200": "", "169.254.1.2": "", "10.0.0.1": "", "127.0.0.1": ""} {
+		addr := netip.MustParseAddr(text)
+		if got := set.JudgeListed(addr, 80); got != want || got.Remedy("example.com", addr, 80) != "" {
+			t.Errorf("%s: got %q, want %q and no remedy", text, got, want)
 		}
 	}
 }
