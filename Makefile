@@ -29,9 +29,9 @@ test:
 test-release: $(APIDIFF)
 	CGO_ENABLED=0 go test -count=1 -vet=off -parallel 8 $(TESTFLAGS) ./integration/release -release $(RELEASE) -apidiff $(abspath $(APIDIFF))
 
-# Not in CI: the agent takes minutes to build.
+# Not in CI: the agent takes minutes to build. GitLab's runner is tested if GITLAB_RUNNER is its path.
 test-runners: $(BUILDKITE_AGENT)
-	go test -count=1 -v $(TESTFLAGS) ./integration/jobs -run 'Buildkite|GitHub|GitLab' -buildkite-agent $(abspath $(BUILDKITE_AGENT))
+	go test -count=1 -v $(TESTFLAGS) ./integration/jobs -run 'Buildkite|GitHub|GitLab' -buildkite-agent $(abspath $(BUILDKITE_AGENT)) -gitlab-runner '$(abspath $(GITLAB_RUNNER))'
 
 bin/agent:
 	GOBIN=$(CURDIR)/bin CGO_ENABLED=0 go install github.com/buildkite/agent/v3@v3.133.1

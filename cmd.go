@@ -1,7 +1,9 @@
 package contain
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/contain/contain/internal/host"
 	"github.com/contain/contain/internal/host/profile"
+	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/report"
 )
 
@@ -229,7 +232,8 @@ type Cmd struct {
 
 	ctx              context.Context
 	lookup           lookup
-	canceled         chan error // has the error for a workload that ctx ended, once the run is over
+	user             *account.Account // from SetUser
+	canceled         chan error       // has the error for a workload that ctx ended, once the run is over
 	started, waited  bool
 	restarts         bool        // it came from RestartCommand
 	childEnds, pipes []io.Closer // of StdinPipe and its like: closed after Start, and after Wait
@@ -267,15 +271,42 @@ func (c *Cmd) String() string {
 	return strings.Join(append([]string{c.Path}, c.argv()[1:]...), " ")
 }
 
+// SetUser has the workload run as the user with that name or number, in that user's
+// groups, as the system knows them from its files or a directory such as LDAP.
+// So do its readiness command and, if it is a job, the commands in it. BeforeStop does not.
+//
+// It sets SysProcAttr.Credential. In Env, or the environment that a nil Env stands for,
+// it sets HOME, USER, LOGNAME and SHELL, and removes the XDG variables that name the
+// caller's own directories. Call it after setting those two fields.
+//
+// Only root can name another user. On Windows the error matches [errors.ErrUnsupported].
+func (c *Cmd) SetUser(name string) error {
+	sys := *cmp.Or(c.SysProcAttr, &syscall.SysProcAttr{})
+	user, err := account.Assign(&sys, name)
+	if err != nil {
+		return fmt.Errorf("contain: cannot run as %q: %w", name, err)
+	}
+	c.SysProcAttr, c.user = &sys, user
+	if c.Env != nil {
+		c.Env = user.Environ(c.Env)
+	}
+	return nil
+}
+
 // Environ returns a copy of the environment in which the command would run. It
 // asks a Job for its own, which is empty if that is not running.
 func (c *Cmd) Environ() []string {
-	if c.Job != "" && c.Env == nil {
-		return host.JobEnviron(c.context(), c.Job)
-	}
 	env := (&exec.Cmd{Env: c.Env, Dir: c.Dir, SysProcAttr: c.SysProcAttr}).Environ()
-	if c.Env == nil && c.Sandbox != nil && c.Sandbox.Profile != "" {
-		return profile.Filter(env)
+	switch {
+	case c.Env != nil:
+		return env
+	case c.Job != "":
+		env = host.JobEnviron(c.context(), c.Job)
+	case c.Sandbox != nil && c.Sandbox.Profile != "":
+		env = profile.Filter(env)
+	}
+	if c.user != nil {
+		return c.user.Environ(env)
 	}
 	return env
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/contain/contain/internal/host/place"
 	"github.com/contain/contain/internal/host/sandbox"
 	"github.com/contain/contain/internal/host/stdio"
+	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -70,6 +71,9 @@ func (c *Cmd) checkCommand() error {
 		if _, err := os.Stat(c.Dir); err != nil {
 			return &fs.PathError{Op: "chdir", Path: c.Dir, Err: errors.Unwrap(err)}
 		}
+		if !c.restarts { // whose directory may have been inherited, which takes no permission
+			return account.CheckEnter(c.SysProcAttr, c.Dir)
+		}
 	}
 	return nil
 }
@@ -103,7 +107,7 @@ func (c *Cmd) describeJob(spec *host.Spec) {
 	if c.Job == "" {
 		return
 	}
-	spec.Step = &host.Step{Job: c.Job, JobEnv: c.Env == nil, JobGrace: c.Grace == 0, JobSignal: c.StopSignal == nil}
+	spec.Step = &host.Step{Job: c.Job, JobEnv: c.takesJobEnv(), JobGrace: c.Grace == 0, JobSignal: c.StopSignal == nil}
 	if c.searchesJob() {
 		start.Path = c.lookup.name
 	}
@@ -122,8 +126,11 @@ func (c *Cmd) searchesJob() bool {
 
 // ownEnviron is the environment as far as it is known without asking a job.
 func (c *Cmd) ownEnviron() []string {
-	if c.Job != "" && c.Env == nil {
+	if c.takesJobEnv() {
 		return nil
 	}
 	return c.Environ()
 }
+
+// takesJobEnv reports whether the command has a job's environment, unchanged.
+func (c *Cmd) takesJobEnv() bool { return c.Job != "" && c.Env == nil && c.user == nil }

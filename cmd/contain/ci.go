@@ -14,13 +14,16 @@ Put this into the runner's own configuration; no pipeline has to change. Each jo
 GitHub: a script with this line, named by both ACTIONS_RUNNER_HOOK_JOB_STARTED and ACTIONS_RUNNER_HOOK_JOB_COMPLETED:
   contain ci github --memory 4G
 
-GitLab: the custom executor's prepare, run and cleanup programs:
-  contain ci gitlab prepare --memory 4G
+GitLab: the custom executor's four programs:
+  contain ci gitlab config
+  contain ci gitlab prepare --user gitlab-runner --memory 4G
   contain ci gitlab run SCRIPT STAGE
   contain ci gitlab cleanup
 
 Buildkite: the agent's bootstrap-script:
   contain ci buildkite --memory 4G [-- /PATH/TO/BOOTSTRAP ARG...]
+
+Run as root, it needs --user: no job runs as root unless that says "root".
 
 CONTAIN_GRACE and the other variables are ignored here, since a job could set them.
 `

@@ -30,8 +30,8 @@ type remark struct {
 	text     string
 }
 
-// account tells how a job ended, if that was not its own doing, and what it leaked and used.
-func account(result *contain.Result) (remarks []remark) {
+// accountOf tells how a job ended, if that was not its own doing, and what it leaked and used.
+func accountOf(result *contain.Result) (remarks []remark) {
 	running, count := result.Leftovers, result.LeftoverCount
 	if result.TreeCount > 0 {
 		running, count = result.Tree, result.TreeCount

@@ -35,14 +35,15 @@ func (r *runner) buildkite(bootstrap []string) (status, error) {
 	if err := r.dropJobVariables(); err != nil {
 		return 0, err
 	}
+	// The agent signals our whole group, and a second signal would cut the bootstrap's clean-up short.
+	c.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := r.begin("buildkite-"+registry.NewID(), bootstrap); err != nil {
 		return 0, err
 	}
 	if c.Sandbox != nil && c.Sandbox.Profile != "" {
 		return 0, errors.New("a sandbox's profile follows variables that a job can set; name its paths with --read and --write")
 	}
-	// The agent signals our whole group, and a second signal would cut the bootstrap's clean-up short.
-	c.SysProcAttr, c.Wrapper, c.LeasePID = &syscall.SysProcAttr{Setsid: true}, true, cmp.Or(c.LeasePID, os.Getppid())
+	c.Wrapper, c.LeasePID = true, cmp.Or(c.LeasePID, os.Getppid())
 	if !r.flags.Changed("stop-target") {
 		c.StopTarget = contain.StopLeader
 	}
@@ -57,7 +58,7 @@ func (r *runner) buildkite(bootstrap []string) (status, error) {
 	if c.Result.Reason == report.StartFailed {
 		return exitStatus(c, err), nil
 	}
-	remarks := account(c.Result)
+	remarks := accountOf(c.Result)
 	sayAccount(remarks, markForBuildkite)
 	if style := remarks[0].severity; style != plain && agent != "" {
 		annotate(agent, c, style)
@@ -107,6 +108,7 @@ func markForBuildkite(s severity, line string) string {
 func annotate(agent string, job *contain.Cmd, style severity) {
 	c := contain.Command(agent, "annotate", "--style", string(style), "--context", "contain-"+job.Name)
 	c.Env, c.Timeout = job.Env, annotatePatience
+	c.SysProcAttr = &syscall.SysProcAttr{Credential: job.SysProcAttr.Credential} // since it has the job's variables
 	c.Stdin = bytes.NewReader(summary(cmp.Or(os.Getenv("BUILDKITE_LABEL"), "The job"), job.Result))
 	if _, err := c.Output(); err != nil {
 		complain("the build could not be annotated: " + strings.TrimPrefix(err.Error(), "contain: "))

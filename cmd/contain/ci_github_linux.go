@@ -15,6 +15,7 @@ import (
 	"github.com/contain/contain"
 	"github.com/contain/contain/internal/host"
 	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
 )
@@ -50,9 +51,17 @@ func (r *runner) github(args []string) (status, error) {
 	if !r.flags.Changed("stop-target") {
 		c.StopTarget = contain.StopOthers
 	}
+	if err := r.checkUser(); err != nil {
+		cause, _ := remedy.Split(err)
+		return 0, remedy.For(cause, "run the runner's service as an ordinary user, or give contain ci --user root if that is meant")
+	}
 	if err := r.begin(name, nil); err != nil {
 		return 0, err
 	}
+	if r.changesUser() {
+		return 0, remedy.For(errors.New("GitHub's worker is already running, and cannot be given another user"), "run the runner's service as that user")
+	}
+	c.SysProcAttr = nil // --user named the worker's own
 	if s := r.detach(); s != 0 {
 		return s, nil
 	}
@@ -69,7 +78,7 @@ func completeGitHubJob(name string, lineage []int) (status, error) {
 	others := slices.DeleteFunc(result.Leftovers, func(p report.Process) bool { return slices.Contains(lineage, p.PID) })
 	result.Leftovers, result.LeftoverCount = others, len(others)
 	result.Reason = cmp.Or(result.Reason, report.Exit)
-	sayAccount(account(result), markForGitHub)
+	sayAccount(accountOf(result), markForGitHub)
 	if err := appendTo("GITHUB_STEP_SUMMARY", summary("The job", result)); err != nil {
 		complain(err.Error())
 	}

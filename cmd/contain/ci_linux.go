@@ -13,6 +13,7 @@ import (
 
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/state/scratch"
+	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/named"
 )
 
@@ -47,11 +48,15 @@ func (r *runner) distrustVariables() (err error) {
 	return cmp.Or(err, os.Setenv(stateVariable, r.stateDir))
 }
 
-// ownDir is the state directory of a job's own workloads, whose names then meet no other job's.
+// ownDir has what is kept about a job. Unless the job has another user, it is also the
+// state directory of its own workloads, whose names then meet no other job's.
 func (r *runner) ownDir(job string) string { return filepath.Join(r.stateDir, "jobs", job) }
 
 // begin finishes the Cmd of the job with that name, and first ends what crashed jobs have left.
 func (r *runner) begin(name string, command []string) error {
+	if err := r.checkUser(); err != nil {
+		return err
+	}
 	if err := r.complete(command); err != nil {
 		return err
 	}
@@ -62,12 +67,30 @@ func (r *runner) begin(name string, command []string) error {
 	if err := errors.Join(scratch.Remove(dir), os.MkdirAll(dir, 0o700)); err != nil {
 		return err
 	}
-	c.Name, c.Env = name, append(c.Env, stateVariable+"="+dir)
-	c.SummaryPath = cmp.Or(c.SummaryPath, os.DevNull) // which has the job sampled, for its account
+	c.Name, c.SummaryPath = name, cmp.Or(c.SummaryPath, os.DevNull) // which has the job sampled, for its account
+	if r.changesUser() {                                            // who must not reach into the operator's directory
+		c.TempDirEnv = []string{stateVariable}
+		return nil
+	}
+	c.Env = append(c.Env, stateVariable+"="+dir)
 	if c.Sandbox != nil {
 		c.Sandbox.Write = append(c.Sandbox.Write, dir)
 	}
 	return nil
+}
+
+// checkUser refuses to run a job as root unless the operator has said so.
+func (r *runner) checkUser() error {
+	if os.Geteuid() != 0 || r.environment.user != "" {
+		return nil
+	}
+	return remedy.For(errors.New("the job would run as root"), "give contain ci --user with an ordinary user's name, or --user root if that is meant")
+}
+
+// changesUser reports whether the job's user is another than the runner's.
+func (r *runner) changesUser() bool {
+	sys := r.cmd.SysProcAttr
+	return sys != nil && sys.Credential != nil && int(sys.Credential.Uid) != os.Geteuid()
 }
 
 // tidy ends the jobs that nobody answers for, and forgets those that ended a while ago.

@@ -172,7 +172,7 @@ func argumentCandidates(c command, given []string) []string {
 	case c.name == "signal" && len(given) == 1:
 		return usualSignals()
 	case c.name == "ci" && slices.Equal(given, []string{"gitlab"}):
-		return []string{"prepare", "run", "cleanup"}
+		return []string{"config", "prepare", "run", "cleanup"}
 	case len(given) > 0 && c.args != "NAME...":
 		return nil
 	case c.name == "completion" || c.name == "ci":

@@ -99,7 +99,7 @@ func (w *workload) complete(args []string) error {
 	return nil
 }
 
-// setCommand names the program. In a job, it is looked for there.
+// setCommand names the program, which is looked for later.
 func (w *workload) setCommand(args []string) error {
 	switch c := w.cmd; {
 	case (c.Empty || c.Adopt != 0) && len(args) > 0:
@@ -107,11 +107,8 @@ func (w *workload) setCommand(args []string) error {
 	case c.Empty || c.Adopt != 0:
 	case len(args) == 0:
 		return errors.New("no command was given; see: contain help " + w.flags.Name())
-	case c.Job != "":
-		c.Args, c.Path = args, args[0]
 	default:
-		c.Args = args
-		c.Path, c.Err = resolve(args[0])
+		c.Args, c.Path = args, args[0]
 	}
 	return nil
 }

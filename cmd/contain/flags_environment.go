@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 // An environment is the changes that flags make to the caller's variables.
 type environment struct {
+	user  string
 	clear bool
 	unset []string // patterns
 	set   []string // NAME=VALUE, or a bare NAME for the caller's value
@@ -22,21 +22,30 @@ type environment struct {
 func (w *workload) defineEnvironment() {
 	e := &w.environment
 	define(w.flags, &w.cmd.Dir, parseDirectory, "chdir", "run the command in `DIR`")
+	define(w.flags, &e.user, nonEmpty("a user's name or number"), "user", "run the command as `USER`, with that user's groups and home; needs root")
 	// These are checked after parsing, because a parser's error quotes the whole argument.
 	w.flags.StringArrayVar(&e.set, "env", nil, "set a variable with `NAME[=VALUE]`; a bare name passes the caller's value; may be repeated")
 	w.flags.StringArrayVar(&e.unset, "unset-env", nil, "remove the variables whose names match `GLOB`; may be repeated")
-	w.flags.BoolVar(&e.clear, "clear-env", false, "start with no variables but those of --env")
-	w.checks = append(w.checks, func() (err error) {
+	w.flags.BoolVar(&e.clear, "clear-env", false, "start with no variables but those of --env and --user")
+	w.checks = append(w.checks, func() error {
 		if err := e.check(); err != nil {
 			return err
 		}
-		if e.clear || len(e.unset)+len(e.set) > 0 {
+		if e.clear {
+			w.cmd.Env = []string{}
+		}
+		if e.user != "" {
+			if err := w.cmd.SetUser(e.user); err != nil {
+				return err
+			}
+		}
+		if len(e.unset)+len(e.set) > 0 {
 			w.cmd.Env = e.apply(w.cmd.Environ())
 		}
-		if w.cmd.Dir != "" && w.cmd.Err == nil && w.cmd.Path != "" {
-			w.cmd.Path, err = fromHere(w.cmd.Path)
+		if w.cmd.Job != "" || len(w.cmd.Args) == 0 { // a job looks for it inside
+			return nil
 		}
-		return err
+		return findProgram(w.cmd)
 	})
 }
 
@@ -67,7 +76,7 @@ func (e *environment) apply(inherited []string) []string {
 	env := []string{}
 	for _, entry := range inherited {
 		name, _, _ := strings.Cut(entry, "=")
-		if !e.clear && !slices.ContainsFunc(e.unset, func(pattern string) bool { return matchesName(pattern, name) }) {
+		if !slices.ContainsFunc(e.unset, func(pattern string) bool { return matchesName(pattern, name) }) {
 			env = append(env, entry)
 		}
 	}
@@ -103,16 +112,4 @@ func parseDirectory(text string) (string, error) {
 		return "", errors.New("not a directory")
 	}
 	return dir, err
-}
-
-// fromHere spells a path so that it names the same file from any directory.
-func fromHere(file string) (string, error) {
-	if filepath.IsAbs(file) {
-		return file, nil
-	} else if runtime.GOOS == "windows" {
-		return filepath.Abs(file)
-	}
-	here, err := os.Getwd()
-	// Join would drop a "..", which after a symbolic link leads elsewhere.
-	return strings.TrimSuffix(here, "/") + "/" + strings.TrimPrefix(file, "./"), err
 }

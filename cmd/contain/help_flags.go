@@ -14,7 +14,7 @@ var flagGroups = [...]struct{ heading, names string }{
 	{"Timeout flags", "timeout idle-timeout idle-on cpu-time lease-pid lease-fd"},
 	{"Ending flags", "grace linger stop-signal stop-target leftovers"},
 	{"Limit flags", "memory cpus pids resources sampled-limits"},
-	{"Environment flags", "chdir env unset-env clear-env pty keep-input-open"},
+	{"Environment flags", "user chdir env unset-env clear-env pty keep-input-open"},
 	{"Sandbox flags", "sandbox profile policy read write deny-write hide tmp-size overlay explain keep-fd waive"},
 	{"Sandbox network flags", "allow-host publish network"},
 	{"Result flags", "report events json max-output stats quiet"},

@@ -99,7 +99,7 @@ Example:
 				if len(args) != 1 {
 					return 0, errors.New("want the name of one profile, as in: contain profile dev")
 				}
-				settings, err := profile.Resolve(args[0], ".", os.Environ(), nil)
+				settings, err := profile.Resolve(args[0], ".", os.Environ(), nil, nil)
 				if err != nil {
 					return 0, err
 				}

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -52,8 +53,7 @@ func TestBuildkiteAgent(t *testing.T) {
 	if *buildkiteAgent == "" {
 		t.Skip("make test-runners runs this")
 	}
-	testbed.NeedRoot(t)
-	if !inOwnNetwork(t) {
+	if !inOwnNamespaces(t) {
 		return
 	}
 	testBuildkite(t, func(u *user) {
@@ -76,12 +76,14 @@ func TestBuildkiteAgent(t *testing.T) {
 	})
 }
 
-// inOwnNetwork reports whether the test is in a network namespace of its own. If not, it has been run again in one.
-func inOwnNetwork(t *testing.T) bool {
+// inOwnNamespaces reports whether the test has network and mount namespaces of its own. If not, it has been run again in them.
+func inOwnNamespaces(t *testing.T) bool {
 	const marker = "CONTAIN_TEST_OWN_NETWORK"
 	if os.Getenv(marker) == "" {
-		cmd := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$", "-buildkite-agent", *buildkiteAgent)
-		cmd.Env, cmd.SysProcAttr = append(os.Environ(), marker+"=1"), &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+		testbed.NeedMounts(t) // which builds the fixture
+		cmd := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$", "-buildkite-agent", *buildkiteAgent, "-gitlab-runner", *gitLabRunner)
+		cmd.Env = append(os.Environ(), marker+"=1", "CONTAIN_TEST_BIN="+filepath.Dir(testbed.Contain(t)))
+		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS}
 		output, err := cmd.CombinedOutput()
 		t.Logf("%s", output)
 		testbed.Check(t, err)

@@ -20,7 +20,11 @@ type operator struct{ state, flags string }
 
 func newOperator(t *testing.T) operator {
 	state := testbed.Dir(t) + "/ci"
-	return operator{state, " --state-dir " + state + " --cgroup-parent " + string(testbed.Cgroup(t)) + " "}
+	flags := " --state-dir " + state + " --cgroup-parent " + string(testbed.Cgroup(t)) + " "
+	if os.Geteuid() == 0 {
+		flags += "--user root "
+	}
+	return operator{state, flags}
 }
 
 // trick is a program's name that would be a command to GitHub's runner, or a line break in one.

@@ -45,6 +45,8 @@ func (p *plan) checkCommandless() error {
 		return fmt.Errorf("process %d cannot be adopted", start.Adopt)
 	case p.Sandbox != nil || p.PIDNamespace:
 		return errors.New("a process that is already running cannot be given a sandbox or a PID namespace")
+	case namesUser(start.Sys):
+		return errors.New("a process that is already running cannot be given a user")
 	case start.Idle.Output:
 		return errors.New("the output of an adopted process cannot be watched for idleness")
 	}

@@ -75,7 +75,7 @@ func (p *plan) enterJob(ctx context.Context) error {
 		return err
 	}
 	p.job, p.link = job, newLink(&process{Process: new(os.Process), lease: lease, remote: true}, false)
-	if err := p.checkStepIn(job); err != nil {
+	if err := cmp.Or(p.checkStepIn(job), p.takeJobUser(job)); err != nil {
 		return err
 	}
 	if p.Place.Backend = report.Subreaper; job.Cgroup != "" {

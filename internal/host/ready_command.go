@@ -23,7 +23,7 @@ func (p *plan) planReadyCommand(script string) error {
 		return nil
 	}
 	spec := Spec{Start: wire.Start{
-		Path: "/bin/sh", Args: []string{"sh", "-c", script}, Env: slices.Clone(p.Start.Env), Dir: p.Start.Dir,
+		Path: "/bin/sh", Args: []string{"sh", "-c", script}, Env: slices.Clone(p.Start.Env), Dir: p.Start.Dir, Sys: sameUser(p.Start.Sys),
 		Policy: wire.Policy{StopSignal: syscall.SIGTERM}, Inheritance: wire.Inheritance{NoDescriptors: true},
 	}}
 	switch {

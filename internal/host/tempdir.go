@@ -16,6 +16,9 @@ import (
 const longestTempRoot = 50
 
 func (p *plan) planTempDir() error {
+	if err := p.giveStreams(); err != nil {
+		return err
+	}
 	for _, name := range p.TempDirEnv {
 		if name == "" || strings.ContainsAny(name, "=\x00") {
 			return fmt.Errorf("TempDirEnv: %q is not the name of a variable", name)

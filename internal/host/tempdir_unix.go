@@ -26,11 +26,3 @@ func copyAccess(dir string, replaced fs.FileInfo) error {
 	}
 	return file.Chmod(replaced.Mode() | 0o700)
 }
-
-// giveToLeader makes a directory that of the user who will run the leader.
-func giveToLeader(dir string, sys *syscall.SysProcAttr) error {
-	if sys.Credential == nil || os.Geteuid() != 0 {
-		return nil
-	}
-	return os.Lchown(dir, int(sys.Credential.Uid), int(sys.Credential.Gid))
-}

@@ -13,6 +13,7 @@ type Job struct {
 	Dir    string
 	Env    []string
 	Policy Policy
+	User   *Credential // nil for the supervisor's own
 	// Cgroup is where the command's own is to be made. It is empty if it can have none.
 	Cgroup string
 	// Isolated says that the job has a sandbox or a PID namespace.

@@ -3,13 +3,17 @@ package linux
 import (
 	"errors"
 	"fmt"
+	"os"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/helper"
 	"github.com/contain/contain/internal/helper/isolate"
 	"github.com/contain/contain/internal/helper/trampoline"
+	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -25,6 +29,11 @@ func launch(start *wire.Start, attr *syscall.ProcAttr) (child isolate.Launch, er
 		return takeLeader(start)
 	}
 	if plan == nil {
+		leave, err := enterForUser(attr)
+		if err != nil {
+			return child, err
+		}
+		defer leave()
 		child.Leader, err = backend.Execute(start, attr, spawner(start))
 		return child, err
 	}
@@ -37,6 +46,25 @@ func launch(start *wire.Start, attr *syscall.ProcAttr) (child isolate.Launch, er
 		return child.Leader, err
 	})
 	return child, err
+}
+
+// enterForUser has a leader with another user inherit its directory. The first command of a
+// workload may have inherited one that is closed to that user, and a restart or a command in the job must start there too.
+func enterForUser(attr *syscall.ProcAttr) (leave func(), err error) {
+	if attr.Dir == "" || !account.ChoosesUser(attr.Sys) {
+		return func() {}, nil
+	}
+	here, err := unix.Open(".", unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("open the working directory", err)
+	}
+	if unix.Chdir(attr.Dir) == nil { // on NFS, root may be refused where the user is not
+		attr.Dir = ""
+	}
+	return func() {
+		_ = unix.Fchdir(here) // it was in there a moment ago
+		unix.Close(here)
+	}, nil
 }
 
 // spawner returns the way to start a process at the workload's site.

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -22,7 +23,11 @@ func prepareStep(start *wire.Start, attr *syscall.ProcAttr) (done func(), err er
 	if err := unix.Access(start.Dir+"/.", unix.X_OK); err != nil {
 		return done, errors.New("cannot enter the directory " + start.Dir + " in the job: " + err.Error())
 	}
-	if start.Path, err = lookUp(start); err != nil || !start.Step.Sandboxed {
+	err = account.As(start.Sys, func() (err error) {
+		start.Path, err = lookUp(start)
+		return err
+	})
+	if err != nil || !start.Step.Sandboxed {
 		return done, err
 	}
 	// The caller's null device is on a writable mount, where root could change its mode.

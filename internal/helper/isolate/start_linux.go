@@ -160,13 +160,25 @@ func divide(o *wire.Order, asked *syscall.SysProcAttr) (*syscall.SysProcAttr, er
 		}
 	}
 	if o.UserNamespace = !capable(needed); o.UserNamespace {
-		uid, gid := os.Geteuid(), os.Getegid()
+		uids, gids := []uint32{uint32(os.Geteuid())}, []uint32{uint32(os.Getegid())}
+		if c := o.Credential; c != nil && os.Geteuid() == 0 { // as in a container, where root may change its user but not mount
+			uids, gids = append(uids, c.Uid), slices.Concat(gids, []uint32{c.Gid}, c.Groups)
+			sys.GidMappingsEnableSetgroups = !c.NoSetGroups
+		}
 		sys.Cloneflags |= unix.CLONE_NEWUSER
-		sys.UidMappings = []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}}
-		sys.GidMappings = []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}}
+		sys.UidMappings, sys.GidMappings = unchanged(uids), unchanged(gids)
 		sys.AmbientCaps = slices.Concat(needed, []uintptr{unix.CAP_SETPCAP}) // or exec would take them from all but root
 	}
 	return sys, nil
+}
+
+// unchanged maps each ID to itself.
+func unchanged(ids []uint32) (mappings []syscall.SysProcIDMap) {
+	slices.Sort(ids)
+	for _, id := range slices.Compact(ids) {
+		mappings = append(mappings, syscall.SysProcIDMap{ContainerID: int(id), HostID: int(id), Size: 1})
+	}
+	return mappings
 }
 
 // explain words a failure to spawn the helper, which is never the program's fault.

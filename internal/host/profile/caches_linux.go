@@ -78,7 +78,7 @@ func (f *finder) redirectCaches() {
 // shareGoModules serves the modules that were downloaded outside as Go's first proxy.
 func (f *finder) shareGoModules() {
 	saved := map[string]string{} // by "go env -w", in a file that may hold a credential
-	for line := range strings.Lines(readSmall(cmp.Or(os.Getenv("GOENV"), f.place("XDG_CONFIG_HOME", ".config")+"/go/env"))) {
+	for line := range strings.Lines(readSmall(cmp.Or(f.location("GOENV"), f.place("XDG_CONFIG_HOME", ".config")+"/go/env"))) {
 		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
 		saved[name] = value
 	}
@@ -92,8 +92,8 @@ func (f *finder) shareGoModules() {
 	if proxy == "" || strings.Contains(proxy, "@") {
 		proxy = "https://proxy.golang.org,direct"
 	}
-	gopath, _, _ := strings.Cut(cmp.Or(get("GOPATH"), f.inHome("go")), ":")
-	modules := cmp.Or(get("GOMODCACHE"), gopath+"/pkg/mod")
+	gopath, _, _ := strings.Cut(cmp.Or(f.location("GOPATH"), saved["GOPATH"], f.inHome("go")), ":")
+	modules := cmp.Or(f.location("GOMODCACHE"), saved["GOMODCACHE"], gopath+"/pkg/mod")
 	f.shareGoToolchains(modules)
 	if downloads := modules + "/cache/download"; f.open(downloads) {
 		proxy = (&url.URL{Scheme: "file", Path: downloads}).String() + "," + proxy

@@ -111,7 +111,7 @@ func shared(dir string) bool {
 // configureGit protects the repository, and gives Git the harmless part of the user's configuration.
 func (f *finder) configureGit() {
 	f.load(&f.system, "/etc/gitconfig", true)
-	if path := os.Getenv("GIT_CONFIG_GLOBAL"); path != "" {
+	if path := f.location("GIT_CONFIG_GLOBAL"); path != "" {
 		f.load(&f.global, path, true)
 	} else {
 		f.load(&f.global, f.place("XDG_CONFIG_HOME", ".config")+"/git/config", true)

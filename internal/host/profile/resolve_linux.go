@@ -11,17 +11,19 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/internal/sys/glob"
 )
 
 // A finder gathers the Settings.
 type finder struct {
 	Settings
-	env   []string // the workload's
-	given []string // the other paths that the caller lets it write, free of symbolic links
-	home  string   // as the caller spells it; may be empty
-	homes []string // free of symbolic links
-	store string   // the directory that keeps what lasts between runs; may be empty
+	user  *account.Account // the workload's, or nil if that is the caller
+	env   []string         // the workload's
+	given []string         // the other paths that the caller lets it write, free of symbolic links
+	home  string           // as the caller spells it; may be empty
+	homes []string         // free of symbolic links
+	store string           // the directory that keeps what lasts between runs; may be empty
 
 	repo, outer    *repository // the working directory's, and the workspace's; both or neither
 	global, system gitConfig
@@ -32,21 +34,29 @@ type finder struct {
 
 // Resolve applies the named profile to the repository in which dir lies, or else to dir.
 // env is the workload's environment, and write the other paths that it may write.
-func Resolve(name, dir string, env, write []string) (*Settings, error) {
+// For a user other than the caller, files are read and made as that user.
+func Resolve(name, dir string, env, write []string, user *account.Account) (*Settings, error) {
 	if err := Check(name); err != nil {
 		return nil, err
 	}
+	f := &finder{env: env, user: user}
+	if err := account.As(user.Attributes(), func() error { return f.find(name, dir, write) }); err != nil {
+		return nil, err
+	}
+	return &f.Settings, nil
+}
+
+func (f *finder) find(name, dir string, write []string) error {
 	dir, err := realPath(dir)
 	if err != nil {
-		return nil, fmt.Errorf("the workspace: %w", err)
+		return fmt.Errorf("the workspace: %w", err)
 	}
-	f := &finder{env: env}
 	for _, path := range write {
 		if path, err := realPath(path); err == nil { // the sandbox refuses the others
 			f.given = append(f.given, path)
 		}
 	}
-	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
+	if home := f.location("HOME"); filepath.IsAbs(home) {
 		f.home = filepath.Clean(home)
 	}
 	for _, home := range []string{f.home, accountHome()} {
@@ -55,11 +65,11 @@ func Resolve(name, dir string, env, write []string) (*Settings, error) {
 		}
 	}
 	if f.tooWide(dir) {
-		return nil, fmt.Errorf("the %s profile would make all of %s writable; run it in a project's directory", name, dir)
+		return fmt.Errorf("the %s profile would make all of %s writable; run it in a project's directory", name, dir)
 	}
 	f.Workspace = dir
 	if err := f.findRepository(dir); err != nil {
-		return nil, err
+		return err
 	}
 	for _, entry := range dev().Env {
 		if strings.Contains(entry, "=") {
@@ -74,11 +84,11 @@ func Resolve(name, dir string, env, write []string) (*Settings, error) {
 		f.freeze(filepath.Join(f.Workspace, name))
 	}
 	if err := f.scan(); err != nil {
-		return nil, err
+		return err
 	}
 	f.hasCrate = f.hasCrate || exists(dir+"/Cargo.toml")
 	f.redirectCaches()
-	return &f.Settings, nil
+	return nil
 }
 
 // accountHome is the home directory that the caller has, whatever $HOME says.
@@ -114,9 +124,21 @@ func (f *finder) inHome(path string) string {
 	return filepath.Join(f.home, path)
 }
 
+// location returns a variable of the caller's that says where the user's own files are. It says nothing of another user's.
+func (f *finder) location(variable string) string {
+	switch {
+	case f.user == nil:
+		return os.Getenv(variable)
+	case variable == "HOME":
+		return f.user.Home
+	default:
+		return ""
+	}
+}
+
 // place returns the directory that the caller's variable names, or else its default in the home directory.
 func (f *finder) place(variable, standard string) string {
-	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
+	if dir := f.location(variable); filepath.IsAbs(dir) {
 		return filepath.Clean(dir)
 	}
 	return f.inHome(standard)

@@ -20,7 +20,7 @@ func (l *layout) explain(start *wire.Start, policy Policy, host Host, tempDir st
 	}
 	s := start.Isolation.Plan.Sandbox
 	e := &wire.Explain{
-		Hidden: l.hidden, Frozen: l.frozen, Home: os.Getenv("HOME"), Writable: []string{tempDir},
+		Hidden: l.hidden, Frozen: l.frozen, Home: policy.home(), Writable: []string{tempDir},
 		Namespaces: host.NoNamespaces == nil, PrivateTmp: host.NoNamespaces == nil && !l.sharesTmp,
 		NoInternet:        !policy.HostNetwork && !policy.hasGateway(), // which names what it refuses itself
 		UnixSocketsWaived: host.Landlock < abiUnixSockets,

@@ -97,7 +97,7 @@ func newLayout(policy Policy) (*layout, error) {
 	for _, path := range harmlessDevices() {
 		_, _ = l.open("/", path, device)
 	}
-	l.openSystem()
+	l.openSystem(os.Getenv("HOME"), policy.home())
 	// A program that cannot be found is for exec to report.
 	if program, mode, err := l.resolve(l.dir, policy.Program); err == nil && mode.IsRegular() {
 		l.openings = append(l.openings, opening{path: program, access: readable})
@@ -156,21 +156,24 @@ func (l *layout) open(from, name string, a access) (string, error) {
 	return path, err
 }
 
-func (l *layout) openSystem() {
-	home, _ := filepath.EvalSymlinks(os.Getenv("HOME"))
-	if slices.Contains([]string{"/usr/bin", "/usr/sbin", "/usr/games"}, home) {
-		home = "" // what system accounts have for want of one
+func (l *layout) openSystem(homes ...string) {
+	var closed []string
+	for _, home := range slices.Compact(homes) {
+		// System accounts have these for want of a home.
+		if home, _ = filepath.EvalSymlinks(home); !slices.Contains([]string{"/usr/bin", "/usr/sbin", "/usr/games"}, home) {
+			closed = append(closed, home)
+		}
 	}
 	for _, name := range systemPaths() {
 		if path, mode, err := l.resolve("/", name); err == nil {
-			l.openAround(opening{path: path, access: readable, dir: mode.IsDir()}, home)
+			l.openAround(opening{path: path, access: readable, dir: mode.IsDir()}, closed)
 		}
 	}
 }
 
-// openAround adds o, less the home directory if that lies inside it, as /opt/app or /usr/home/me does.
-func (l *layout) openAround(o opening, home string) {
-	if home == o.path || !glob.Beneath(home, o.path) {
+// openAround adds o, less any home directory that lies inside it, as /opt/app or /usr/home/me does.
+func (l *layout) openAround(o opening, homes []string) {
+	if !slices.ContainsFunc(homes, func(home string) bool { return home != o.path && glob.Beneath(home, o.path) }) {
 		l.openings = append(l.openings, o)
 		return
 	}
@@ -179,8 +182,8 @@ func (l *layout) openAround(o opening, home string) {
 		path := filepath.Join(o.path, entry.Name())
 		if text, err := os.Readlink(path); err == nil {
 			l.links[path] = text
-		} else if path != home {
-			l.openAround(opening{path: path, access: readable, dir: entry.IsDir()}, home)
+		} else if !slices.Contains(homes, path) {
+			l.openAround(opening{path: path, access: readable, dir: entry.IsDir()}, homes)
 		}
 	}
 }

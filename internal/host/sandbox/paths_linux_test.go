@@ -61,7 +61,7 @@ func TestResolveKeepsLinks(t *testing.T) {
 
 func TestHomeInsideSystemDirectoryStaysClosed(t *testing.T) {
 	root, l := maze(t), &layout{links: map[string]string{}}
-	l.openAround(opening{root, readable, true, false}, root+"/a/b")
+	l.openAround(opening{root, readable, true, false}, []string{root + "/a/b"})
 	if want := []opening{{root + "/a/f", readable, false, false}}; !slices.Equal(l.openings, want) {
 		t.Errorf("openings = %v, want %v", l.openings, want)
 	}

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 
 	"github.com/contain/contain/internal/host/profile"
+	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
@@ -17,12 +19,15 @@ import (
 
 // Apply plans a sandbox on this machine, for one launch. If a protection that was
 // not waived cannot be given, the error is a [*Refusal].
-func Apply(start *wire.Start, policy Policy) error {
+func Apply(start *wire.Start, policy Policy) (err error) {
 	if err := checkWaivers(policy.Waive); err != nil {
 		return err
 	}
 	if policy.TmpSize < 0 {
 		return errors.New("TmpSize is negative")
+	}
+	if policy.user, err = account.Other(start.Sys); err != nil {
+		return err
 	}
 	if err := policy.applyProfile(start); err != nil {
 		return err
@@ -101,7 +106,7 @@ func (p *Policy) applyProfile(start *wire.Start) error {
 	if p.Profile == "" {
 		return nil
 	}
-	found, err := profile.Resolve(p.Profile, cmp.Or(p.Workspace, p.Dir), start.Env, p.Write)
+	found, err := profile.Resolve(p.Profile, cmp.Or(p.Workspace, p.Dir), start.Env, p.Write, p.user)
 	if err != nil {
 		return err
 	}
@@ -118,6 +123,14 @@ func (p *Policy) applyProfile(start *wire.Start) error {
 		}
 	}
 	return nil
+}
+
+// home returns the home directory of the workload's user.
+func (p *Policy) home() string {
+	if p.user != nil {
+		return p.user.Home
+	}
+	return os.Getenv("HOME")
 }
 
 // viewGrants opens the file systems that exist only inside the sandbox.

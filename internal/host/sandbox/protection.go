@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain/internal/host/profile"
+	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -74,6 +75,7 @@ type Policy struct {
 	// TempDirShared says that TempDir must have the same path inside as outside.
 	TempDirShared bool
 
+	user     *account.Account //nolint:unused // on Linux, the workload's, or nil if that is the caller
 	found    profile.Settings //nolint:unused // what the profile adds, on Linux
 	protects []Protection     // DenyWrite and Hide, if they are called for
 }

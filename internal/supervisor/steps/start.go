@@ -63,12 +63,12 @@ func (s *step) launch(start *wire.Start) (err error) {
 	inner.Step = &wire.Step{Search: s.job.variable("PATH"), Sandboxed: s.job.Start.Isolation.Protections != nil}
 	inner.Isolation.Protections = s.job.Start.Isolation.Protections
 	inner.Sys = cmp.Or(inner.Sys, &syscall.SysProcAttr{})
+	s.settleUser(inner.Sys)
 	if s.isolated {
 		err = s.openPipes(&inner, own.Events != nil)
 		lent = append(lent, inner.Step.Gate, inner.Journal.Events)
 	} else {
 		inner.Journal, inner.Diagnosis = own, start.Diagnosis
-		inheritUser(inner.Sys, s.job.Start.Sys)
 	}
 	if err == nil {
 		s.guest, err = s.job.take(s.door)

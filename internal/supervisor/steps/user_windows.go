@@ -1,6 +1,12 @@
 package steps
 
-import "syscall"
+import (
+	"syscall"
 
-// inheritUser has nothing to do on a system whose workloads cannot be entered.
-func inheritUser(_, _ *syscall.SysProcAttr) {}
+	"github.com/contain/contain/internal/wire"
+)
+
+// Windows has no jobs.
+
+func (*Job) user() *wire.Credential           { return nil }
+func (*step) settleUser(*syscall.SysProcAttr) {}
