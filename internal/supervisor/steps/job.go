@@ -45,8 +45,6 @@ type Job struct {
 	// Watch calls lost when pid exits, unless it is 0 or the context is done first.
 	Watch func(ctx context.Context, pid int, lost func()) error
 
-	asking sync.Mutex // the job's companions
-
 	mu       sync.Mutex
 	idle     []*guest
 	steps    int       // that have not finished
