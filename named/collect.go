@@ -88,13 +88,17 @@ func (c *collection) consider(ctx context.Context, entry registry.Entry) (err er
 	case errors.Is(damage, fs.ErrNotExist), errors.Is(damage, registry.ErrNewer):
 		return nil
 	case damage != nil:
-	case record.Report != nil && time.Since(record.Ended) < c.options.OlderThan:
+	case !record.Lost() && record.Report != nil && time.Since(record.Ended) < c.options.OlderThan:
 		return nil
 	case record.Lost() && swept < 0 && ownerless.Exists(record.Cgroup):
 		return nil // it is out of scope, or its host is ending it
-	case record.Lost() && record.Cgroup == "" && !c.options.DryRun:
-		if err = ownerless.End(ctx, record); err != nil {
-			err = fmt.Errorf("its supervisor was killed, and %w", err)
+	case c.options.DryRun:
+	default:
+		// The record is all that says that processes may remain, so it stays for as long as any other.
+		if err = ownerless.End(ctx, record); errors.Is(err, ownerless.ErrIncomplete) && time.Since(record.Started) >= c.options.OlderThan {
+			err = errors.Join(fmt.Errorf("its supervisor was killed, and %w", err), ownerless.RemoveTempDirs(record))
+		} else if errors.Is(err, ownerless.ErrIncomplete) {
+			return incomplete(err)
 		}
 	}
 	removed := true

@@ -19,7 +19,8 @@ var errCutOff = errors.New("its control socket has been deleted, so it can only 
 
 // Stop ends a workload with its own stop signal and grace, and returns when
 // every process is dead and the name is free. It also ends one that is paused or
-// [Lost], and succeeds for one that has ended. A second Stop during the grace,
+// [Lost], and succeeds for one that has ended. It fails, each time, for a lost one
+// of which it cannot prove that nothing is left. A second Stop during the grace,
 // a second or more after the first, skips the rest of it. A supervisor that has
 // been suspended is continued.
 func Stop(ctx context.Context, name string) (Workload, error) { return end(ctx, name, registry.Stop) }
@@ -30,7 +31,9 @@ func Kill(ctx context.Context, name string) (Workload, error) { return end(ctx, 
 func end(ctx context.Context, name string, op registry.Op) (Workload, error) {
 	return withEntry(name, func(entry registry.Entry) (Workload, error) {
 		w, err := requestEnd(ctx, entry, op)
-		if err == nil && w.State == Lost {
+		if err == nil && w.State == Ended && w.Ended == nil { // by a restart of the machine
+			err = endLost(ctx, entry)
+		} else if err == nil && w.State == Lost {
 			if err = endLost(ctx, entry); err == nil {
 				w, err = describeEnded(entry)
 			} else if _, gone := entry.Record(); errors.Is(gone, fs.ErrNotExist) && errors.Is(err, fs.ErrNotExist) {
@@ -75,13 +78,13 @@ func requestEnd(ctx context.Context, entry registry.Entry, op registry.Op) (w Wo
 	return describeEnded(entry)
 }
 
-// Wait waits until a workload has ended, if it has not. The result has a Report
-// unless the error says why not.
+// Wait waits until a workload has ended, if it has not. The result is Ended, and has
+// a Report, unless the error says why not.
 func Wait(ctx context.Context, name string) (Workload, error) {
 	return withEntry(name, func(entry registry.Entry) (Workload, error) {
 		w, err := await(ctx, entry, registry.Wait)
 		switch {
-		case err != nil || w.Report != nil:
+		case err != nil || w.State == Ended:
 		case w.Error != nil:
 			err = errors.New(*w.Error)
 		default:
@@ -95,7 +98,7 @@ func await(ctx context.Context, entry registry.Entry, op registry.Op) (Workload,
 	response, err := entry.Call(ctx, op)
 	switch {
 	case response.Final != nil:
-		return fromRecord(entry, *response.Final), nil
+		return fromFinalRecord(entry, *response.Final), nil
 	case err == nil || errors.Is(err, registry.ErrGone):
 		return describeEnded(entry)
 	default:
@@ -106,18 +109,24 @@ func await(ctx context.Context, entry registry.Entry, op registry.Op) (Workload,
 // endLost ends what a dead supervisor left, and completes its record.
 func endLost(ctx context.Context, entry registry.Entry) error {
 	record, err := entry.FinalRecord()
-	if err != nil || !record.Lost() {
-		return err
-	}
-	why := "its supervisor was killed"
-	if err = endRemains(ctx, record); errors.Is(err, ownerless.ErrIncomplete) {
-		err = fmt.Errorf("%s, and %w", why, err)
-		why = err.Error()
+	if err != nil && entry.PredatesBoot() {
+		return nil
 	} else if err != nil {
 		return err
 	}
-	record.Ended, record.Report = time.Now(), lostReport(record, why)
-	return errors.Join(err, entry.Settle(record))
+	if err = endRemains(ctx, record); errors.Is(err, ownerless.ErrIncomplete) {
+		return incomplete(err)
+	} else if err != nil || !record.Lost() {
+		return err
+	}
+	if record.Gone = true; record.Report == nil {
+		record.Ended, record.Report = time.Now(), lostReport(record, "its supervisor was killed")
+	}
+	return entry.Settle(record)
+}
+
+func incomplete(err error) error {
+	return fmt.Errorf("its supervisor was killed, and %w; %s", err, ownerless.HowToForget)
 }
 
 // endRemains gives way to a host, or another stop, that is at the same work.

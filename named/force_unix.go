@@ -16,7 +16,7 @@ import (
 	"github.com/contain/contain/report"
 )
 
-// supervisorOf finds the supervisor of a live workload without its help.
+// supervisorOf finds the supervisor of a live workload without its help, or else the keeper that has taken its place.
 func supervisorOf(entry registry.Entry) (supervisor proc.Info, found bool) {
 	record, err := entry.Record()
 	if err != nil {
@@ -24,6 +24,9 @@ func supervisorOf(entry registry.Entry) (supervisor proc.Info, found bool) {
 	}
 	if holder := record.Supervisor; holder.PID != 0 {
 		supervisor, found = proc.ID{PID: holder.PID, Birth: holder.Birth}.Refresh()
+		if holder = record.Keeper; holder.PID != 0 && (!found || supervisor.State == proc.Zombie) {
+			supervisor, found = proc.ID{PID: holder.PID, Birth: holder.Birth}.Refresh()
+		}
 	} else {
 		supervisor, found = supervisorAbove(proc.ID{PID: record.PID, Birth: record.Birth})
 	}

@@ -29,7 +29,7 @@ const (
 	Paused   State = "paused"
 	Stopping State = "stopping"
 	Ended    State = "ended"
-	Lost     State = "lost"    // its supervisor was killed, and processes may remain
+	Lost     State = "lost"    // nobody saw all of it end, and processes may remain
 	Unknown  State = "unknown" // its supervisor does not answer, or its record is damaged
 )
 
@@ -192,16 +192,24 @@ func describeEnded(entry registry.Entry) (Workload, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return Workload{}, ErrNoWorkload
 	}
-	if err == nil && record.Report == nil && record.Rebooted() {
-		record.Report = lostReport(record, "the machine was restarted")
+	restarted := err == nil && record.Report == nil && record.Rebooted()
+	if restarted || (err != nil && !errors.Is(err, registry.ErrNewer) && entry.PredatesBoot()) {
+		record.Report, err = lostReport(record, "the machine was restarted"), nil
 	}
-	w := fromRecord(entry, record)
 	if err != nil {
+		w := fromRecord(entry, record)
 		w.Error = new(err.Error())
-	} else if record.Lost() {
-		w.State = Lost
+		return w, nil
 	}
-	return w, nil
+	return fromFinalRecord(entry, record), nil
+}
+
+func fromFinalRecord(entry registry.Entry, record registry.Record) Workload {
+	w := fromRecord(entry, record)
+	if record.Lost() {
+		w.State, w.Ended = Lost, nil
+	}
+	return w
 }
 
 func lostReport(record registry.Record, why string) *report.Report {

@@ -46,7 +46,7 @@ func wait(args []string, asJSON bool, limit time.Duration) (status, error) {
 	}
 	w, err := named.Wait(ctx, name)
 	if errors.Is(err, context.Canceled) {
-		if w, err = named.Inspect(context.Background(), name); err == nil && w.Report == nil { // a short limit can pass before the first look
+		if w, err = named.Inspect(context.Background(), name); err == nil && w.State != named.Ended { // a short limit can pass before the first look
 			complain(fmt.Sprintf("%s had not ended after %v", name, limit))
 			return statusTimeout, nil
 		}

@@ -26,7 +26,7 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"no kill", "internal/supervisor/ending/ending.go", "\tm.world.Kill()\n", "m.GaveUp(); if m.Done() { return }\n", core, "GauntletOnCgroup/term_contain"},
 	{"no lease", "internal/supervisor/requests.go", "w.machine.Stop(report.LeaseLost)", "", core, "GauntletOnSubreaper/kill_contain"},
 	{"supervisor in the host's group", "internal/supervisor/process_unix.go", `_ = os.Chdir("/")`, "if unix.Setpgid(0, p.host) == nil { return }", core, "GauntletOnSubreaper/kill_group"},
-	{"no rescue", "internal/host/rescue.go", "*r = backend.Rescue(context.Background(), remains, leader.PID)", "_, _, _ = backend.Rescue, context.Background, remains", core, "GauntletOnCgroup/kill_supervisor"},
+	{"no rescue", "internal/supervisor/keeper/keeper.go", "r = backend.Rescue(context.Background(), remains, c.Leader.PID)", "_, _, _ = backend.Rescue, context.Background, remains", core, "GauntletOnCgroup/kill_supervisor"},
 	{"no adoption", "internal/host/wrapper/wrapper.go", "w.Adopter = native.Adopt()", "", core, "GauntletOnSubreaper/kill_supervisor"},
 	{"no removal", "cgroup/group_linux.go", "func (g Group) Remove() error {", "func (g Group) Remove() error { if os.Getpid() > 0 && !strings.HasSuffix(os.Args[0], \".test\") { return nil }", core, "GauntletOnCgroup/leader_exits"},
 	{"headless taken for dead", "internal/sys/procfs/stat_linux.go", "|| s.Threads > 1", "|| (s.Threads > 1 && os.Args[0] != \"contain-supervisor\")", core, "GauntletOnSubreaper/leader_exits/headless"},

@@ -84,39 +84,6 @@ func TestPause(t *testing.T) {
 	u.want(125, []string{"pause", "b"}, "no cgroup")
 }
 
-func TestLostWorkload(t *testing.T) {
-	for _, remedy := range []string{"stop web", "stop --all", "gc", "start --name web true"} {
-		t.Run(remedy, func(t *testing.T) {
-			u, group := newCgroupUser(t)
-			u.ok(u.fixture("start --name web", withEscapee)...)
-			leader, escapee := u.Await("leader"), u.Await("escapee")
-			u.kill(u.supervisorOf(leader))
-			u.wantState("web", named.Lost)
-			u.want(125, []string{"wait", "web"}, "supervisor was killed")
-			if plan := u.ok("gc", "--dry-run"); !strings.HasPrefix(plan, "would end web: 2 processes") {
-				t.Errorf("dry run: %q", plan)
-			}
-			wantDead(t, false, leader, escapee)
-			u.ok(strings.Fields(remedy)...)
-			if remedy != "gc" {
-				u.ok("stop", "web")
-			}
-			wantChildren(t, group, 0)
-			wantDead(t, true, leader, escapee)
-		})
-	}
-}
-
-func TestLostWorkloadWithoutACgroup(t *testing.T) {
-	u := newUser(t)
-	u.ok(u.fixture("start --name web --backend subreaper", "publish leader hang")...)
-	leader := u.Await("leader")
-	u.kill(u.supervisorOf(leader))
-	u.want(125, []string{"stop", "web"}, "may still be running")
-	wantDead(t, true, leader)
-	u.ok("stop", "web")
-}
-
 func TestHostCompletesTheRecordOfALostSupervisor(t *testing.T) {
 	u := newUser(t)
 	_, done := u.begin(u.fixture("run --name build", "publish leader hang")...)
@@ -251,6 +218,7 @@ func TestStaleRecordReachesNoStranger(t *testing.T) {
 		u.want(test.status, []string{"stop", "old"})
 		wantDead(t, false, stranger)
 		wantChildren(t, group, 2)
+		os.RemoveAll(u.file("old", ""))
 	}
 }
 
@@ -344,7 +312,7 @@ func TestInAScope(t *testing.T) {
 
 	u.ok(u.fixture("start --name web --backend systemd", "publish lost hang")...)
 	lost := u.Await("lost")
-	u.kill(u.supervisorOf(lost))
+	u.killOwners("web")
 	if done := u.ok("gc"); !strings.HasPrefix(done, "ended web: 1 process") {
 		t.Errorf("gc: %q", done)
 	}

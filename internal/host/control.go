@@ -74,6 +74,11 @@ func (s *Session) Overtaken() bool { return s.link.overtaken.Load() }
 // Release hands the workload, and the relays of its output, to the supervisor.
 func (s *Session) Release() error {
 	s.wrapper.CatchUp() // or a request to stop would be lost
+	if !s.Detach && !s.leased() && !serial.Closed(s.emptied) {
+		if err := s.place.OutlivesLogout(); err != nil {
+			return ours(err)
+		}
+	}
 	return s.release(false)
 }
 
@@ -81,12 +86,20 @@ func (s *Session) release(leftovers bool) error {
 	if serial.Closed(s.emptied) {
 		return os.ErrProcessDone
 	}
+	keeper, done, err := s.findKeeper()
+	if err != nil {
+		if leftovers { // there is nobody to tell, and nothing stays without a keeper
+			_ = s.Kill()
+		}
+		return err
+	}
+	defer done()
 	patience := launchPatience
 	if leftovers {
 		patience = math.MaxInt64 // the answer waits for the report's reader
 	}
 	return s.streams.HandOver(s.hurried, s.emptied, leftovers, func(outputs []wire.Output, failed error) error {
-		release := &wire.Release{Outputs: outputs, Delivery: wire.Delivery{Stream: streamFailure(failed)}}
+		release := &wire.Release{Keeper: keeper, Outputs: outputs, Delivery: wire.Delivery{Stream: streamFailure(failed)}}
 		_, err := s.link.ask(wire.Request{Release: release}, patience)
 		if errors.Is(err, syscall.ESRCH) {
 			return os.ErrProcessDone

@@ -50,7 +50,7 @@ func (p *plan) launch(ctx context.Context) (wire.Started, error) {
 	}
 	_ = p.place.Close() // nothing has been in it
 	p.place = nil
-	s, err := spawn(p.Supervisor, p.Detach)
+	s, err := p.spawn(ctx)
 	if err != nil {
 		return leader, ours(err)
 	}
@@ -63,7 +63,8 @@ func (p *plan) tryBackends(ctx context.Context) (leader wire.Started, err error)
 	start := &p.Start
 	request := place.Request{
 		Spec: p.Place, Metered: start.Limits.Metered(), Sampled: start.Idle.CPU || start.Idle.IO,
-		SupervisorPID: p.link.Pid, Pooled: p.Pool != nil, MayMoveHost: p.Wrapper,
+		SupervisorPID: p.link.supervisorPID(), KeeperPID: p.link.keeperPID(), Pooled: p.Pool != nil, MayMoveHost: p.Wrapper,
+		NeedsCgroup: start.Adopt != 0, OutlivesLogin: p.outlivesLogin(),
 		Claim: func(cgroup string) { p.link.claim(wire.Claim{Cgroup: cgroup}) }, Spare: p.link.spare,
 	}
 	defer request.Spare.Close()

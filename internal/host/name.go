@@ -94,11 +94,13 @@ func endLostNamesake(ctx context.Context, naming wire.Naming) error {
 		return nil //nolint:nilerr // the supervisor's claim decides
 	}
 	record, err := entry.FinalRecord()
-	if err != nil || !record.Lost() {
+	if err != nil {
 		return nil //nolint:nilerr // nothing is known to remain
 	}
 	err = ownerless.End(ctx, record)
-	if err != nil && !errors.Is(err, ownerless.ErrOwned) && !errors.Is(err, ownerless.ErrIncomplete) {
+	if errors.Is(err, ownerless.ErrIncomplete) {
+		return fmt.Errorf("an earlier %s lost its supervisor, and %w; %s", entry.Name, err, ownerless.HowToForget)
+	} else if err != nil && !errors.Is(err, ownerless.ErrOwned) {
 		return fmt.Errorf("an earlier %s lost its supervisor, and cannot be ended: %w", entry.Name, err)
 	}
 	return nil

@@ -21,15 +21,12 @@ import (
 	"github.com/contain/contain/internal/state/journal"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/state/scratch"
+	"github.com/contain/contain/internal/supervisor/keeper"
 	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/internal/sys/reserve"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
-
-// rescueThreads is what a host needs in order to end a workload alone, its relays aside.
-// The descriptors for that are those of the supervisor that it replaces.
-const rescueThreads = 6
 
 // A plan is a Spec whose Start is being completed, and what has been opened for it.
 type plan struct {
@@ -69,7 +66,7 @@ func (p *plan) prepare(ctx context.Context) error {
 	if err == nil && p.Step != nil {
 		err = p.enterJob(ctx)
 	} else if err == nil {
-		err = p.startSupervisor()
+		err = p.startSupervisor(ctx)
 	}
 	if err == nil {
 		err = p.planFiles(ctx)
@@ -83,18 +80,18 @@ func (p *plan) prepare(ctx context.Context) error {
 		return ours(err)
 	}
 	p.Start.Roomy = p.Pool == nil && reserve.Roomy() // a pool pays only once
-	reserve.Threads(rescueThreads+p.streams.Relays(), p.Start.Roomy && p.Wrapper)
+	reserve.Threads(keeper.Threads+p.streams.Relays(), p.Start.Roomy && p.Wrapper)
 	return nil
 }
 
-func (p *plan) startSupervisor() (err error) {
+func (p *plan) startSupervisor(ctx context.Context) (err error) {
 	if p.Wrapper && p.Pool != nil {
 		return errors.New("a Wrapper runs one command, and has no use for a Pool")
 	} else if p.Wrapper {
 		p.wrapper = wrapper.Become(&p.Start, p.Place.Backend)
 	}
 	var s *process
-	if p.Pool != nil && p.Supervisor == "" && lineage.Poolable() {
+	if p.Pool != nil && p.Supervisor == "" && !p.Detach && lineage.Poolable() {
 		p.Start.Reuse, p.Start.Inheritance.NoDescriptors = true, true
 		if s, err = p.Pool.take(); err != nil {
 			return err
@@ -103,11 +100,11 @@ func (p *plan) startSupervisor() (err error) {
 	if s != nil {
 		p.link = newLink(s, true)
 		p.Start.Inheritance.WorkDir, err = lineage.OpenWorkDir()
-	} else if s, err = spawn(p.Supervisor, p.Detach); err == nil {
+	} else if s, err = p.spawn(ctx); err == nil {
 		p.link = newLink(s, false)
 	}
 	if err == nil && p.wrapper != nil {
-		err = p.wrapper.Serve(s.Pid, p.Sandbox != nil)
+		err = p.wrapper.Serve(s.supervisorPID(), p.Sandbox != nil)
 	}
 	return err
 }

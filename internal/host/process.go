@@ -1,20 +1,22 @@
 package host
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
-	"strings"
+	"os/signal"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/contain/contain/internal/host/place"
 	_ "github.com/contain/contain/internal/supervisor" // whose init function takes up the role
-	"github.com/contain/contain/internal/sys/printable"
-	"github.com/contain/contain/internal/sys/signals"
+	"github.com/contain/contain/internal/supervisor/keeper"
 	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
 )
 
 // exitPatience is how long a supervisor with nothing left to do may take to exit, and then to die.
@@ -29,16 +31,33 @@ type process struct {
 	spare       *place.Spare // while it is idle in a pool
 	waited      sync.Once
 	remote      bool // it is a job's, and no child: Process is blank, and can be sent no signal
+
+	// If there is a keeper, Process is that. It is the parent of kept, the supervisor, and exits with it.
+	keeper *wire.Keeper
+	kept   wire.Started
 }
 
-// spawn starts the executable at path as a supervisor, or this one if path is empty.
-// One that is to be detached leaves what would end it with the host, where it can.
-func spawn(path string, detached bool) (*process, error) {
-	p, err := startProcess(path, detached)
+// spawn starts a supervisor for the workload, beneath a keeper if that is meant to be released.
+func (p *plan) spawn(ctx context.Context) (s *process, err error) {
+	if p.Detach || (p.meantForRelease() && runtime.GOOS != "windows" && !p.Start.Reuse) {
+		s, err = startKept(ctx, p.Supervisor, p.Place.Backend != report.Pgroup) // which leaves orphans to init
+	} else {
+		s, err = startProcess(p.Supervisor, false)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("start the supervisor: %w", err)
 	}
-	return p, nil
+	return s, nil
+}
+
+func (p *plan) meantForRelease() bool { return p.Detach || p.Start.Policy.Leftovers == wire.Keep }
+
+// leased reports whether the caller has tied the workload's life to something of its own.
+func (p *plan) leased() bool { return p.Start.LeasePID != 0 || p.Start.LeaseFile != nil }
+
+// outlivesLogin reports whether the workload is meant to go on after a logout, as under nohup.
+func (p *plan) outlivesLogin() bool {
+	return (p.meantForRelease() && !p.leased()) || signal.Ignored(syscall.SIGHUP)
 }
 
 // kill leaves the workload to the host.
@@ -46,7 +65,7 @@ func (p *process) kill() {
 	if p.remote { // which then ends the workload itself, if it can
 		p.lease.Close()
 	}
-	_ = p.Kill() // it may be dead already
+	p.signal(syscall.SIGKILL)
 }
 
 // wait ends the lease and reaps the supervisor. The error says how it died, and
@@ -58,6 +77,7 @@ func (p *process) wait() (err error) {
 			return
 		}
 		defer p.diagnostics.close()
+		p.dropKeeper()
 		exited := make(chan *os.ProcessState, 1)
 		go func() {
 			state, _ := p.Wait() // the host's own reaper may have had it
@@ -66,11 +86,14 @@ func (p *process) wait() (err error) {
 		for waited := time.Duration(0); waited < 2*exitPatience; waited += prodInterval {
 			select {
 			case state := <-exited:
-				err = p.describe(state)
+				err = keeper.Death(state, p.diagnostics.read)
 				return
 			case <-time.After(prodInterval):
 				if p.wake(); waited >= exitPatience {
 					p.kill()
+				}
+				if p.keeper != nil && waited >= exitPatience+exitPatience/2 { // it may have been stopped
+					_ = p.Kill()
 				}
 			}
 		}
@@ -85,20 +108,23 @@ func (p *process) leave() {
 		return
 	}
 	p.diagnostics.close()
+	p.dropKeeper()
 	go p.Wait() //nolint:errcheck // it is no longer our business
 }
 
-func (p *process) describe(state *os.ProcessState) error {
-	if state == nil || state.Success() {
-		return nil
+func (p *process) dropKeeper() {
+	if p.keeper != nil {
+		p.keeper.Conn.Close()
 	}
-	how := "exited with status " + strconv.Itoa(state.ExitCode())
-	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		how = "died of " + signals.Name(status.Signal())
+}
+
+// supervisorPID is that of Process, or of its child.
+func (p *process) supervisorPID() int { return cmp.Or(p.kept.PID, p.Pid) }
+
+// keeperPID is 0 if there is none.
+func (p *process) keeperPID() int {
+	if p.kept.PID == 0 {
+		return 0
 	}
-	head := make([]byte, 300)
-	if line, _, _ := strings.Cut(string(head[:p.diagnostics.read(head)]), "\n"); line != "" {
-		how += ": " + printable.Escape(line)
-	}
-	return errors.New("it " + how)
+	return p.Pid
 }

@@ -34,7 +34,7 @@ func startProcess(path string, _ bool) (_ *process, err error) {
 }
 
 // wake continues a supervisor that someone has stopped.
-func (p *process) wake() { _ = p.Signal(unix.SIGCONT) } // it may be dead
+func (p *process) wake() { p.signal(unix.SIGCONT) }
 
 // diagnostics is a non-blocking pipe, which is kept out of the runtime's poller.
 type diagnostics int

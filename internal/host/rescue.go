@@ -1,21 +1,17 @@
 package host
 
 import (
-	"context"
 	"errors"
-	"fmt"
-	"time"
 
-	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/backend/native"
-	"github.com/contain/contain/internal/state/protected"
 	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/supervisor/keeper"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
 // ErrSupervisorLost is matched by [Outcome.Lost].
-var ErrSupervisorLost = errors.New("lost its supervisor")
+var ErrSupervisorLost = keeper.ErrSupervisorLost
 
 // rescue ends the workload without its supervisor, whose lease ended with cause.
 func (p *plan) rescue(leader wire.Started, cause error) (o Outcome) {
@@ -33,14 +29,7 @@ func (p *plan) rescue(leader wire.Started, cause error) (o Outcome) {
 	if p.wrapper != nil {
 		adopter = p.wrapper.Adopter
 	}
-	remains, complete := native.Remains(p.place.Site, leader, adopter, true)
-	if o.Lost = fmt.Errorf("%w: %w", ErrSupervisorLost, death); !complete {
-		o.Lost = fmt.Errorf("%w; processes that had detached themselves may still be running", o.Lost)
-	}
-	r := &o.Report
-	*r = backend.Rescue(context.Background(), remains, leader.PID)
-	r.Version, r.Backend, r.Reason = report.Version, p.place.Site.Backend, report.SupervisorLost
-	r.Guarantees.EscapeesHeld, r.Sandbox, r.Error = complete, protected.Check(p.Start.Isolation), new(o.Lost.Error())
+	o.Report, o.Lost = keeper.Rescue(&wire.Custody{Site: p.place.Site, Leader: leader, Isolation: p.Start.Isolation}, adopter, death)
 	return o
 }
 
@@ -56,8 +45,7 @@ func (s *Session) takeOver(cause error) Outcome {
 		if err != nil {
 			return err
 		}
-		record.Ended, record.Report = time.Now(), &o.Report
-		return entry.Settle(record)
+		return entry.Settle(keeper.Conclude(record, &o.Report))
 	})
 	return o
 }

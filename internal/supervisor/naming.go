@@ -20,6 +20,8 @@ type naming struct {
 	connections int        // that its clients may have
 	spare       int        // descriptors, before those
 	job         *steps.Job // nil for a workload with no name
+
+	dismissKeeper func() // nil unless it has one
 }
 
 // prepareName comes before the launch, so that a name in use prevents it.
@@ -27,7 +29,12 @@ func (w *workload) prepareName() (err error) {
 	n, site := &w.naming, w.config.Site
 	n.record = registry.Record{
 		Command: append([]string{}, w.config.Args...), Started: time.Now(), FailLeftovers: n.config.FailLeftovers,
-		Backend: site.Backend, Cgroup: site.Cgroup, Mark: site.Mark,
+		Backend: site.Backend, Cgroup: site.Cgroup, Mark: site.Mark, Detached: n.config.Log != nil,
+	}
+	for _, claim := range w.claims {
+		if claim.TempDir != "" {
+			n.record.TempDirs = append(n.record.TempDirs, registry.TempDir{Path: claim.TempDir, Link: claim.Link})
+		}
 	}
 	if sandbox := w.config.Isolation.Protections; sandbox != nil {
 		n.record.Published = sandbox.Published
@@ -78,6 +85,9 @@ func (n *naming) closeFiles() {
 }
 
 func (n *naming) finish(result report.Report) {
+	if n.dismissKeeper != nil {
+		defer n.dismissKeeper()
+	}
 	if n.claim == nil {
 		return
 	}

@@ -48,7 +48,7 @@ func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 		go dropMessages(socket)
 	}
 	if w.host.offered {
-		w.keep(release.Delivery, answer)
+		w.keep(release, answer)
 		return
 	}
 	if len(w.relayed) > 0 { // only the host knew of the last output
@@ -58,11 +58,29 @@ func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 		w.idle = release.Idle
 		w.machine.Watch(w.idle, w.config.Limits, time.Now())
 	}
-	answer(&wire.Answer{Outcome: &wire.Outcome{Report: report.Report{Version: report.Version, Backend: w.result.Backend, Kept: true, Sandbox: w.result.Sandbox}}})
+	released := &wire.Answer{Outcome: &wire.Outcome{Report: report.Report{Version: report.Version, Backend: w.result.Backend, Kept: true, Sandbox: w.result.Sandbox}}}
+	if release.Keeper == nil {
+		answer(released)
+		return
+	}
+	custody := w.custody()
+	custody.Journal, custody.Diagnosis = w.config.Journal, w.config.Diagnosis
+	custody.Diagnosis.BeforeStop = nil
+	w.disk.Add(func() {
+		w.entrust(release.Keeper, custody)
+		w.post(func() { answer(released) })
+	})
+}
+
+// custody is what a keeper needs to end the workload.
+func (w *workload) custody() *wire.Custody {
+	isolation := w.config.Isolation
+	isolation.Plan = nil
+	return &wire.Custody{Site: w.config.Site, Leader: w.tree.Leader(), Isolation: isolation, Claims: w.claims}
 }
 
 // keep writes the result of a run whose leftovers stay. They have no deadline, and cannot be idle.
-func (w *workload) keep(delivery wire.Delivery, answer func(*wire.Answer)) {
+func (w *workload) keep(release *wire.Release, answer func(*wire.Answer)) {
 	w.result.Kept, w.deadline, w.idle = true, nil, wire.Idle{}
 	w.machine.Watch(w.idle, w.config.Limits, time.Now())
 	if limit := w.config.Timeout; limit > 0 { // which still bounds the wait for the report's reader
@@ -71,7 +89,8 @@ func (w *workload) keep(delivery wire.Delivery, answer func(*wire.Answer)) {
 	w.machine.Record(false, time.Now())
 	w.dropHook()
 	outcome, finished := w.outcome(), w.journal
-	outcome.Add(delivery)
+	outcome.Add(release.Delivery)
+	custody := w.custody()
 	w.journal, _ = journal.Open(wire.Journal{})
 	w.disk.Add(func() {
 		outcome.Report.Sandbox = protected.Check(w.config.Isolation)
@@ -84,6 +103,9 @@ func (w *workload) keep(delivery wire.Delivery, answer func(*wire.Answer)) {
 			finished.Finish(outcome, w.hurried.Done())
 		}
 		finished.Close()
+		if release.Keeper != nil {
+			w.entrust(release.Keeper, custody)
+		}
 		w.post(func() { answer(&wire.Answer{Outcome: outcome}) })
 	})
 }

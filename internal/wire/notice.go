@@ -10,7 +10,8 @@ import (
 
 // A Notice is a message from the supervisor. Exactly one field is set.
 type Notice struct {
-	Entered     *Job // comes first, from the supervisor of a job
+	Entered     *Job     // comes first, from the supervisor of a job
+	Spawned     *Spawned // from a keeper
 	Started     *Started
 	StartFailed *Failure
 	Answer      *Answer

@@ -29,6 +29,10 @@ type Request struct {
 
 	// Acknowledge says that the host has the outcome.
 	Acknowledge bool
+
+	// These go to a keeper.
+	Spawn   *Spawn
+	Custody *Custody
 }
 
 // A Claim names something that the host is about to create. The supervisor
@@ -63,6 +67,7 @@ type Inspect struct {
 
 // Release asks the supervisor to carry on alone.
 type Release struct {
+	Keeper   *Keeper // nil where none is needed
 	Outputs  []Output
 	Delivery Delivery // so far
 	Idle     Idle     // from a host of the first release, in place of [Start.Idle]
@@ -72,6 +77,9 @@ type Release struct {
 func (r *Release) Close() {
 	if r == nil {
 		return
+	}
+	if r.Keeper != nil {
+		r.Keeper.Conn.Close()
 	}
 	for _, output := range r.Outputs {
 		output.Source.Close()

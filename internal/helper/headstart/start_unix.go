@@ -8,7 +8,10 @@ import (
 )
 
 // Start runs the executable at path as a supervisor.
-func Start(path string, env []string) (*Supervisor, error) {
+func Start(path string, env []string) (*Supervisor, error) { return StartAs(Role, path, env) }
+
+// StartAs is [Start] for another role that has the same streams.
+func StartAs(role, path string, env []string) (*Supervisor, error) {
 	null, err := syscall.Open(os.DevNull, syscall.O_RDWR|syscall.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, &os.PathError{Op: "open", Path: os.DevNull, Err: err}
@@ -26,7 +29,7 @@ func Start(path string, env []string) (*Supervisor, error) {
 	}
 	defer syscall.Close(lease[1])
 
-	pid, err := syscall.ForkExec(path, []string{Role}, &syscall.ProcAttr{
+	pid, err := syscall.ForkExec(path, []string{role}, &syscall.ProcAttr{
 		Env:   env,
 		Files: []uintptr{uintptr(lease[1]), uintptr(null), uintptr(diagnostics[1])},
 		// A group led from outside our PID namespace has no number by which the leader

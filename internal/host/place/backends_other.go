@@ -3,6 +3,7 @@
 package place
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -11,6 +12,12 @@ import (
 
 // MoveBack has nothing to undo on these systems.
 func (*Place) MoveBack() error { return nil }
+
+// Admit has no scope to put a keeper into.
+func (*Place) Admit(context.Context, int) error { return nil }
+
+// OutlivesLogout has no objection.
+func (*Place) OutlivesLogout() error { return nil }
 
 // AwaitGone has nothing to wait for.
 func (*Place) AwaitGone() {}

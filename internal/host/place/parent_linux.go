@@ -73,9 +73,10 @@ func (p *Place) provide(parent cgroup.Group, request Request, needed []string) e
 		}
 		return nil
 	}
-	if request.MayMoveHost && holdsOnly(parent, os.Getpid(), request.SupervisorPID) {
+	own := slices.DeleteFunc([]int{os.Getpid(), request.SupervisorPID, request.KeeperPID}, func(pid int) bool { return pid == 0 })
+	if request.MayMoveHost && holdsOnly(parent, own...) {
 		p.vacated, p.MovedSupervisor, p.MovedHost = parent, true, true
-		if err := stepAside(parent, os.Getpid(), request.SupervisorPID); err != nil {
+		if err := stepAside(parent, own...); err != nil {
 			return err
 		}
 	}

@@ -34,6 +34,9 @@ func (p *Place) startScope(ctx context.Context, name string, request Request, se
 	if err := mayLeaveOwnGroup(); err != nil {
 		return "", err
 	}
+	if request.OutlivesLogin && scopeEndsAtLogout() {
+		return "", errEndsAtLogout
+	}
 	patience := managerPatience
 	if request.Backend == "" && set.Empty() {
 		patience = optionalPatience
@@ -57,14 +60,31 @@ func (p *Place) startScope(ctx context.Context, name string, request Request, se
 	if err := stepAside(group, request.SupervisorPID); err != nil {
 		return "", err
 	}
+	if request.KeeperPID != 0 {
+		if err := p.Admit(ctx, request.KeeperPID); err != nil {
+			return "", err
+		}
+	}
 	return group, enable(group, set.Controllers())
+}
+
+// Admit puts a keeper beside a supervisor that is in a scope, or it would end with the host's own unit.
+func (p *Place) Admit(ctx context.Context, keeper int) error {
+	if p.scope == "" || p.scope.Child(ownLeaf).Add(keeper) == nil {
+		return nil
+	}
+	return p.attach(ctx, "/"+ownLeaf, keeper)
 }
 
 // Attach has systemd move a process into the workload's cgroup, which must be in a scope.
 func (p *Place) Attach(ctx context.Context, pid int) error {
+	return p.attach(ctx, strings.TrimPrefix(p.Site.Leaf, string(p.scope)), pid)
+}
+
+func (p *Place) attach(ctx context.Context, subgroup string, pid int) error {
 	ctx, cancel := context.WithTimeout(ctx, busyFactor*managerPatience)
 	defer cancel()
-	return manager.Attach(ctx, path.Base(string(p.scope)), strings.TrimPrefix(p.Site.Leaf, string(p.scope)), pid)
+	return manager.Attach(ctx, path.Base(string(p.scope)), subgroup, pid)
 }
 
 // delegation lists the controllers to ask for. To delegate cpu or io, systemd must

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/backend/native"
 	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/state/scratch"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -24,9 +26,37 @@ var ErrIncomplete = errors.New("some of its processes may still be running")
 
 var errNoCgroup = fmt.Errorf("it had no cgroup, so %w", ErrIncomplete)
 
-// End kills what is left of a lost workload. With no cgroup that is only what can
-// still be traced to its leader or its mark, and the error matches [ErrIncomplete].
+// HowToForget is the remedy for [ErrIncomplete].
+const HowToForget = `once you know that none is left, "contain gc --older-than 0" forgets it`
+
+// End kills what is left of a workload that is not live, and removes its temporary
+// directories. With no cgroup it kills only what can still be traced to the leader or
+// the mark, and unless that is proved to be all, the error matches [ErrIncomplete].
 func End(ctx context.Context, record registry.Record) error {
+	if record.Lost() {
+		if err := kill(ctx, record); err != nil {
+			return err
+		}
+	} else if record.Report != nil { // whose writer has removed them
+		return nil
+	}
+	return RemoveTempDirs(record)
+}
+
+// RemoveTempDirs removes those of a workload whose supervisor could not.
+func RemoveTempDirs(record registry.Record) error {
+	var claims []wire.Claim
+	for _, dir := range record.TempDirs {
+		// A damaged record must not cost anyone another directory.
+		id, ours := strings.CutPrefix(dir.Path[strings.LastIndexByte(dir.Path, os.PathSeparator)+1:], "contain-")
+		if ours && len(id) == 16 && strings.Trim(id, "0123456789abcdef") == "" {
+			claims = append(claims, wire.Claim{TempDir: dir.Path, Link: dir.Link})
+		}
+	}
+	return scratch.Disclaim(claims)
+}
+
+func kill(ctx context.Context, record registry.Record) error {
 	switch {
 	case record.Backend == report.Job: // which died with its supervisor
 		return nil
@@ -41,7 +71,7 @@ func End(ctx context.Context, record registry.Record) error {
 	}
 	remains, _ := native.Remains(wire.Site{Backend: record.Backend, Mark: record.Mark}, leader, nil, false)
 	backend.Kill(ctx, remains.Kill)
-	return errNoCgroup
+	return ProveGone(record)
 }
 
 // A Cgroup is an ownerless workload's.

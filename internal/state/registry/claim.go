@@ -106,6 +106,7 @@ func (c *Claim) Dir() *os.Root { return c.dir }
 // Update replaces the record.
 func (c *Claim) Update(record Record) error {
 	record.Boot, record.Supervisor = bootID(), self()
+	record.Machine, _ = os.Hostname() // without it, any container is taken for the same one
 	return writeRecord(c.dir, nextDraft, record)
 }
 

@@ -118,3 +118,10 @@ func (e Entry) HandOverLog(id string) error {
 		return e.registry.root.Rename(e.dirName(), e.registry.Entry(e.Name, id).dirName())
 	})
 }
+
+// PredatesBoot reports whether the entry was made before the machine last started.
+// It serves for one whose record is damaged, as a power cut can leave it.
+func (e Entry) PredatesBoot() bool {
+	info, err := e.registry.root.Lstat(e.dirName() + separator + lockFile)
+	return err == nil && info.ModTime().Before(bootTime())
+}

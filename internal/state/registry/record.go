@@ -29,6 +29,11 @@ type Record struct {
 
 	// Supervisor is for reaching one that does not answer. The first release did not store it.
 	Supervisor Holder `json:"supervisor,omitzero"`
+	Keeper     Holder `json:"keeper,omitzero"`  // which answers in its place if it dies
+	Machine    string `json:"machine,omitzero"` // the host name, which tells containers apart
+
+	Detached bool      `json:"detached,omitzero"` // it began in a session of its own
+	TempDirs []TempDir `json:"temp_dirs,omitzero"`
 
 	FailLeftovers bool                   `json:"fail_leftovers,omitzero"`
 	Published     []report.PublishedPort `json:"published,omitzero"`
@@ -37,6 +42,13 @@ type Record struct {
 	Ended   time.Time      `json:"ended,omitzero"`
 	Report  *report.Report `json:"report,omitzero"`
 	LogLost int64          `json:"log_lost_bytes,omitzero"`
+	Gone    bool           `json:"gone,omitzero"` // it is proved that nothing is left, although Report could not say so
+}
+
+// A TempDir is a directory to be removed when the workload has ended, with any link to it.
+type TempDir struct {
+	Path string `json:"path"`
+	Link string `json:"link,omitzero"`
 }
 
 // A Holder is the process that has claimed a name.
@@ -48,18 +60,22 @@ type Holder struct {
 // ErrNewer is matched by the error for a record that a later release wrote.
 var ErrNewer = errors.New("written by a newer version of contain")
 
-// Rebooted reports whether the machine has been restarted since the workload
-// began, in which case nothing of it is left.
+// Rebooted reports whether the machine, or the container, has been restarted since the
+// workload began, in which case nothing of it is left.
 func (r Record) Rebooted() bool {
 	now := bootID()
-	return r.Boot != "" && now != "" && r.Boot != now
+	return (r.Boot != "" && now != "" && r.Boot != now) || (r.ThisBoot() && r.predatesInit())
 }
 
 // ThisBoot reports whether the workload is known to have begun since the last restart.
 func (r Record) ThisBoot() bool { return r.Boot != "" && r.Boot == bootID() }
 
 // Lost reports, of the record of an entry that is not live, whether processes may remain.
-func (r Record) Lost() bool { return r.Report == nil && !r.Rebooted() }
+func (r Record) Lost() bool {
+	// Only its supervisor, or a process that adopted them, knew all the processes of such a workload.
+	untraced := r.Report != nil && r.Backend == report.Subreaper && r.Report.Reason == report.SupervisorLost && !r.Report.Guarantees.EscapeesHeld
+	return (r.Report == nil || untraced) && !r.Gone && !r.Rebooted()
+}
 
 func parseRecord(data []byte) (Record, error) {
 	// A record of another version may fail to parse as this one.

@@ -5,6 +5,9 @@ package registry
 import (
 	"os"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 func shortPath(dir *os.File) string { return dir.Name() }
@@ -13,4 +16,12 @@ func shortPath(dir *os.File) string { return dir.Name() }
 func bootID() string {
 	id, _ := syscall.Sysctl("kern.bootsessionuuid")
 	return id
+}
+
+func bootTime() time.Time {
+	at, err := unix.SysctlTimeval("kern.boottime")
+	if err != nil {
+		return time.Time{}
+	}
+	return time.Unix(at.Unix())
 }
