@@ -35,7 +35,8 @@ type Garbage struct {
 }
 
 // Collect ends and removes the calling user's workloads, named or not, whose
-// host and supervisor are both dead, and removes old and damaged records. On Linux
+// owners are all dead, and removes old and damaged records. A [Lost] workload that may
+// still have processes is an error, and keeps its record until it is older than OlderThan. On Linux
 // it also stops detached workloads whose state directory has been deleted.
 //
 // Otherwise it touches only a cgroup that bears contain's mark, belongs to the user, and

@@ -15,8 +15,8 @@ import (
 )
 
 const gcHelp = `
-A workload is ownerless when contain and its supervisor, the second process that
-guards it, have both been killed. A cgroup is ended only if contain made it, it
+A workload is ownerless when both of the processes of contain that guard it
+have been killed. A cgroup is ended only if contain made it, it
 belongs to this user, and no process holds its lock. So gc is safe to run while
 other workloads run or start.
 

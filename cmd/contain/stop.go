@@ -17,7 +17,7 @@ import (
 
 const stopHelp = `
 Each workload gets the stop signal and grace with which it was started, all at the
-same time. When contain exits, every one of their processes is dead. Stopping a
+same time. When contain exits, every one of their processes is dead, or the status is 125. Stopping a
 workload that has ended succeeds, and says so if it had failed.
 
 With --in-order each is gone before the next is signalled, as a server should be before its database. With --all too, the newest goes first.

@@ -66,11 +66,11 @@ func TestGitHub(t *testing.T) {
 	testbed.Check(t, testbed.Within(t, "the first job", workers[0].Wait))
 	jobs[0].AwaitGone()
 	log := logs[0].String()
-	if !strings.HasPrefix(log, "::warning::contain: the job leaked 3 processes") || !strings.Contains(log, "of CPU") ||
+	if !strings.HasPrefix(log, "::warning::contain: the job leaked 4 processes") || !strings.Contains(log, "of CPU") ||
 		!strings.Contains(log, `##\x5berror]%250A\n::`) || strings.Contains(log, "##[") || strings.Contains(log, "\n::") {
 		t.Errorf("the log is %q", log)
 	}
-	if summary := testbed.Read(t, jobs[0].Path("summary")); !strings.Contains(summary, "Leaked processes (3)") || !strings.Contains(summary, "| Program |") {
+	if summary := testbed.Read(t, jobs[0].Path("summary")); !strings.Contains(summary, "Leaked processes (4)") || !strings.Contains(summary, "| Program |") {
 		t.Errorf("the summary is %q", summary)
 	}
 	if jobs[1].Await("web").Exited() {
@@ -85,11 +85,17 @@ func TestGitHub(t *testing.T) {
 	testbed.Start(t, worker)
 	leak := crashed.Await("leak")
 	crashed.Await("step")
+	var owners []*testbed.Process
 	for s := range procfs.All() {
-		if s.Name == "contain-super" && s.Alive() && holds(s.PID, op.state) {
-			testbed.Observe(t).Watch("supervisor", s.PID).Kill()
-			testbed.Await(t, "the supervisor to die", func() bool { return !holds(s.PID, op.state) })
+		if (s.Name == "contain-super" || s.Name == "contain-keeper") && s.Alive() && holds(s.PID, op.state) {
+			owner := testbed.Observe(t).Watch(s.Name, s.PID)
+			owner.Suspend(t) // or it would answer the other's death
+			owners = append(owners, owner)
 		}
+	}
+	for _, owner := range owners {
+		owner.Kill()
+		testbed.Await(t, "the death of "+owner.Name, owner.Exited)
 	}
 	worker.Process.Kill()
 	if r := next.finish(gitHubWorker(next, root, op.flags, "true")); r.status != 0 || !leak.Exited() || !strings.Contains(r.errOut, "an earlier job") {
@@ -188,7 +194,7 @@ func TestGitLab(t *testing.T) {
 		j.Await("leak")
 		j.Await("web")
 	}
-	if r := first.stage("cleanup_file_variables", "true"); r.status != 0 || !strings.Contains(r.errOut, "WARNING: contain: the job leaked 3 processes") || !strings.Contains(r.errOut, "of CPU") {
+	if r := first.stage("cleanup_file_variables", "true"); r.status != 0 || !strings.Contains(r.errOut, "WARNING: contain: the job leaked 4 processes") || !strings.Contains(r.errOut, "of CPU") {
 		t.Errorf("the last stage: %+v", r)
 	}
 	first.AssertGone()

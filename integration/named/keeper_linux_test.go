@@ -17,6 +17,9 @@ import (
 	"github.com/contain/contain/report"
 )
 
+// withDaemon starts a process that nothing links to the leader.
+const withDaemon = "call [ daemon [ publish escapee hang ] ] publish leader hang"
+
 // owners returns the supervisor and the keeper that a workload's record names.
 func (u *user) owners(name string) (supervisor, keeper *testbed.Process) {
 	u.t.Helper()
@@ -66,16 +69,16 @@ func (u *user) fromGo(t *testing.T, backend report.Backend, script string) *cont
 func TestKillingTheSupervisorOfAReleasedWorkload(t *testing.T) {
 	ways := map[string]func(*testing.T, *user, report.Backend){
 		"start": func(_ *testing.T, u *user, backend report.Backend) {
-			u.ok(u.fixture("start --name web --report "+u.Path("report")+" --backend "+string(backend), withEscapee)...)
+			u.ok(u.fixture("start --name web --report "+u.Path("report")+" --backend "+string(backend), withDaemon)...)
 		},
 		"Detach": func(t *testing.T, u *user, backend report.Backend) {
-			cmd := u.fromGo(t, backend, withEscapee)
+			cmd := u.fromGo(t, backend, withDaemon)
 			cmd.Detach, cmd.Pool = true, contain.NewPool(1)
 			defer cmd.Pool.Close()
 			testbed.Check(t, cmd.Start())
 		},
 		"Release": func(t *testing.T, u *user, backend report.Backend) {
-			cmd := u.fromGo(t, backend, withEscapee)
+			cmd := u.fromGo(t, backend, withDaemon)
 			testbed.Check(t, cmd.Start())
 			u.Await("leader")
 			u.Await("escapee")
@@ -138,7 +141,7 @@ func TestKillingTheSupervisorOfWhatIsKept(t *testing.T) {
 func TestKillingTheSupervisorOfAnEmptyJob(t *testing.T) {
 	u := newUser(t)
 	u.ok("start", "--name", "job", "--empty", "--backend", "subreaper")
-	_, done := u.begin(u.fixture("exec job", withEscapee)...)
+	_, done := u.begin(u.fixture("exec job", withDaemon)...)
 	u.Await("leader")
 	u.Await("escapee")
 	supervisor, _ := u.owners("job")
@@ -150,7 +153,7 @@ func TestKillingTheSupervisorOfAnEmptyJob(t *testing.T) {
 
 func TestKillingTheSupervisorBeforeTheRelease(t *testing.T) {
 	u := newUser(t)
-	_, done := u.begin(u.fixture("start --name web --backend subreaper --ready-log never", withEscapee)...)
+	_, done := u.begin(u.fixture("start --name web --backend subreaper --ready-log never", withDaemon)...)
 	leader := u.Await("leader")
 	u.Await("escapee")
 	u.supervisorOf(leader).Kill()
@@ -160,7 +163,7 @@ func TestKillingTheSupervisorBeforeTheRelease(t *testing.T) {
 
 func TestKillingTheKeeper(t *testing.T) {
 	u := newUser(t)
-	u.ok(u.fixture("start --name web", withEscapee)...)
+	u.ok(u.fixture("start --name web", withDaemon)...)
 	u.Await("leader")
 	u.Await("escapee")
 	_, keeper := u.owners("web")
@@ -181,7 +184,7 @@ func TestKeeperEndsWithItsWorkload(t *testing.T) {
 
 func TestStopContinuesASuspendedKeeper(t *testing.T) {
 	u := newUser(t)
-	u.ok(u.fixture("start --name web --backend subreaper", withEscapee)...)
+	u.ok(u.fixture("start --name web --backend subreaper", withDaemon)...)
 	u.Await("leader")
 	u.Await("escapee")
 	supervisor, keeper := u.owners("web")
@@ -206,7 +209,7 @@ func TestLostWorkload(t *testing.T) {
 	for _, remedy := range []string{"stop web", "stop --all", "gc", "start --name web true"} {
 		t.Run(remedy, func(t *testing.T) {
 			u, group := newCgroupUser(t)
-			cmd := u.fromGo(t, "", withEscapee)
+			cmd := u.fromGo(t, "", withDaemon)
 			cmd.Detach, cmd.CgroupParent = true, string(group)
 			testbed.Check(t, cmd.Start())
 			leader, escapee := u.Await("leader"), u.Await("escapee")
@@ -234,10 +237,11 @@ func TestNoCommandReportsAnEndThatItHasNotSeen(t *testing.T) {
 	u, _ := newCgroupUser(t)
 	starter := *u
 	starter.env = u.env[:1] // gc needs the cgroup parent, and this back end refuses it
-	starter.ok(u.fixture("start --name web --backend subreaper", withEscapee)...)
+	starter.ok(u.fixture("start --name web --backend subreaper", withDaemon)...)
 	leader, escapee := u.Await("leader"), u.Await("escapee")
 	u.killOwners("web")
 	for _, line := range []string{"stop web", "stop web", "stop --kill web", "stop --all", "gc", "start --name web true"} {
+		t.Log(line)
 		u.want(125, strings.Fields(line), "may still be running", "gc --older-than 0")
 		u.want(125, []string{"wait", "web"}, "its end was not seen")
 		u.wantState("web", named.Lost)

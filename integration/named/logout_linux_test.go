@@ -11,7 +11,6 @@ import (
 
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/test/testbed"
-	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
 )
 
@@ -22,58 +21,77 @@ func mustRun(t *testing.T, argv ...string) {
 	}
 }
 
-func TestLogout(t *testing.T) {
-	testbed.NeedVM(t, "needs logind, and a new user who does not linger")
-	const name = "visitor"
+// A visitor is a user who does not linger.
+type visitor struct {
+	*user
+	name, uid string
+}
+
+func newVisitor(t *testing.T, name string) visitor {
+	testbed.NeedVM(t, "needs logind, and a new user")
 	mustRun(t, "useradd", "--create-home", name)
 	t.Cleanup(func() { mustRun(t, "userdel", "--force", name) })
 	account, err := osuser.Lookup(name)
 	testbed.Check(t, err)
-	managed := func() bool {
-		_, err := os.Stat("/sys/fs/cgroup/user.slice/user-" + account.Uid + ".slice/user@" + account.Uid + ".service")
-		return err == nil
-	}
-
-	// One login, in which $0 is contain and "$@" the fixture.
 	u := newUser(t)
 	u.env = []string{"CONTAIN_STATE_DIR=" + filepath.Join(account.HomeDir, "state")}
-	u.as = func(cmd *exec.Cmd) *exec.Cmd { // which, unlike a login, starts no manager
+	u.as = func(cmd *exec.Cmd) *exec.Cmd { // with no login, and so no manager
 		plain := exec.Command("setpriv", slices.Concat([]string{"--reuid", name, "--regid", name, "--clear-groups"}, cmd.Args)...)
 		plain.Env, plain.Dir = cmd.Env, "/"
 		return plain
 	}
-	script := "export " + u.env[0] + `; set -e; exec </dev/null
-		nohup "$@" publish nohup hang >/dev/null 2>&1 &
-		nohup "$0" run -- "$@" publish run hang >/dev/null 2>&1 &
-		"$0" start --name web -- "$@" publish started hang
-		"$0" run --name kept --leftovers keep -- "$@" detached [ publish kept hang ] await kept.pid >/dev/null 2>&1
-		"$0" start --name limited --memory 256M -- "$@" touch ran hang && exit 1
-		nohup "$0" run --memory 256M -- "$@" touch ran && exit 1
-		"$0" run --memory 256M -- true
-		"$@" await run.pid touch in await out`
-	login := exec.Command("runuser", "--login", name, "-c", script, "--", testbed.Contain(t), testbed.Fixture(t), u.Dir)
-	said, err := os.Create(u.Path("said"))
-	testbed.Check(t, err)
-	defer said.Close()
-	login.Stdout, login.Stderr = said, said
-	testbed.Start(t, login)
-	var processes []*testbed.Process
-	for _, name := range []string{"nohup", "started", "kept", "run"} {
-		processes = append(processes, u.Await(name))
-	}
-	testbed.Await(t, "the login's commands", func() bool { return u.Has("in") })
-	if !managed() {
-		t.Fatal("the login has no manager")
-	}
-	u.Tell("out")
-	testbed.Check(t, testbed.Within(t, "the logout", login.Wait))
-	testbed.Await(t, "systemd to stop the user's manager", func() bool { return !managed() })
+	return visitor{u, name, account.Uid}
+}
 
-	wantDead(t, false, processes...)
-	u.wantState("web", named.Running)
-	u.ok("stop", "--all")
-	if text := testbed.Read(t, said.Name()); strings.Count(text, "loginctl enable-linger") != 2 || u.Has("ran") {
-		t.Errorf("limits that would end at logout were not refused with the remedy:\n%s", text)
+// login runs a script in a login session, with contain as $0 and the fixture as "$@", and logs out.
+func (v visitor) login(script string) (output string) {
+	v.t.Helper()
+	said, err := os.Create(v.Path("said"))
+	testbed.Check(v.t, err)
+	defer said.Close()
+	script = "export " + v.env[0] + "; set -e; systemctl --user show-environment >/dev/null\n" + script
+	login := exec.Command("runuser", "--login", v.name, "-c", script, "--", testbed.Contain(v.t), testbed.Fixture(v.t), v.Dir)
+	login.Stdout, login.Stderr = said, said
+	err = testbed.Within(v.t, "the logout", login.Run)
+	if output = testbed.Read(v.t, said.Name()); err != nil {
+		v.t.Fatalf("%v: %s", err, output)
+	}
+	return output
+}
+
+func (v visitor) hasManager() bool {
+	_, err := os.Stat("/sys/fs/cgroup/user.slice/user-" + v.uid + ".slice/user@" + v.uid + ".service")
+	return err == nil
+}
+
+// Any process that stays in a login keeps its user's manager going, so each way has a user of its own.
+func TestLogout(t *testing.T) {
+	self, err := os.Executable()
+	testbed.Check(t, err)
+	ways := map[string]string{
+		"nohup":   `nohup "$@" publish server hang >/dev/null 2>&1 &`,
+		"start":   `"$0" start --name web -- "$@" publish server hang`,
+		"keep":    `"$0" run --leftovers keep -- "$@" detached [ publish server hang ] await server.pid`,
+		"release": self + ` release "$@" publish server hang`,
+	}
+	servers := map[string]*testbed.Process{}
+	for way, script := range ways {
+		v := newVisitor(t, "by-"+way)
+		v.login(script)
+		servers[way] = v.Await("server")
+	}
+
+	// The last to log out leaves nothing. When that manager has gone, the others have had their time.
+	last := newVisitor(t, "limited")
+	said := last.login(`"$0" run --memory 256M -- true; ! "$0" start --name web --memory 256M -- "$@" touch ran hang`)
+	if !strings.Contains(said, "loginctl enable-linger") || last.Has("ran") {
+		t.Errorf("a limit that would end at logout was not refused with the remedy: %s", said)
+	}
+	testbed.Await(t, "systemd to stop the manager", func() bool { return !last.hasManager() })
+	for way, server := range servers {
+		if server.Exited() {
+			t.Errorf("the logout has ended what was begun by %s", way)
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log"
 	"net"
 	"net/http"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/contain/contain"
 	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
@@ -25,6 +27,18 @@ import (
 func TestMain(m *testing.M) {
 	if len(os.Args) > 2 && os.Args[1] == "play" {
 		play(os.Args[2], os.Args[3:])
+	}
+	if len(os.Args) > 2 && os.Args[1] == "release" {
+		cmd := contain.Command(os.Args[2], os.Args[3:]...)
+		cmd.Name = "web"
+		err := cmd.Start()
+		if err == nil {
+			err = cmd.Process.Release()
+		}
+		if err != nil {
+			log.Fatal(err)
+		}
+		return
 	}
 	testbed.Main(m)
 }

@@ -74,11 +74,6 @@ func (s *Session) Overtaken() bool { return s.link.overtaken.Load() }
 // Release hands the workload, and the relays of its output, to the supervisor.
 func (s *Session) Release() error {
 	s.wrapper.CatchUp() // or a request to stop would be lost
-	if !s.Detach && !s.leased() && !serial.Closed(s.emptied) {
-		if err := s.place.OutlivesLogout(); err != nil {
-			return ours(err)
-		}
-	}
 	return s.release(false)
 }
 

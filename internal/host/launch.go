@@ -64,8 +64,8 @@ func (p *plan) tryBackends(ctx context.Context) (leader wire.Started, err error)
 	request := place.Request{
 		Spec: p.Place, Metered: start.Limits.Metered(), Sampled: start.Idle.CPU || start.Idle.IO,
 		SupervisorPID: p.link.supervisorPID(), KeeperPID: p.link.keeperPID(), Pooled: p.Pool != nil, MayMoveHost: p.Wrapper,
-		NeedsCgroup: start.Adopt != 0, OutlivesLogin: p.outlivesLogin(),
-		Claim: func(cgroup string) { p.link.claim(wire.Claim{Cgroup: cgroup}) }, Spare: p.link.spare,
+		OutlivesLogin: p.outlivesLogin(),
+		Claim:         func(cgroup string) { p.link.claim(wire.Claim{Cgroup: cgroup}) }, Spare: p.link.spare,
 	}
 	defer request.Spare.Close()
 	backends, err := place.Backends(&request)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"runtime"
 	"sync"
 	"syscall"
@@ -52,12 +51,10 @@ func (p *plan) spawn(ctx context.Context) (s *process, err error) {
 
 func (p *plan) meantForRelease() bool { return p.Detach || p.Start.Policy.Leftovers == wire.Keep }
 
-// leased reports whether the caller has tied the workload's life to something of its own.
-func (p *plan) leased() bool { return p.Start.LeasePID != 0 || p.Start.LeaseFile != nil }
-
-// outlivesLogin reports whether the workload is meant to go on after a logout, as under nohup.
+// outlivesLogin reports whether the workload is meant to go on when nothing else is left of its
+// caller's login. One with a lease is not, and until then the host keeps the login open.
 func (p *plan) outlivesLogin() bool {
-	return (p.meantForRelease() && !p.leased()) || signal.Ignored(syscall.SIGHUP)
+	return p.meantForRelease() && p.Start.LeasePID == 0 && p.Start.LeaseFile == nil
 }
 
 // kill leaves the workload to the host.

@@ -43,10 +43,8 @@ func Backends(request *Request) ([]report.Backend, error) {
 
 // wantsScope reports whether a scope is worth having for a workload with no
 // limits. It uses up a supervisor, and a system service, which has no runtime
-// directory, would lose its own limits to it. Nor is it worth an end at logout.
-func (r Request) wantsScope() bool {
-	return !r.Pooled && os.Getenv("XDG_RUNTIME_DIR") != "" && (r.NeedsCgroup || !scopeEndsAtLogout())
-}
+// directory, would lose its own limits to it.
+func (r Request) wantsScope() bool { return !r.Pooled && os.Getenv("XDG_RUNTIME_DIR") != "" }
 
 func (r Request) limits() (*limits.Set, error) {
 	resources := r.Resources

@@ -16,9 +16,6 @@ func (*Place) MoveBack() error { return nil }
 // Admit has no scope to put a keeper into.
 func (*Place) Admit(context.Context, int) error { return nil }
 
-// OutlivesLogout has no objection.
-func (*Place) OutlivesLogout() error { return nil }
-
 // AwaitGone has nothing to wait for.
 func (*Place) AwaitGone() {}
 

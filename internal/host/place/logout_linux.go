@@ -19,8 +19,8 @@ var errEndsAtLogout = remedy.For(
 	`run "loginctl enable-linger" once`)
 
 // scopeEndsAtLogout reports whether a scope would end sooner than a process that stayed
-// where the host is. Unless a user lingers, systemd stops that user's manager at the
-// last logout, and all its scopes, but leaves the processes of the logins themselves.
+// where the host is. Unless a user lingers, systemd stops that user's manager, and all
+// its scopes, as soon as no process is left in any of the user's logins.
 func scopeEndsAtLogout() bool {
 	uid := strconv.Itoa(os.Geteuid())
 	if uid == "0" || !underSystemd() {
@@ -34,12 +34,4 @@ func scopeEndsAtLogout() bool {
 		name = account.Username
 	}
 	return name == "" || unix.Access("/var/lib/systemd/linger/"+name, unix.F_OK) != nil
-}
-
-// OutlivesLogout returns an error, with the remedy, if the place would not where the host's own cgroup would.
-func (p *Place) OutlivesLogout() error {
-	if p.scope != "" && scopeEndsAtLogout() {
-		return errEndsAtLogout
-	}
-	return nil
 }

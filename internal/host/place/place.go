@@ -21,7 +21,6 @@ type Request struct {
 	Metered bool // the supervisor reads its counters to limit it
 	Sampled bool // or to tell whether it is idle
 
-	NeedsCgroup   bool // whatever its limits
 	OutlivesLogin bool // it is meant to go on after a logout
 
 	SupervisorPID int

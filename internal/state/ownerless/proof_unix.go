@@ -50,7 +50,7 @@ func suspects(table proc.Table, since uint64, ownSession bool) (found []report.P
 	}
 	for _, p := range young {
 		parent, ok := table.Find(p.Parent)
-		kernel := ok && parent.Parent == 0 && parent.PID != 1
+		kernel := ok && parent.Parent == 0 && parent.Name == "kthreadd"
 		if (!ok || parent.Birth <= since) && !kernel && (!ownSession || !olderSessions[p.Session]) {
 			found = append(found, report.Process{PID: p.PID, Name: p.Name})
 		}
