@@ -36,7 +36,7 @@ func TestInterruptedStartSaysSo(t *testing.T) {
 			start := s.begin("start --name a", "hang")
 			host := start.process()
 			testbed.Await(t, "the supervisor to want the lock", func() bool {
-				return slices.ContainsFunc(procfs.Children(host.PID), func(pid int) bool { return hasOpen(pid, lock.Name()) })
+				return slices.ContainsFunc(slices.Collect(procfs.Descendants(host.PID)), func(s procfs.Stat) bool { return hasOpen(s.PID, lock.Name()) })
 			})
 			host.Signal(sig)
 			testbed.Await(t, "the signal to be taken", func() bool { return host.Exited() || host.Asleep() })
