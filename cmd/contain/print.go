@@ -14,14 +14,22 @@ import (
 // jsonVersion is in every JSON object that a command prints. Fields are only ever added.
 const jsonVersion = report.Version
 
-// printJSON also escapes what JSON allows but a terminal would act on.
 func printJSON(value any) error {
+	text, err := formatJSON(value)
+	if err != nil {
+		return err
+	}
+	return show(text)
+}
+
+// formatJSON also escapes what JSON allows but a terminal would act on.
+func formatJSON(value any) (string, error) {
 	var text, safe strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
 	if err := encoder.Encode(value); err != nil {
-		return err
+		return "", err
 	}
 	for _, r := range text.String() {
 		if r < '\x7f' || printable.Escape(string(r)) == string(r) {
@@ -32,7 +40,7 @@ func printJSON(value any) error {
 			fmt.Fprintf(&safe, `\u%04x`, unit)
 		}
 	}
-	return show(safe.String())
+	return safe.String(), nil
 }
 
 func show(text string) error {

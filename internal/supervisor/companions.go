@@ -18,7 +18,7 @@ func (w *workload) watchCompanions() {
 
 // findings asks the workload's companions, if it has any, what they have found so far.
 // It waits for them, so it is not for the loop.
-func (w *workload) findings(bool) ([]wire.Findings, error) {
+func (w *workload) findings() ([]wire.Findings, error) {
 	if tree, ok := w.tree.(backend.Accompanied); ok && len(w.config.Companions) > 0 {
 		return tree.Findings(wire.Brief{})
 	}

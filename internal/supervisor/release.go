@@ -94,7 +94,7 @@ func (w *workload) keep(release *wire.Release, answer func(*wire.Answer)) {
 	w.journal, _ = journal.Open(wire.Journal{})
 	w.disk.Add(func() {
 		outcome.Report.Sandbox = protected.Check(w.config.Isolation)
-		outcome.Include(w.findings(false))
+		outcome.Include(w.findings())
 		// Leftovers were asked for, a listing was not: they are kept even without one.
 		if w.config.Naming.IfKept && w.naming.register() == nil {
 			w.naming.serve(w.control)

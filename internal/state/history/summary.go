@@ -42,6 +42,8 @@ func Ending(r *report.Report) string {
 		text = "lost its owner"
 	case report.SupervisorLost:
 		text = "lost its supervisor"
+	case report.HelperLost:
+		text = "lost a helper"
 	case report.StartFailed:
 		text = "did not start"
 	}
