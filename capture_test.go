@@ -2,6 +2,8 @@ package contain_test
 
 import (
 	"bytes"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"unicode/utf8"
@@ -23,6 +25,28 @@ func TestCapture(t *testing.T) {
 		capture.Write([]byte(c.input))
 		if got := capture.String(); got != c.want {
 			t.Errorf("%q within %d: got %q, want %q", c.input, c.limit, got, c.want)
+		}
+	}
+}
+
+func TestCaptureOfManyBlocks(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	input := make([]byte, 1<<20)
+	for i := range input {
+		input[i] = byte(random.IntN(utf8.RuneSelf))
+	}
+	for _, limit := range []int{128 << 10, 300_001, len(input) - 1, len(input), 2 << 20} {
+		capture := contain.NewCapture(limit)
+		for chunk := range slices.Chunk(input, 1+random.IntN(200_000)) {
+			capture.Write(chunk)
+		}
+		want := input
+		if dropped := len(input) - limit; dropped > 0 {
+			want = fmt.Appendf(nil, "%s\n... omitting %d bytes ...\n%s", input[:limit/2], dropped, input[limit/2+dropped:])
+		}
+		var written bytes.Buffer
+		if n, err := capture.WriteTo(&written); err != nil || n != int64(len(want)) || !bytes.Equal(written.Bytes(), want) || !bytes.Equal(capture.Bytes(), want) {
+			t.Errorf("within %d: wrote %d bytes, %v; they or Bytes differ from the %d wanted", limit, n, err, len(want))
 		}
 	}
 }

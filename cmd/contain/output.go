@@ -1,12 +1,17 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"errors"
+	"fmt"
+	"io"
 	"os"
 	"os/signal"
+	"strconv"
 	"strings"
 	"syscall"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/spf13/pflag"
@@ -61,7 +66,7 @@ func (o *output) around(cmd *contain.Cmd, act action) action {
 func printRefusal(flags *pflag.FlagSet, err error) {
 	if asJSON, _ := flags.GetBool("json"); asJSON && flags.Lookup("max-output") != nil {
 		result := &contain.Result{Version: report.Version, Reason: report.StartFailed, Error: new(err.Error())}
-		_ = printJSON(newRunObject(result, nil, nil)) // err is the one to tell
+		_ = printRun(result, contain.NewCapture(0), contain.NewCapture(0)) // err is the one to tell
 	}
 }
 
@@ -83,7 +88,7 @@ func (o *output) collect(cmd *contain.Cmd) {
 // print writes what is still owed once the command has that result.
 func (o *output) print(result *contain.Result) error {
 	if o.asJSON {
-		return printJSON(newRunObject(result, o.stdout, o.stderr))
+		return printRun(result, o.stdout.Capture, o.stderr.Capture)
 	}
 	if o.stdout == nil || result.OutputTruncated { // a reader has stalled, and would hold contain up again
 		return nil
@@ -109,37 +114,102 @@ func (c *capped) Write(p []byte) (int, error) {
 }
 
 func (c *capped) finish() error {
-	head, _, _ := c.Parts()
-	if _, err := c.to.Write(c.Bytes()[min(c.passed, len(head)):]); !relay.BrokenPipe(err) {
+	head, _, _ := c.Sizes()
+	if _, err := c.WriteTo(&skipping{c.to, min(c.passed, head)}); !relay.BrokenPipe(err) {
 		return err
 	}
 	return nil
 }
 
-// A runObject is what --json prints. Fields are only ever added.
-type runObject struct {
-	Version        int             `json:"version"`
-	Report         *contain.Result `json:"report"`
-	Stdout         string          `json:"stdout"`
-	Stderr         string          `json:"stderr"`
-	StdoutDropped  int64           `json:"stdout_dropped_bytes"`
-	StderrDropped  int64           `json:"stderr_dropped_bytes"`
-	StdoutReplaced bool            `json:"stdout_replaced"` // it had bytes that are not UTF-8
-	StderrReplaced bool            `json:"stderr_replaced"`
+// A skipping writer leaves out its first bytes.
+type skipping struct {
+	to   io.Writer
+	skip int
 }
 
-func newRunObject(result *contain.Result, stdout, stderr *capped) runObject {
-	o := runObject{Version: jsonVersion, Report: result}
-	o.Stdout, o.StdoutDropped, o.StdoutReplaced = stdout.text()
-	o.Stderr, o.StderrDropped, o.StderrReplaced = stderr.text()
-	return o
-}
-
-func (c *capped) text() (text string, dropped int64, replaced bool) {
-	if c == nil {
-		return "", 0, false
+func (s *skipping) Write(p []byte) (n int, err error) {
+	skipped := min(s.skip, len(p))
+	if s.skip -= skipped; skipped < len(p) {
+		n, err = s.to.Write(p[skipped:])
 	}
-	_, _, dropped = c.Parts()
-	text = c.String()
-	return strings.ToValidUTF8(text, string(utf8.RuneError)), dropped, !utf8.ValidString(text)
+	return skipped + n, err
+}
+
+// printRun prints the object of --json, to which fields are only ever added. The streams are
+// escaped on their way out, since encoding/json would hold several copies of up to six times their size.
+func printRun(result *contain.Result, stdout, stderr *contain.Capture) error {
+	start, err := formatJSON(struct {
+		Version int             `json:"version"`
+		Report  *contain.Result `json:"report"`
+	}{jsonVersion, result})
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriterSize(os.Stdout, 64<<10) // which keeps its first error for Flush
+	fmt.Fprint(out, strings.TrimSuffix(start, "\n}\n"))
+	field := func(name, value string) { fmt.Fprintf(out, ",\n  %q: %s", name, value) }
+	stream := func(name string, kept *contain.Capture) (dropped, replaced string) {
+		field(name, `"`)
+		text := &jsonText{out: out}
+		_, _ = kept.WriteTo(text)
+		text.end()
+		fmt.Fprint(out, `"`)
+		_, _, n := kept.Sizes()
+		return strconv.FormatInt(n, 10), strconv.FormatBool(text.replaced)
+	}
+	stdoutDropped, stdoutReplaced := stream("stdout", stdout)
+	stderrDropped, stderrReplaced := stream("stderr", stderr)
+	field("stdout_dropped_bytes", stdoutDropped)
+	field("stderr_dropped_bytes", stderrDropped)
+	field("stdout_replaced", stdoutReplaced)
+	field("stderr_replaced", stderrReplaced)
+	fmt.Fprint(out, "\n}\n")
+	return out.Flush()
+}
+
+// A jsonText writes the inside of a JSON string, and escapes what [formatJSON] does.
+// Each run of bytes that are not UTF-8 becomes U+FFFD.
+type jsonText struct {
+	out             io.Writer
+	unread, escaped []byte // unread keeps a character that is split between two writes
+	invalid         bool   // the last byte was
+	replaced        bool   // any was
+}
+
+func (t *jsonText) Write(p []byte) (int, error) {
+	text := append(t.unread, p...)
+	rest := text
+	for t.escaped = t.escaped[:0]; utf8.FullRune(rest); {
+		r, size := utf8.DecodeRune(rest)
+		invalid := r == utf8.RuneError && size == 1
+		if !invalid || !t.invalid {
+			t.escaped = appendJSONRune(t.escaped, r)
+		}
+		rest, t.invalid, t.replaced = rest[size:], invalid, t.replaced || invalid
+	}
+	t.unread = append(text[:0], rest...)
+	_, err := t.out.Write(t.escaped)
+	return len(p), err
+}
+
+// end writes a last character that was never completed.
+func (t *jsonText) end() {
+	if len(t.unread) > 0 {
+		t.unread = nil
+		_, _ = t.Write([]byte{0xff}) // as invalid as that
+	}
+}
+
+func appendJSONRune(text []byte, r rune) []byte {
+	const hex, special, letters = "0123456789abcdef", "\"\\\b\f\n\r\t", `"\bfnrt`
+	if r != '"' && r != '\\' && strconv.IsPrint(r) {
+		return utf8.AppendRune(text, r)
+	}
+	if i := strings.IndexRune(special, r); i >= 0 {
+		return append(text, '\\', letters[i])
+	}
+	for _, unit := range utf16.AppendRune(make([]uint16, 0, 2), r) {
+		text = append(text, '\\', 'u', hex[unit>>12], hex[unit>>8&15], hex[unit>>4&15], hex[unit&15])
+	}
+	return text
 }

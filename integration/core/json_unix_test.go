@@ -5,6 +5,8 @@ package core_test
 import (
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -94,6 +96,24 @@ func TestJSONSaysWhenBytesWereReplaced(t *testing.T) {
 	// A cut between the bytes of a character is no fault of the command's.
 	if o, _ = runJSON(t, "--max-output 6", "printf", "éééééé"); o.StdoutReplaced || o.StdoutDropped != 8 {
 		t.Errorf("got %+v", o)
+	}
+}
+
+// The streams are escaped in blocks, which end within characters and runs of bad bytes.
+func TestJSONKeepsAnyText(t *testing.T) {
+	random, file := rand.New(rand.NewPCG(1, 2)), testbed.Dir(t)+"/text"
+	bits := []string{"a", `"`, `\`, "\n", "\x00", "\x7f", "\u009b", "é", "語", "😀", "\U000e0001", "\u2028", "\ufffd", "\xff", "\xf0\x9f", "\x80"}
+	var text strings.Builder
+	for text.Len() < 4<<20 {
+		text.WriteString(bits[random.IntN(len(bits))])
+	}
+	text.WriteString("a\xe8\xaa")
+	testbed.Check(t, os.WriteFile(file, []byte(text.String()), 0o644))
+	if o, _ := runJSON(t, "--max-output 8M", "cat", file); o.Stdout != strings.ToValidUTF8(text.String(), "\ufffd") || !o.StdoutReplaced {
+		t.Errorf("%d bytes became %d others", text.Len(), len(o.Stdout))
+	}
+	if raw, _ := containRun(t, "--json", "cat", file); strings.ContainsAny(string(raw), "\x00\x7f\u009b\u2028\U000e0001") {
+		t.Error("a control character is not escaped")
 	}
 }
 
