@@ -5,11 +5,13 @@ import (
 	"errors"
 	"io/fs"
 	"iter"
+	"os"
 	"slices"
 	"time"
 
 	"github.com/contain/contain/internal/state/caplog"
 	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/sys/reserve"
 )
 
 // A Line is one line of a workload's log.
@@ -21,7 +23,8 @@ type Line struct {
 
 // Lines returns an iterator over the lines of several workloads' logs, in the order in
 // which they were written, to within a millisecond. The options apply to each log.
-// A line of over 64 KiB comes in pieces. An error is the last thing that it yields.
+// A line comes in pieces if it is over 64 KiB or, under Follow, if its end takes over half a
+// second to come. An error is the last thing that it yields.
 func Lines(ctx context.Context, names []string, options LogsOptions) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
 		err := eachLine(ctx, names, options, func(line Line) bool { return yield(line, nil) })
@@ -37,13 +40,33 @@ func eachLine(ctx context.Context, names []string, options LogsOptions, each fun
 	if options.Tail != nil && *options.Tail < 0 {
 		return errors.New("the number of lines cannot be negative")
 	}
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	spare, _ := reserve.Descriptors(1) // with none, opening a log says so
+	room := spare / 2
+	var state *registry.Registry // an entry's own is closed once it has been found
+	defer func() {
+		if state != nil {
+			state.Close()
+		}
+	}()
 	var sources []*source
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		s, err := withEntry(name, func(entry registry.Entry) (*source, error) { return openSource(ctx, entry, options) })
+	for i, name := range names {
+		s, err := withEntry(name, func(found registry.Entry) (_ *source, err error) {
+			if state == nil {
+				if state, err = registry.OpenDefault(); err != nil {
+					return nil, err
+				}
+			}
+			return openSource(ctx, state.Entry(found.Name, found.ID), options)
+		})
 		if err != nil {
 			return err
 		}
 		defer s.close()
+		if len(names)*caplog.Descriptors > room {
+			s.lines.Suspend(s.entry.OpenDir, i < room)
+			s.dir.Close()
+		}
 		sources = append(sources, s)
 	}
 	const shortest, longest = time.Millisecond, 50 * time.Millisecond
@@ -59,36 +82,33 @@ func eachLine(ctx context.Context, names []string, options LogsOptions, each fun
 		} else if passed {
 			pause = shortest
 		}
-		time.Sleep(pause)
+		time.Sleep(max(pause, time.Duration(len(sources))*shortest/2)) // each costs some system calls
 	}
 }
 
 // A source is one log that is being merged.
 type source struct {
 	entry    registry.Entry
+	dir      *os.Root
+	log      *caplog.Reader
 	lines    *caplog.Lines
 	next     *caplog.Line
-	complete bool
-	close    func()
+	complete bool // it will not grow
+	drained  bool // and has been read
 }
 
-func openSource(ctx context.Context, found registry.Entry, options LogsOptions) (*source, error) {
-	names, err := registry.OpenDefault() // the one that found belongs to is about to be closed
+func openSource(ctx context.Context, entry registry.Entry, options LogsOptions) (*source, error) {
+	log, dir, err := openLog(ctx, entry, options)
 	if err != nil {
 		return nil, err
 	}
-	entry := names.Entry(found.Name, found.ID)
-	log, release, err := openLog(ctx, entry, options)
-	if err != nil {
-		names.Close()
-		return nil, err
-	}
-	lines := log.Lines(options.Follow)
-	return &source{entry: entry, lines: lines, close: func() {
-		lines.Close()
-		release()
-		names.Close()
-	}}, nil
+	return &source{entry: entry, dir: dir, log: log, lines: log.Lines(options.Follow)}, nil
+}
+
+func (s *source) close() {
+	s.lines.Close()
+	s.log.Close()
+	s.dir.Close()
 }
 
 // merge passes on what the sources hold. Unless they are all complete it stops at
@@ -96,8 +116,9 @@ func openSource(ctx context.Context, found registry.Entry, options LogsOptions) 
 func merge(ctx context.Context, sources []*source, complete bool, each func(Line) bool) (passed bool, err error) {
 	present := time.Now()
 	for _, s := range sources {
-		if s.next == nil && err == nil {
+		if s.next == nil && !s.drained && err == nil {
 			s.next, err = s.lines.Next(s.complete)
+			s.drained = s.complete && s.next == nil
 		}
 	}
 	for err == nil {
@@ -120,8 +141,8 @@ func merge(ctx context.Context, sources []*source, complete bool, each func(Line
 	return passed, err
 }
 
-// openLog returns a reader at the first byte that the options ask for.
-func openLog(ctx context.Context, entry registry.Entry, options LogsOptions) (_ *caplog.Reader, release func(), err error) {
+// openLog returns a reader at the first byte that the options ask for, and its directory. The caller closes both.
+func openLog(ctx context.Context, entry registry.Entry, options LogsOptions) (*caplog.Reader, *os.Root, error) {
 	dir, err := entry.OpenDir()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, ErrNoWorkload
@@ -140,16 +161,13 @@ func openLog(ctx context.Context, entry registry.Entry, options LogsOptions) (_ 
 		}
 		return nil, nil, err
 	}
-	release = func() {
-		log.Close()
-		dir.Close()
-	}
 	log.Missed = options.Missed
 	if options.Tail != nil {
 		if err := log.SeekTail(*options.Tail); err != nil {
-			release()
+			log.Close()
+			dir.Close()
 			return nil, nil, err
 		}
 	}
-	return log, release, nil
+	return log, dir, nil
 }

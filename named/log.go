@@ -32,11 +32,12 @@ func Logs(ctx context.Context, w io.Writer, name string, options LogsOptions) er
 }
 
 func copyLog(ctx context.Context, w io.Writer, entry registry.Entry, options LogsOptions) error {
-	log, release, err := openLog(ctx, entry, options)
+	log, dir, err := openLog(ctx, entry, options)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer dir.Close()
+	defer log.Close()
 	if !options.Follow {
 		return log.CopyPresent(ctx, w)
 	}

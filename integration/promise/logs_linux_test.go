@@ -1,6 +1,7 @@
 package promise
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -24,6 +25,46 @@ func TestTailOfAFloodedLog(t *testing.T) {
 			s.ok("stop --kill a", "")
 			s.AssertGone()
 		})
+	}
+}
+
+// More logs than descriptors, so that some keep a file open and the others do not.
+func TestMoreLogsThanDescriptors(t *testing.T) {
+	t.Parallel()
+	const count = 30
+	s := newShell(t).inCgroup()
+	t.Cleanup(func() { s.begin("stop --kill --all", "").wait() })
+	for i := range count {
+		s.ok(fmt.Sprintf("start --name w%02d --ready-log early", i), "say early await go say late")
+	}
+	limited := func(line string) *call {
+		c := s.command(line, "")
+		c.cmd = testbed.Under(t, c.cmd, "ulimit -n 28")
+		return c.start()
+	}
+	if got := limited("logs --all").want(0).stdout; strings.Count(got, " | early") != count {
+		t.Errorf("got %q", got)
+	}
+	follower := limited("logs --all --follow")
+	testbed.Await(t, "the first lines", func() bool { return strings.Count(testbed.Read(t, follower.out.Name()), "early") == count })
+	s.Tell("go")
+	if got := follower.want(0).stdout; strings.Count(got, " | late") != count || strings.Count(got, "early") != count {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestFollowingShowsAnUnfinishedLine(t *testing.T) {
+	t.Parallel()
+	s := newShell(t).inCgroup()
+	t.Cleanup(func() { s.begin("stop --kill --all", "").wait() })
+	start := s.command("start --name db --ready-log Migrating -- sh -c", "")
+	start.cmd.Args = append(start.cmd.Args, "printf Migrating...; until test -e go; do sleep 0.01; done; echo; echo done")
+	start.start().want(0)
+	follower := s.begin("logs --follow --all", "")
+	testbed.Await(t, "the unfinished line", func() bool { return testbed.Read(t, follower.out.Name()) != "" })
+	s.Tell("go")
+	if got, want := follower.want(0).stdout, "db | Migrating...\ndb | done"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

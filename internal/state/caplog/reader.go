@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -45,7 +46,7 @@ func closeSegments(held []segment) {
 // Open returns a Reader at the oldest byte of the log in dir. The error matches
 // [fs.ErrNotExist] if there is no log.
 func Open(dir *os.Root) (*Reader, error) {
-	r := &Reader{dir: dir}
+	r := &Reader{dir: dir, first: -1}
 	if err := r.advance(); errors.Is(err, io.EOF) {
 		return nil, fs.ErrNotExist
 	} else if err != nil {
@@ -66,7 +67,9 @@ func (r *Reader) Read(p []byte) (int, error) {
 		if n, err := r.readFile(p); !errors.Is(err, io.EOF) {
 			return n, err
 		}
-		if starts := segments(r.dir); len(r.held) == 0 && (len(starts) == 0 || starts[len(starts)-1] <= r.first) {
+		if starts, err := listSegments(r.dir); err != nil {
+			return 0, err
+		} else if len(r.held) == 0 && (len(starts) == 0 || starts[len(starts)-1] <= r.first) {
 			return 0, io.EOF
 		}
 		// The file is complete now, but may have grown since that read.
@@ -217,9 +220,35 @@ func (s *tailSearch) scan(in segment) (at int64, found bool, err error) {
 }
 
 func (r *Reader) readFile(p []byte) (int, error) {
+	if r.file == nil { // it was dropped while the Reader was suspended
+		return 0, io.EOF
+	}
 	n, err := r.file.Read(p)
 	r.offset += int64(n)
 	return n, err
+}
+
+// suspend lets go of the directory and, unless keepFile is set, of the present file.
+func (r *Reader) suspend(keepFile bool) {
+	closeSegments(r.held)
+	if r.held, r.dir = nil, nil; !keepFile {
+		r.file.Close()
+		r.file = nil
+	}
+}
+
+// resume follows suspend. dir is nil if the log has been removed.
+func (r *Reader) resume(dir *os.Root) (err error) {
+	if r.dir = dir; r.file != nil || dir == nil {
+		return nil
+	}
+	if r.file, err = dir.Open(segmentName(r.first)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	_, err = r.file.Seek(r.offset-r.first, io.SeekStart)
+	return err
 }
 
 // advance opens the oldest file after the present one.
@@ -230,8 +259,11 @@ func (r *Reader) advance() error {
 		return nil
 	}
 	for {
-		starts := segments(r.dir)
-		i := slices.IndexFunc(starts, func(start int64) bool { return r.file == nil || start > r.first })
+		starts, err := listSegments(r.dir)
+		if err != nil {
+			return err
+		}
+		i := slices.IndexFunc(starts, func(start int64) bool { return start > r.first })
 		if i < 0 {
 			return io.EOF
 		}
@@ -260,12 +292,23 @@ func (r *Reader) use(file *os.File, start int64) {
 	r.file, r.first, r.offset = file, start, start
 }
 
-// segments lists where each file of the log starts, in order. A directory that
-// has been removed has none.
+// segments is listSegments for those who can do without.
 func segments(dir *os.Root) []int64 {
+	starts, _ := listSegments(dir)
+	return starts
+}
+
+// listSegments lists where each file of the log starts, in order. A directory that
+// has been removed has none. It fails only for want of a descriptor.
+func listSegments(dir *os.Root) ([]int64, error) {
+	if dir == nil {
+		return nil, nil
+	}
 	file, err := dir.Open(".")
-	if err != nil {
-		return nil
+	if errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) {
+		return nil, err
+	} else if err != nil {
+		return nil, nil //nolint:nilerr // systems differ in how they say that it has gone
 	}
 	defer file.Close()
 	// In a Root, ReadDir leaves out what has gone since it was listed, which can be the whole log.
@@ -278,5 +321,5 @@ func segments(dir *os.Root) []int64 {
 		}
 	}
 	slices.Sort(starts)
-	return starts
+	return starts, nil
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"strconv"
 	"time"
@@ -22,6 +23,11 @@ const (
 	stampInterval = time.Millisecond
 	// longestLine is where [Lines] breaks one that has no end.
 	longestLine = 64 << 10
+	// linePatience is how long it waits for the end of a line, which a prompt never has.
+	linePatience = 500 * time.Millisecond
+
+	// Descriptors is how many a [Lines] may hold, with its directory.
+	Descriptors = segmentCount + 3
 )
 
 func timesName(start int64) string { return timesPrefix + strconv.FormatInt(start, 10) }
@@ -91,6 +97,11 @@ type Lines struct {
 	chunk      []byte // read, and not yet in a line
 	chunkStart int64
 	partial    *Line
+	waiting    time.Time // since when partial has lacked its end
+	broken     bool      // the last line was passed on without its end
+
+	open     func() (*os.Root, error) // see Suspend
+	keepFile bool
 }
 
 // Lines returns the rest of the log: as it stands or, if follow is set, as it grows.
@@ -106,12 +117,32 @@ func (r *Reader) Lines(follow bool) *Lines {
 // Close releases l.
 func (l *Lines) Close() { l.times.Close() }
 
-// Next returns nil when it has caught up. A last line with no newline is held back unless complete is set.
+// Suspend has l hold no descriptor between calls or, with keepFile, one. The caller may then close the
+// directory, which l gets from open when it reads. Only an open file can be read to its end once the log is removed.
+func (l *Lines) Suspend(open func() (*os.Root, error), keepFile bool) {
+	l.open, l.keepFile = open, keepFile
+	l.suspend()
+}
+
+func (l *Lines) suspend() {
+	l.reader.suspend(l.keepFile)
+	l.times.Close()
+	l.times = nil
+}
+
+// Next returns nil when it has caught up. Unless complete is set, a last line with no
+// newline is held back for a moment. What follows it after that is a line of its own.
 func (l *Lines) Next(complete bool) (*Line, error) {
 	for {
 		if len(l.chunk) == 0 {
 			if err := l.fill(); errors.Is(err, io.EOF) {
-				return l.take(complete), nil
+				if l.partial != nil && l.waiting.IsZero() {
+					l.waiting = time.Now()
+				}
+				if l.partial == nil || (!complete && time.Since(l.waiting) < linePatience) {
+					return nil, nil //nolint:nilnil // it has caught up
+				}
+				return l.take(false), nil
 			} else if err != nil {
 				return nil, err
 			}
@@ -122,16 +153,16 @@ func (l *Lines) Next(complete bool) (*Line, error) {
 		text, rest, whole := bytes.Cut(l.chunk, []byte("\n"))
 		l.partial.Text = append(l.partial.Text, text...)
 		l.chunkStart, l.chunk = l.chunkStart+int64(len(l.chunk)-len(rest)), rest
-		if line := l.take(whole || len(l.partial.Text) >= longestLine); line != nil {
-			return line, nil
+		if whole && l.broken && len(bytes.TrimSuffix(l.partial.Text, []byte("\r"))) == 0 {
+			l.take(true) // only its end was missing
+		} else if whole || len(l.partial.Text) >= longestLine {
+			return l.take(whole), nil
 		}
 	}
 }
 
-func (l *Lines) take(ready bool) (line *Line) {
-	if ready {
-		line, l.partial = l.partial, nil
-	}
+func (l *Lines) take(whole bool) (line *Line) {
+	line, l.partial, l.waiting, l.broken = l.partial, nil, time.Time{}, !whole
 	return line
 }
 
@@ -140,6 +171,18 @@ func (l *Lines) fill() error {
 	if r.offset >= l.end {
 		return io.EOF
 	}
+	if l.open != nil {
+		dir, err := l.open()
+		if err == nil {
+			defer dir.Close()
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		defer l.suspend()
+		if err := r.resume(dir); err != nil {
+			return err
+		}
+	}
 	n, err := r.Read(r.buffer[:min(l.end-r.offset, int64(len(r.buffer)))])
 	if err != nil {
 		return err
@@ -147,8 +190,10 @@ func (l *Lines) fill() error {
 	l.chunk, l.chunkStart = r.buffer[:n], r.offset-int64(n)
 	if l.timesOf != r.first {
 		l.times.Close()
+		l.times, l.timesOf, l.timesRead, l.stamps, l.now = nil, r.first, 0, nil, time.Time{}
+	}
+	if l.times == nil && r.dir != nil {
 		l.times, _ = r.dir.Open(timesName(r.first)) // without it, the times are unknown
-		l.timesOf, l.timesRead, l.stamps, l.now = r.first, 0, nil, time.Time{}
 	}
 	if l.times != nil {
 		more, _ := io.ReadAll(io.NewSectionReader(l.times, l.timesRead, 1<<40)) // after a failure they stand still

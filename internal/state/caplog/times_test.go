@@ -1,11 +1,37 @@
 package caplog
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"testing"
 	"time"
 )
+
+func TestSuspendedLinesCountWhatTheyMiss(t *testing.T) {
+	for _, keepFile := range []bool{false, true} {
+		w, dir := create(t, 800)
+		r, seen := open(t, dir), int64(0)
+		r.Missed = func(n int64) { seen += n }
+		lines := r.Lines(true)
+		lines.Suspend(func() (*os.Root, error) { return dir.OpenRoot(".") }, keepFile)
+		written := 0
+		for _, burst := range []int{3, 15, 500, 1} {
+			for range burst {
+				written++
+				fmt.Fprintf(w, "%09d\n", written)
+			}
+			for line, err := lines.Next(false); line != nil || err != nil; line, err = lines.Next(false) {
+				if seen += 10; err != nil || string(line.Text) != fmt.Sprintf("%09d", seen/10) {
+					t.Fatalf("at byte %d: got %v, %v", seen, line, err)
+				}
+			}
+		}
+		if seen != int64(10*written) {
+			t.Errorf("%d bytes were read or missed, of %d", seen, 10*written)
+		}
+	}
+}
 
 func TestStoredTimesStillOpen(t *testing.T) {
 	dir, err := os.OpenRoot("testdata/times-v1")
