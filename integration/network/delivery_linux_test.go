@@ -19,7 +19,7 @@ import (
 const upload = 2 << 20
 
 // readSlowly takes over 3 s for an upload. It returns how much came before an orderly end, or -1.
-func readSlowly(conn net.Conn, progress io.Writer) (total int) {
+func readSlowly(conn net.Conn, progress func(total int)) (total int) {
 	for buffer := make([]byte, 32<<10); ; time.Sleep(50 * time.Millisecond) {
 		n, err := conn.Read(buffer)
 		if total += n; err == io.EOF {
@@ -27,9 +27,7 @@ func readSlowly(conn net.Conn, progress io.Writer) (total int) {
 		} else if err != nil {
 			return -1
 		}
-		if total > upload/2 {
-			fmt.Fprintln(progress, total)
-		}
+		progress(total)
 	}
 }
 
@@ -55,7 +53,13 @@ func eachWay(t *testing.T, test func(t *testing.T, u *user, command func(allowed
 func TestUploadToASlowReaderArrivesWhole(t *testing.T) {
 	eachWay(t, func(t *testing.T, u *user, command func(allowed, flags, script string) *exec.Cmd) {
 		got := make(chan int, 1)
-		to := newSite(t).tcp(7000, func(conn *net.TCPConn) { got <- readSlowly(conn, conn) }).name + ":7000"
+		to := newSite(t).tcp(7000, func(conn *net.TCPConn) {
+			got <- readSlowly(conn, func(total int) {
+				if total > upload/2 {
+					fmt.Fprintln(conn, total)
+				}
+			})
+		}).name + ":7000"
 		u.succeed(command(to, "", fmt.Sprint("$PEER drop ", to, " ", upload)))
 		u.finish(u.contain("stop job"))
 		if n := testbed.Receive(t, "the upload", got); n != upload {
@@ -71,8 +75,13 @@ func TestStartedWorkloadDeliversItsLastBytes(t *testing.T) {
 	conn, err := net.Dial("tcp", "127.0.0.1:"+port)
 	testbed.Check(t, err)
 	defer conn.Close()
+	gateway := u.gateway(testbed.Observe(t))
 	fmt.Fprint(conn, "go")
-	if n := readSlowly(conn, io.Discard); n != upload {
+	if n := readSlowly(conn, func(total int) {
+		if total < upload/2 && gateway.Exited() {
+			t.Fatalf("the gateway has gone after %d bytes", total)
+		}
+	}); n != upload {
 		t.Errorf("%d bytes arrived", n)
 	}
 	u.succeed(u.contain("wait web"))
