@@ -177,8 +177,8 @@ type jsonText struct {
 }
 
 func (t *jsonText) Write(p []byte) (int, error) {
-	text := append(t.unread, p...)
-	rest := text
+	t.unread = append(t.unread, p...)
+	rest := t.unread
 	for t.escaped = t.escaped[:0]; utf8.FullRune(rest); {
 		r, size := utf8.DecodeRune(rest)
 		invalid := r == utf8.RuneError && size == 1
@@ -187,7 +187,7 @@ func (t *jsonText) Write(p []byte) (int, error) {
 		}
 		rest, t.invalid, t.replaced = rest[size:], invalid, t.replaced || invalid
 	}
-	t.unread = append(text[:0], rest...)
+	t.unread = append(t.unread[:0], rest...)
 	_, err := t.out.Write(t.escaped)
 	return len(p), err
 }

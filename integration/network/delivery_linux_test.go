@@ -1,6 +1,7 @@
 package network_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -22,7 +23,7 @@ const upload = 2 << 20
 func readSlowly(conn net.Conn, progress func(total int)) (total int) {
 	for buffer := make([]byte, 32<<10); ; time.Sleep(50 * time.Millisecond) {
 		n, err := conn.Read(buffer)
-		if total += n; err == io.EOF {
+		if total += n; errors.Is(err, io.EOF) {
 			return total
 		} else if err != nil {
 			return -1

@@ -171,14 +171,15 @@ func (g *gateway) deliver(since time.Time, cut bool) (pending bool) {
 		if !l.inner.abandoned() || (connected && (l.refused.Load() || l.delivered())) {
 			continue
 		}
-		if !cut && (connected || time.Since(l.began) < lateDialPatience) {
+		switch {
+		case !cut && (connected || time.Since(l.began) < lateDialPatience):
 			pending = true
 			l.awaited.Store(true)
 			l.nudge()
-		} else if connected {
+		case connected:
 			g.fail(l, errCutOff, l.up.owed() > 0 && !l.onlyFarewell())
 			reset(l.outer)
-		} else {
+		default:
 			g.fail(l, errCutOff, l.holdsData())
 			reset(l.inner)
 		}
