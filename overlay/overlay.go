@@ -21,6 +21,10 @@ import (
 // ErrRefused is the error of an [Apply] that has changed nothing, because a [Change] is a Conflict or Protected.
 var ErrRefused = layer.ErrRefused
 
+// ErrIncomplete is matched by the error of [Apply] and [Check] for an overlay that was not yet
+// on its disk when the machine stopped. Its files may be missing or cut short. See [Accept].
+var ErrIncomplete = layer.ErrIncomplete
+
 // A Change is one path that differs between an overlay and its workspace.
 type Change struct {
 	Path string `json:"path"` // from the workspace; untrusted text
@@ -29,6 +33,8 @@ type Change struct {
 
 	Conflict  bool `json:"conflict"`  // it has been changed outside too
 	Protected bool `json:"protected"` // the sandbox was to keep it from being written
+
+	Note string `json:"note,omitempty"` // what of it is not applied, such as a set-ID bit
 }
 
 // A Kind says what became of a path.
@@ -39,22 +45,41 @@ const (
 	Added    Kind = "added"
 	Modified Kind = "modified" // in its content, mode or type
 	Deleted  Kind = "deleted"
+	Skipped  Kind = "skipped" // it is not applied, and its Note says why
 )
 
 // Names lists the caller's overlays.
 func Names() ([]string, error) { return layer.Names() }
 
 // Changes lists what [Apply] would do.
-func Changes(name string) ([]Change, error) { return with(name, (*layer.Layer).Changes) }
+func Changes(name string) ([]Change, error) {
+	return with(name, func(l *layer.Layer) ([]layer.Change, error) {
+		_ = l.Flush() // in case its run was killed before it could; a failure must not hide the changes
+		return l.Changes()
+	})
+}
 
 // Apply makes an overlay's changes in its workspace, removes the overlay, and
-// returns the changes. It returns them with [ErrRefused] too. If it is interrupted
-// or fails, the overlay is still whole, and calling it again finishes the work.
-// Set-ID bits, extended attributes, FIFOs and sockets do not come across, and hard links become copies.
+// returns the changes. It returns them with [ErrRefused] too.
+//
+// It is a transaction: after a conflict or a full disk, the workspace is as it was. If the
+// process is killed, calling Apply again finishes the work, and [Discard] rolls it back.
 func Apply(name string) ([]Change, error) { return with(name, (*layer.Layer).Apply) }
 
-// Discard removes an overlay, and leaves its workspace as it is.
+// Discard removes an overlay. It rolls back what an interrupted [Apply] has done, and touches the workspace in no other way.
 func Discard(name string) error { return layer.Discard(name) }
+
+// Check returns an error that matches [ErrIncomplete] if an overlay may be incomplete.
+func Check(name string) error {
+	_, err := with(name, func(l *layer.Layer) ([]layer.Change, error) { return nil, l.Check() })
+	return err
+}
+
+// Accept lets an overlay that may be incomplete be applied as it is. Review it first.
+func Accept(name string) error {
+	_, err := with(name, func(l *layer.Layer) ([]layer.Change, error) { return nil, l.Accept() })
+	return err
+}
 
 // WritePatch writes an overlay's changes as a unified diff, less those in .git
 // directories. Of a file that is binary or larger than 8 MiB it only says that it differs.
@@ -62,7 +87,7 @@ func WritePatch(w io.Writer, name string) error {
 	_, err := with(name, func(l *layer.Layer) ([]layer.Change, error) {
 		changes, err := l.Changes()
 		for i := 0; i < len(changes) && err == nil; i++ {
-			if !strings.Contains("/"+changes[i].Path, "/.git/") {
+			if !changes[i].Skipped && !strings.Contains("/"+changes[i].Path, "/.git/") {
 				err = writeChange(w, l, changes[i])
 			}
 		}
@@ -80,8 +105,10 @@ func with(name string, f func(*layer.Layer) ([]layer.Change, error)) ([]Change, 
 	found, err := f(l)
 	changes := make([]Change, len(found))
 	for i, c := range found {
-		changes[i] = Change{Path: c.Path, Kind: Modified, Conflict: c.Conflict, Protected: c.Protected}
-		if c.After == nil {
+		changes[i] = Change{Path: c.Path, Kind: Modified, Conflict: c.Conflict, Protected: c.Protected, Note: c.Note}
+		if c.Skipped {
+			changes[i].Kind, changes[i].Dir = Skipped, c.After.IsDir()
+		} else if c.After == nil {
 			changes[i].Kind, changes[i].Dir = Deleted, c.Before.IsDir()
 		} else if changes[i].Dir = c.After.IsDir(); c.Before == nil {
 			changes[i].Kind = Added

@@ -19,8 +19,8 @@ import (
 
 const diffHelp = `
 An overlay holds the changes that a sandbox made under --overlay NAME, apart from
-the real files. Each line is A (added), M (modified) or D (deleted), and a path. With no NAME,
-the overlays are listed.
+the real files. Each line is A (added), M (modified), D (deleted) or S (skipped), and
+a path. With no NAME, the overlays are listed.
 
 Examples:
   contain run --profile dev --overlay try -- npm run format
@@ -30,7 +30,8 @@ Examples:
 
 const applyHelp = `
 The overlay is then removed. Nothing is applied if a file was also changed
-outside, or if a protected path was created. If apply is interrupted, run it again.
+outside, or if a protected path was created. If apply is interrupted, run it again
+to finish, or run discard to roll back.
 `
 
 func diffCommand() command {
@@ -48,35 +49,61 @@ func diffCommand() command {
 	}
 }
 
+const discardHelp = `
+The real files stay as they are, except that an interrupted apply is rolled back.
+`
+
+var errOneOverlay = errors.New("want the name of one overlay; contain diff lists them")
+
 func applyCommand() command {
-	return overlayCommand("apply", "Carry an overlay's changes over to the real files", applyHelp, func(name string) error {
-		changes, err := overlay.Apply(name)
-		if !errors.Is(err, overlay.ErrRefused) {
-			return err
-		}
-		var obstacles []string
-		for _, c := range changes {
-			if note := obstacle(c); note != "" {
-				obstacles = append(obstacles, fmt.Sprintf("%q%s", c.Path, note))
+	return command{
+		name: "apply", args: "NAME", summary: "Carry an overlay's changes over to the real files", help: applyHelp,
+		define: func(flags *pflag.FlagSet) action {
+			incomplete := flags.Bool("incomplete", false, "apply it even if a power cut may have left it incomplete")
+			return func(args []string) (status, error) {
+				if len(args) != 1 {
+					return 0, errOneOverlay
+				}
+				if *incomplete {
+					if err := overlay.Accept(args[0]); err != nil {
+						return 0, err
+					}
+				}
+				return 0, applyOverlay(args[0])
 			}
+		},
+	}
+}
+
+func applyOverlay(name string) error {
+	changes, err := overlay.Apply(name)
+	var obstacles []string
+	for _, c := range changes {
+		if note := obstacle(c); note != "" {
+			obstacles = append(obstacles, fmt.Sprintf("%q%s", c.Path, note))
 		}
+		if err == nil && c.Note != "" {
+			fmt.Fprintf(os.Stderr, "contain: %q: %s\n", c.Path, c.Note)
+		}
+	}
+	switch {
+	case errors.Is(err, overlay.ErrIncomplete):
+		return fmt.Errorf("%w; review it, and then: contain apply --incomplete %s", err, name)
+	case err == overlay.ErrRefused: //nolint:errorlint // a wrapped one names its cause
 		return fmt.Errorf("%w: %s; see: contain diff %s", err, printable.List(obstacles, len(obstacles)), name)
-	})
+	}
+	return err
 }
 
 func discardCommand() command {
-	return overlayCommand("discard", "Drop an overlay and its changes", "\nThe real files stay as they are.\n", overlay.Discard)
-}
-
-func overlayCommand(name, summary, help string, do func(name string) error) command {
 	return command{
-		name: name, args: "NAME", summary: summary, help: help,
+		name: "discard", args: "NAME", summary: "Drop an overlay and its changes", help: discardHelp,
 		define: func(*pflag.FlagSet) action {
 			return func(args []string) (status, error) {
 				if len(args) != 1 {
-					return 0, errors.New("want the name of one overlay; contain diff lists them")
+					return 0, errOneOverlay
 				}
-				return 0, do(args[0])
+				return 0, overlay.Discard(args[0])
 			}
 		},
 	}
@@ -87,7 +114,7 @@ func showOverlay(out io.Writer, args []string, patch, asJSON bool) error {
 	case patch && asJSON:
 		return errors.New("--patch cannot go with --json")
 	case len(args) > 1, len(args) == 0 && patch:
-		return errors.New("want the name of one overlay; contain diff lists them")
+		return errOneOverlay
 	case len(args) == 0:
 		names, err := overlay.Names()
 		if err == nil && asJSON {
@@ -100,6 +127,11 @@ func showOverlay(out io.Writer, args []string, patch, asJSON bool) error {
 			fmt.Fprintln(out, printable.Escape(name))
 		}
 		return err
+	}
+	if err := overlay.Check(args[0]); errors.Is(err, overlay.ErrIncomplete) {
+		fmt.Fprintf(os.Stderr, "contain: %v\n", err)
+	}
+	switch {
 	case patch && term.IsTerminal(int(os.Stdout.Fd())):
 		return overlay.WritePatch(escapedLines{out}, args[0])
 	case patch:
@@ -125,7 +157,11 @@ func showOverlay(out io.Writer, args []string, patch, asJSON bool) error {
 		if c.Dir {
 			c.Path += "/"
 		}
-		fmt.Fprintf(out, "%s %s%s\n", strings.ToUpper(string(c.Kind[:1])), printable.Escape(c.Path), obstacle(c))
+		remarks := obstacle(c)
+		if c.Note != "" {
+			remarks += " (" + c.Note + ")"
+		}
+		fmt.Fprintf(out, "%s %s%s\n", strings.ToUpper(string(c.Kind[:1])), printable.Escape(c.Path), remarks)
 	}
 	if objects > 0 {
 		fmt.Fprintf(out, "A .git/objects/... (%d paths)\n", objects)

@@ -110,9 +110,11 @@ func TestOverlayApplyCanBeRepeated(t *testing.T) {
 	p := newProject(t, caller{}, files)
 	defer p.bare("chmod -R u+rwx ~")
 	inside := p.confined(layered, edits+"; head -c 1M /dev/zero >new/large; "+snapshot, 0)
-	// It fails partway, as on a full disk.
-	p.bare("ulimit -f 100; ! $CONTAIN apply try; grep new edited; test -e removed")
-	p.confined(layered, "true", 125, "partly applied")
+	before := p.bare(snapshot)
+	p.bare("ulimit -f 100; ! $CONTAIN apply try", `copying "new/large": file too large; nothing was applied`)
+	if p.bare(snapshot) != before {
+		t.Error("a failed apply changed the workspace")
+	}
 	p.contain("apply try", 0)
 	if after := p.bare(snapshot); after != inside {
 		t.Errorf("the layer had\n%s\nand the workspace has\n%s", inside, after)

@@ -5,43 +5,48 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
 // A base has a stamp for each path of a workspace. It is stored as path, NUL, stamp, NUL.
+// If a path is there twice, the last counts.
 type base map[string]string
 
-// stamp changes whenever a file does. Of a directory it has only the mode.
-func stamp(mode uint32, inode uint64, changed int64) string {
-	if mode&unix.S_IFMT == unix.S_IFDIR {
-		return "d" + strconv.FormatUint(uint64(mode&0o7777), 8)
-	}
-	return strconv.FormatUint(inode, 10) + "@" + strconv.FormatInt(changed, 10)
-}
-
-func stat(info fs.FileInfo) *syscall.Stat_t {
-	s, _ := info.Sys().(*syscall.Stat_t)
-	return s
-}
-
-// stampOf returns the stamp of a path in root. info is nil if it does not exist.
-func stampOf(root *os.Root, name string, info fs.FileInfo) string {
+// stampOf returns a text that changes whenever a file does, or "" if info is nil. Of a directory it has only the mode.
+func stampOf(t *tree, name string, info fs.FileInfo) string {
 	if info == nil {
 		return ""
 	}
-	if staged := indexStamp(root, name); staged != "" {
+	if staged := indexStamp(t, name); staged != "" {
 		return staged
 	}
 	s := stat(info)
-	return stamp(s.Mode, s.Ino, s.Ctim.Nano())
+	if info.IsDir() {
+		return "d" + strconv.FormatUint(uint64(s.Mode&0o7777), 8)
+	}
+	return strconv.FormatUint(s.Ino, 10) + "@" + strconv.FormatInt(s.Ctim.Nano(), 10)
 }
 
-func owner(info fs.FileInfo) (uid, gid int) { return int(stat(info).Uid), int(stat(info).Gid) }
+// movedStamp stands in for the stamp of a file that Apply has moved, which changed its ctime.
+func movedStamp(m mark) string {
+	return fmt.Sprintf("m%d,%o,%d,%d", m.Inode, m.Mode, m.Size, m.Modified)
+}
+
+// has reports whether a file of the workspace is as it was recorded.
+func (b base) has(t *tree, name string, info fs.FileInfo) bool {
+	was := b[name]
+	if info != nil && strings.HasPrefix(was, "m") {
+		return was == movedStamp(markOf(info))
+	}
+	return was == stampOf(t, name, info)
+}
+
+func appendPair(text []byte, name, value string) []byte {
+	return append(append(append(append(text, name...), 0), value...), 0)
+}
 
 func (l *Layer) readBase() (base, error) {
 	text, err := os.ReadFile(l.dir + "/base")
@@ -53,6 +58,29 @@ func (l *Layer) readBase() (base, error) {
 	return b, err
 }
 
+// amendBase replaces some of the stamps.
+func (l *Layer) amendBase(stamps base) error {
+	if len(stamps) == 0 {
+		return nil
+	}
+	text, err := os.ReadFile(l.dir + "/base")
+	if err != nil {
+		return err
+	}
+	for name, stamp := range stamps {
+		text = appendPair(text, name, stamp)
+	}
+	return l.write("base", text, true)
+}
+
+// A survey records a workspace, but for what its layer hides.
+type survey struct {
+	*Layer
+	covered map[string]bool // whether a path hides all that the workspace has there
+	copied  map[string]bool // the layer's directories that do not
+	text    []byte
+}
+
 // rebase records the workspace as the next run will see it. Where the layer
 // already hides it, what was recorded stands, so that a change there is a conflict.
 func (l *Layer) rebase() error {
@@ -60,89 +88,82 @@ func (l *Layer) rebase() error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	covered, copied := map[string]bool{}, map[string]bool{}
-	if err := l.findCovered(".", covered, copied); err != nil {
+	s := survey{Layer: l, covered: map[string]bool{"": false}, copied: map[string]bool{}}
+	if err := s.findCovered(""); err != nil {
 		return fmt.Errorf("reading the overlay %q: %w", l.name, err)
 	}
-	var text []byte
-	add := func(name, stamp string) { text = append(append(append(append(text, name...), 0), stamp...), 0) }
-	for name, stamp := range old {
-		dir := name
-		for len(covered) > 0 && dir != "." && !covered[dir] {
-			dir = path.Dir(dir)
-		}
-		if covered[dir] || copied[name] {
-			add(name, stamp)
-		}
-	}
-	var record func(dir string)
-	record = func(dir string) {
-		file, err := os.OpenFile(l.Workspace+"/"+dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
-		if err != nil {
-			return // whatever is found there later counts as changed
-		}
-		defer file.Close()
-		names, _ := file.Readdirnames(-1)
-		fd := int(file.Fd())
-		for _, name := range names {
-			var s unix.Stat_t
-			if covered[dir+name] || unix.Fstatat(fd, name, &s, unix.AT_SYMLINK_NOFOLLOW) != nil {
-				continue
-			}
-			if staged := indexStamp(l.lower, dir+name); staged != "" && !copied[dir+name] {
-				add(dir+name, staged)
-			} else if !copied[dir+name] {
-				add(dir+name, stamp(s.Mode, s.Ino, s.Ctim.Nano()))
-			}
-			if s.Mode&unix.S_IFMT == unix.S_IFDIR {
-				record(dir + name + "/")
+	s.add("")
+	if len(s.covered) > 1 || len(s.copied) > 1 {
+		for name, stamp := range old {
+			if s.copied[name] || s.hidden(name) {
+				s.text = appendPair(s.text, name, stamp)
 			}
 		}
 	}
-	record("")
-	return l.write("base", text)
+	return l.write("base", s.text, false)
 }
 
-// findCovered notes the paths that hide all that the workspace has there, and the directories that do not.
-func (l *Layer) findCovered(dir string, covered, copied map[string]bool) error {
-	return l.inUpper(dir, func(entries []fs.DirEntry, opaque bool) error {
-		if covered[dir], copied[dir] = opaque, !opaque; opaque {
-			return nil
-		}
-		delete(covered, dir)
-		for _, entry := range entries {
-			if name := path.Join(dir, entry.Name()); !entry.IsDir() {
-				covered[name] = true
-			} else if err := l.findCovered(name, covered, copied); err != nil {
-				return err
+func (s *survey) hidden(name string) bool {
+	if covered, known := s.covered[name]; known {
+		return covered
+	}
+	dir, _ := split(name)
+	s.covered[dir] = s.hidden(dir)
+	return s.covered[dir]
+}
+
+func (s *survey) add(dir string) {
+	names, _ := s.lower.list(dir) // whatever is found there later counts as changed
+	for _, last := range names {
+		name := join(dir, last)
+		if last == packedRefs { // which comes before refs, where a loose one overrules it
+			for ref, value := range readPackedRefs(s.lower, dir) {
+				if ref = join(dir, ref); !s.copied[ref] && !s.hidden(ref) {
+					s.text = appendPair(s.text, ref, value)
+				}
 			}
 		}
-		return nil
-	})
+		if s.covered[name] {
+			continue
+		}
+		info := s.lower.peek(name)
+		if info != nil && !s.copied[name] {
+			s.text = appendPair(s.text, name, stampOf(s.lower, name, info))
+		}
+		if isDir(info) {
+			s.add(name)
+		}
+	}
 }
 
-// inUpper calls f with the entries of one of the layer's directories. An opaque one has replaced the workspace's.
-func (l *Layer) inUpper(dir string, f func(entries []fs.DirEntry, opaque bool) error) error {
-	defer unlock(l.upper, dir, 0o500)()
-	file, err := l.upper.Open(dir)
+func (s *survey) findCovered(dir string) error {
+	if opaque, err := s.opaque(dir); err != nil || opaque {
+		s.covered[dir] = true
+		return err
+	}
+	s.copied[dir] = true
+	names, err := s.upper.list(dir)
 	if err != nil {
 		return err
 	}
-	mark := make([]byte, 1)
-	n, _ := unix.Fgetxattr(int(file.Fd()), "user.overlay.opaque", mark)
-	entries, err := file.ReadDir(-1)
-	if file.Close(); err != nil {
-		return err
+	for _, last := range names {
+		if name := join(dir, last); !isDir(s.upper.peek(name)) {
+			s.covered[name] = true
+		} else if err := s.findCovered(name); err != nil {
+			return err
+		}
 	}
-	return f(entries, n == 1 && mark[0] == 'y')
+	return nil
 }
 
-// unlock gives a file's owner the permissions, until relock is called. If it
-// cannot, what needed them fails with the better error.
-func unlock(root *os.Root, name string, needed fs.FileMode) (relock func()) {
-	info, err := root.Lstat(name)
-	if err != nil || info.Mode()&needed == needed || root.Chmod(name, info.Mode()|needed) != nil {
-		return func() {}
+// opaque reports whether one of the layer's directories has replaced the workspace's.
+func (l *Layer) opaque(dir string) (bool, error) {
+	fd, err := l.upper.openFD(dir)
+	if err != nil {
+		return false, err
 	}
-	return func() { _ = root.Chmod(name, info.Mode()) }
+	defer unix.Close(fd)
+	value := make([]byte, 1)
+	n, _ := unix.Fgetxattr(fd, "user.overlay.opaque", value)
+	return n == 1 && value[0] == 'y', nil
 }

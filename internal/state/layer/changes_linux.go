@@ -2,11 +2,10 @@ package layer
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -16,15 +15,15 @@ import (
 	"github.com/contain/contain/internal/sys/glob"
 )
 
-// draft is the name under which Apply writes each file, in its directory.
-const draft = ".contain-apply"
+// oldDraft is a file that an interrupted Apply of version 1 may have left in any directory.
+const oldDraft = ".contain-apply"
 
 // carried is the part of a mode that comes across. A set-ID program would run with its owner's rights.
-func carried(info fs.FileInfo) fs.FileMode {
+func carried(info fs.FileInfo) uint32 {
 	if info.IsDir() {
-		return info.Mode() &^ fs.ModeSetuid
+		return stat(info).Mode &^ unix.S_ISUID
 	}
-	return info.Mode() &^ (fs.ModeSetuid | fs.ModeSetgid)
+	return stat(info).Mode &^ (unix.S_ISUID | unix.S_ISGID)
 }
 
 type comparison struct {
@@ -33,120 +32,176 @@ type comparison struct {
 	changes []Change
 }
 
-// Changes lists how the workspace would change, in an order in which that can be
-// done: a directory's removal after its entries', and its creation before.
+// A scope is what the directories above a path say about it.
+type scope struct {
+	inLower  bool        // its directory is one in the workspace too
+	replaced bool        // the layer hides all that the workspace has in its directory
+	git      *repository // the workspace's Git directory that holds it, or nil
+}
+
+// Changes lists how the workspace would change. A directory comes just before its entries.
 func (l *Layer) Changes() ([]Change, error) {
+	if l.journal.phase == finishing {
+		return nil, nil
+	}
 	b, err := l.readBase()
 	if err != nil {
 		return nil, err
 	}
 	c := &comparison{Layer: l, base: b}
-	if err := c.compareDir(".", true, false); err != nil {
+	l.lower.rewind()
+	if err := c.compareDir("", scope{inLower: true}); err != nil {
 		return nil, fmt.Errorf("reading the overlay %q: %w", l.name, err)
 	}
 	c.markProtected()
 	return c.changes, nil
 }
 
-func (c *comparison) note(name string, before, after fs.FileInfo) {
-	conflict := stampOf(c.lower, name, before) != c.base[name]
+func (c *comparison) note(name string, before, after fs.FileInfo, in scope) {
+	change := Change{Path: name, Before: before, After: after, inGit: in.git.relative(name)}
 	switch {
-	case before == nil && c.Applying, before != nil && before.IsDir() && c.Applying: // an interrupted Apply may have done that
-		conflict = false
-	case before != nil && after != nil && before.IsDir() && after.IsDir() && c.base[name] == "":
-		conflict = false
-	}
-	c.changes = append(c.changes, Change{Path: name, Before: before, After: after, Conflict: conflict})
-}
-
-func (c *comparison) compareDir(dir string, inLower, replaced bool) error {
-	return c.inUpper(dir, func(entries []fs.DirEntry, opaque bool) error {
-		replaced = replaced || opaque
-		kept := map[string]bool{}
-		slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
-		for _, entry := range entries {
-			if kept[entry.Name()] = true; entry.Name() == draft {
-				continue
-			}
-			if err := c.compare(path.Join(dir, entry.Name()), inLower, replaced); err != nil {
-				return err
-			}
-		}
-		if replaced && inLower {
-			return c.removeEntries(dir, kept)
-		}
-		return nil
-	})
-}
-
-func (c *comparison) compare(name string, inLower, replaced bool) (err error) {
-	var before, after fs.FileInfo
-	if after, err = c.upper.Lstat(name); err != nil {
-		return err
-	}
-	if inLower { // so no link is on the way to it
-		if before, err = c.lower.Lstat(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	wasDir := before != nil && before.IsDir()
-	if wasDir && !after.IsDir() {
-		if err := c.removeEntries(name, nil); err != nil {
-			return err
-		}
-	}
-	switch kind := after.Mode().Type(); {
-	case kind == fs.ModeDir:
-		// A directory is copied into the layer for its entries' sake, with the mode that it then had.
-		if !wasDir || carried(before) != carried(after) && stampOf(c.upper, name, after) != c.base[name] {
-			c.note(name, before, after)
-		}
-		return c.compareDir(name, wasDir, replaced)
-	case kind != 0 && kind != fs.ModeSymlink: // the mark of a deletion; or a FIFO or socket, which does not come across
-		if before != nil {
-			c.note(name, before, nil)
-		}
-	case c.base[name] != "" && indexStamp(c.upper, name) == c.base[name]: // Git has only refreshed it
+	case c.Applying && (before == nil || before.IsDir() || before.Name() == oldDraft): // Apply may have done that
+	case isDir(before) && isDir(after) && c.base[name] == "":
+	case before == nil && strings.HasPrefix(change.inGit, "refs/"):
+		change.Conflict = c.packedOutside(in.git, change.inGit)
 	default:
-		same, err := c.same(name, before, after)
-		if !same {
-			c.note(name, before, after)
-		}
+		change.Conflict = !c.base.has(c.lower, name, before) || change.inGit == packedRefs && c.overruledOutside(in.git)
+	}
+	if after != nil && carried(after) != stat(after).Mode {
+		change.Note = "its set-ID bits are not applied"
+	}
+	c.changes = append(c.changes, change)
+}
+
+func (c *comparison) skip(name, why string, after fs.FileInfo) {
+	c.changes = append(c.changes, Change{Path: name, After: after, Skipped: true, Note: why})
+}
+
+func (c *comparison) compareDir(dir string, in scope) error {
+	opaque, err := c.opaque(dir)
+	if err != nil {
 		return err
+	}
+	names, err := c.upper.list(dir)
+	if err != nil {
+		return err
+	}
+	if in.inLower && isGitDir(c.lower, dir) {
+		in.git = &repository{dir: dir}
+	}
+	if in.replaced = in.replaced || opaque; in.replaced && in.inLower {
+		hidden, err := c.lower.list(dir)
+		if err != nil {
+			return err
+		}
+		names = slices.Compact(slices.Sorted(slices.Values(append(names, hidden...))))
+	} else if c.Applying && c.base[join(dir, oldDraft)] == "" && !slices.Contains(names, oldDraft) {
+		names = append(names, oldDraft)
+	}
+	for _, last := range names {
+		if err := c.compare(join(dir, last), in); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// removeEntries notes the removal of what the workspace has in dir, but for the names that are kept.
-func (c *comparison) removeEntries(dir string, kept map[string]bool) error {
-	entries, err := os.ReadDir(c.Workspace + "/" + dir)
-	if err != nil {
+func (c *comparison) compare(name string, in scope) (err error) {
+	var before, after fs.FileInfo
+	if after, err = c.upper.lstat(name); err != nil {
 		return err
 	}
-	for _, entry := range entries {
-		name := path.Join(dir, entry.Name())
-		if kept[entry.Name()] || entry.Name() == draft {
-			continue
+	if in.inLower {
+		if before, err = c.lower.lstat(name); err != nil {
+			return err
 		}
-		before, err := c.lower.Lstat(name)
-		if err == nil && before.IsDir() {
-			err = c.removeEntries(name, nil)
+	}
+	inGit := in.git.relative(name)
+	switch {
+	case name == string(c.journal.Scratch), strings.HasSuffix(inGit, ".lock"):
+		return nil
+	case isStored(inGit):
+		return c.compareStored(name, before, after, in)
+	case isDir(before) && !isDir(after) && holdsHistory(c.lower, name, inGit):
+		c.skip(name, "a repository's history is never removed", before)
+		return nil
+	case isDir(after):
+		c.compareDirItself(name, before, after, in)
+		in.inLower = isDir(before)
+		return c.compareDir(name, in)
+	case after == nil || after.Mode().Type() == fs.ModeIrregular:
+		if before != nil {
+			c.note(name, before, nil, in)
+			err = c.removeEntries(name, before, in)
+		}
+		if after != nil && stat(after).Mode&unix.S_IFMT != unix.S_IFCHR { // which marks a deletion
+			c.skip(name, "FIFOs and sockets are not applied", after)
+		}
+		return err
+	case c.base[name] != "" && indexStamp(c.upper, name) == c.base[name]: // Git has only refreshed it
+		return nil
+	}
+	if same, err := c.same(name, before, after); same || err != nil {
+		return err
+	}
+	c.note(name, before, after, in)
+	return c.removeEntries(name, before, in)
+}
+
+func (c *comparison) compareDirItself(name string, before, after fs.FileInfo, in scope) {
+	// A directory is copied into the layer for its entries' sake, with the mode that it then had.
+	if !isDir(before) || carried(before) != carried(after) && stampOf(c.upper, name, after) != c.base[name] {
+		c.note(name, before, after, in)
+	}
+	if isDir(before) && !maps.Equal(c.lower.attributes(name), c.upper.attributes(name)) {
+		c.skip(name, "the extended attributes of a directory that exists are not applied", after)
+	}
+}
+
+// compareStored notes what the layer adds to a store of Git's objects. What is
+// there is never removed or replaced, since anything outside may have come to need it.
+func (c *comparison) compareStored(name string, before, after fs.FileInfo, in scope) error {
+	switch inGit := in.git.relative(name); {
+	case isCache(inGit):
+	case isDir(after) && (before == nil || before.IsDir()):
+		in.inLower = before != nil
+		return c.compareDir(name, in)
+	case isFile(after) && before == nil:
+		c.changes = append(c.changes, Change{Path: name, After: after, inGit: inGit})
+	}
+	return nil
+}
+
+// removeEntries notes the removal of what the workspace has in dir, if that is a directory.
+func (c *comparison) removeEntries(dir string, info fs.FileInfo, in scope) error {
+	if !isDir(info) {
+		return nil
+	}
+	names, err := c.lower.list(dir)
+	for _, last := range names {
+		name := join(dir, last)
+		before, err := c.lower.lstat(name)
+		if before != nil {
+			c.note(name, before, nil, in)
+			err = c.removeEntries(name, before, in)
 		}
 		if err != nil {
 			return err
 		}
-		c.note(name, before, nil)
 	}
-	return nil
+	return err
 }
 
 func (c *comparison) same(name string, before, after fs.FileInfo) (bool, error) {
 	if before == nil || carried(before) != carried(after) || before.Size() != after.Size() {
 		return false, nil
 	}
+	if stat(after).Nlink > 1 && c.base.has(c.lower, name, before) { // it must arrive with its new links
+		return false, nil
+	}
 	old, err := open(c.lower, name, before)
 	if err != nil {
-		return false, err
+		return false, nil //nolint:nilerr // what cannot be read is not known to be the same
 	}
 	defer old.Close()
 	current, err := open(c.upper, name, after)
@@ -159,65 +214,64 @@ func (c *comparison) same(name string, before, after fs.FileInfo) (bool, error) 
 	for {
 		n, err := io.ReadFull(old, a)
 		m, _ := io.ReadFull(current, b)
-		if equal := bytes.Equal(a[:n], b[:m]); !equal || err != nil {
-			return equal && (err == io.EOF || err == io.ErrUnexpectedEOF), nil //nolint:errorlint // ReadFull returns them bare
+		if !bytes.Equal(a[:n], b[:m]) {
+			return false, nil
+		} else if err != nil {
+			ended := err == io.EOF || err == io.ErrUnexpectedEOF //nolint:errorlint // ReadFull returns them bare
+			return ended && maps.Equal(c.lower.attributes(name), c.upper.attributes(name)), nil
 		}
 	}
 }
 
 // open reads a file, or the text of a symbolic link.
-func open(root *os.Root, name string, info fs.FileInfo) (io.ReadCloser, error) {
+func open(t *tree, name string, info fs.FileInfo) (io.ReadCloser, error) {
 	if info != nil && info.Mode().Type() == fs.ModeSymlink {
-		text, err := root.Readlink(name)
+		text, err := t.readlink(name)
 		return io.NopCloser(strings.NewReader(text)), err
-	} else if info == nil || !info.Mode().IsRegular() {
+	} else if !isFile(info) {
 		return io.NopCloser(strings.NewReader("")), nil
 	}
-	file, err := root.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
-	if errors.Is(err, fs.ErrPermission) {
-		for i, c := range name {
-			if c == '/' {
-				defer unlock(root, name[:i], 0o500)()
-			}
-		}
-		defer unlock(root, name, 0o400)()
-		file, err = root.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	return t.open(name)
+}
+
+func read(t *tree, name string, info fs.FileInfo) ([]byte, error) {
+	file, err := open(t, name, info)
+	if err != nil {
+		return nil, err
 	}
-	return file, err
+	defer file.Close()
+	return io.ReadAll(file)
 }
 
 // Contents returns what a path holds in the workspace and in the layer.
 func (l *Layer) Contents(c Change) (before, after []byte, err error) {
-	read := func(root *os.Root, info fs.FileInfo) ([]byte, error) {
-		file, err := open(root, c.Path, info)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		return io.ReadAll(file)
-	}
-	if before, err = read(l.lower, c.Before); err == nil {
-		after, err = read(l.upper, c.After)
+	if before, err = read(l.lower, c.Path, c.Before); err == nil {
+		after, err = read(l.upper, c.Path, c.After)
 	}
 	return before, after, err
 }
 
 func (c *comparison) markProtected() {
-	for _, pattern := range c.Protected {
-		pattern, ifNew := strings.CutPrefix(pattern, IfNew)
-		fixed, rest := glob.Split(pattern)
-		for i := range c.changes {
-			change := &c.changes[i]
-			if change.After == nil {
-				continue
-			}
-			switch name := c.Workspace + "/" + change.Path; {
-			case change.After.Mode().Type() == fs.ModeSymlink && glob.Beneath(fixed, name): // it leads the path elsewhere
-				change.Protected = true
-			case !strings.HasPrefix(name, fixed), ifNew && change.Before != nil && change.Before.IsDir() && change.After.IsDir():
-			case rest == "" && (name == fixed || name[len(fixed)] == '/'), rest != "" && glob.Match(pattern, name):
-				change.Protected = true
-			}
+	for i := range c.changes {
+		if change := &c.changes[i]; change.After != nil && !change.Skipped {
+			name := string(c.Workspace) + "/" + change.Path
+			change.Protected = slices.ContainsFunc(c.Protected, func(pattern text) bool { return forbids(string(pattern), name, change) })
 		}
 	}
+}
+
+// forbids reports whether a protected pattern is against the change to an absolute name.
+func forbids(pattern, name string, c *Change) bool {
+	pattern, ifNew := strings.CutPrefix(pattern, IfNew)
+	fixed, rest := glob.Split(pattern)
+	switch {
+	case c.After.Mode().Type() == fs.ModeSymlink && glob.Beneath(fixed, name): // it leads the path elsewhere
+		return true
+	case !strings.HasPrefix(name, fixed), ifNew && isDir(c.Before) && c.After.IsDir():
+		return false
+	case rest == "":
+		return name == fixed || name[len(fixed)] == '/'
+	}
+	ends, _ := path.Match(path.Base(rest), path.Base(name)) // which spares most names a match at every depth
+	return ends && glob.Match(pattern, name)
 }

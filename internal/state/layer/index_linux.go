@@ -6,22 +6,27 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"os"
 	"strings"
 )
 
 // indexStamp returns a stamp of what a Git index has staged, or "" for any other file.
 // Even "git status" rewrites the index, to bring the files' times in it up to date,
 // and a shell's prompt runs that all the time. It must not count as a change.
-func indexStamp(root *os.Root, name string) string {
-	const maxSize = 256 << 20
+func indexStamp(t *tree, name string) string {
 	if !strings.HasSuffix(name, "/index") || !strings.Contains("/"+name, "/.git/") {
 		return ""
 	}
-	if info, err := root.Lstat(name); err != nil || !info.Mode().IsRegular() || info.Size() > maxSize {
+	return stagedIn(t, name)
+}
+
+// stagedIn is indexStamp for a file of any name.
+func stagedIn(t *tree, name string) string {
+	const maxSize = 256 << 20
+	info := t.peek(name)
+	if !isFile(info) || info.Size() > maxSize {
 		return ""
 	}
-	index, _ := root.ReadFile(name) // what cannot be read is no index
+	index, _ := read(t, name, info) // what cannot be read is no index
 	for _, hashSize := range []int{sha1.Size, sha256.Size} {
 		if digest := digestIndex(index, hashSize); digest != nil {
 			return "i" + hex.EncodeToString(digest)

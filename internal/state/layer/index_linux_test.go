@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/contain/contain/internal/test/testbed"
 )
 
@@ -17,12 +19,13 @@ func TestIndexStampFollowsOnlyWhatIsStaged(t *testing.T) {
 		"git init -q; git add .; git update-index --index-version 4",
 		"git init -q --object-format=sha256; git add .; git write-tree",
 	} {
-		root, err := os.OpenRoot(t.TempDir())
+		dir := t.TempDir()
+		root, err := openTree(unix.AT_FDCWD, dir)
 		testbed.Check(t, err)
-		defer root.Close()
+		defer root.close()
 		after := func(script string) string {
 			cmd := exec.Command("sh", "-ec", script)
-			cmd.Dir, cmd.Env = root.Name(), []string{"PATH=" + os.Getenv("PATH")}
+			cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH")}
 			testbed.Check(t, cmd.Run())
 			return indexStamp(root, ".git/index")
 		}

@@ -9,32 +9,57 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
+	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/state/scratch"
+	"github.com/contain/contain/internal/sys/glob"
 )
 
-const version = 1
+const version = 2
 
 // IfNew begins a protected pattern that does not apply to a match that the workspace already has.
 const IfNew = "new:"
 
 // A record is layer.json.
 type record struct {
-	Version   int      `json:"version"`
-	Workspace string   `json:"workspace"`
-	Protected []string `json:"protected"` // absolute patterns
-	Applying  bool     `json:"applying"`  // some of it may have been applied
+	Version    int    `json:"version"`
+	Workspace  text   `json:"workspace"`
+	Protected  []text `json:"protected"`            // absolute patterns
+	Unflushed  string `json:"unflushed,omitempty"`  // the ID of a boot in which it was mounted, until it is flushed
+	Incomplete bool   `json:"incomplete,omitempty"` // such a boot has ended
+	Applying   bool   `json:"applying,omitempty"`   // version 1, which had no journal, may have applied some of it
+}
+
+// A text is stored as a Go string literal where JSON could not carry its bytes.
+type text string
+
+func (t text) MarshalText() ([]byte, error) {
+	if !utf8.ValidString(string(t)) || strings.HasPrefix(string(t), `"`) {
+		return strconv.AppendQuote(nil, string(t)), nil
+	}
+	return []byte(t), nil
+}
+
+func (t *text) UnmarshalText(stored []byte) (err error) {
+	value := string(stored)
+	if strings.HasPrefix(value, `"`) {
+		value, err = strconv.Unquote(value)
+	}
+	*t = text(value)
+	return err
 }
 
 // A Layer is an overlay that is not mounted, and that nothing else is using.
 type Layer struct {
 	record
+	journal
 	name, dir    string
 	lock         *os.File
-	upper, lower *os.Root
+	upper, lower *tree
 }
 
 // Store returns the directory of the caller's layers, which may not exist.
@@ -100,41 +125,195 @@ func acquire(name, dir string) (*Layer, error) {
 }
 
 func (l *Layer) load() error {
-	text, err := os.ReadFile(l.dir + "/layer.json")
+	content, err := os.ReadFile(l.dir + "/layer.json")
 	if errors.Is(err, fs.ErrNotExist) {
 		return missingError(l.name)
 	} else if err == nil {
-		err = json.Unmarshal(text, &l.record)
+		err = json.Unmarshal(content, &l.record)
 	}
-	if err == nil && l.Version != version {
-		err = fmt.Errorf("it has version %d, and this program reads %d", l.Version, version)
+	if err == nil && (l.Version < 1 || l.Version > version) {
+		err = fmt.Errorf("it has version %d, and this program reads up to %d", l.Version, version)
+	}
+	if err = cmp.Or(err, l.loadJournal()); err != nil {
+		return fmt.Errorf("the overlay %q: %w", l.name, err)
+	}
+	if l.Version == 1 {
+		l.recoverWorkspace()
+	}
+	l.Incomplete = l.Incomplete || l.Unflushed != "" && l.Unflushed != bootID()
+	return nil
+}
+
+// recoverWorkspace finds a workspace whose path is not UTF-8. Version 1 stored each such byte as U+FFFD.
+func (l *Layer) recoverWorkspace() {
+	stored, found := string(l.Workspace), "/"
+	if _, err := os.Lstat(stored); err == nil || !strings.ContainsRune(stored, utf8.RuneError) {
+		return
+	}
+	for name := range strings.SplitSeq(stored[1:], "/") {
+		if strings.ContainsRune(name, utf8.RuneError) {
+			entries, _ := os.ReadDir(found)
+			entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return string([]rune(e.Name())) != name })
+			if len(entries) != 1 {
+				return
+			}
+			name = entries[0].Name()
+		}
+		found = filepath.Join(found, name)
+	}
+	l.Workspace = text(found)
+	for i, pattern := range l.Protected {
+		l.Protected[i] = text(strings.Replace(string(pattern), glob.Quote(stored), glob.Quote(found), 1))
+	}
+}
+
+func bootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return cmp.Or(strings.TrimSpace(string(id)), "unknown")
+}
+
+func (l *Layer) save() error {
+	l.Version = version
+	content, err := json.Marshal(l.record)
+	return cmp.Or(err, l.write("layer.json", content, true))
+}
+
+// write replaces one of the layer's files at a stroke.
+func (l *Layer) write(name string, content []byte, durable bool) error {
+	draft := l.dir + "/draft"
+	err := os.WriteFile(draft, content, 0o600)
+	if err == nil && durable {
+		err = syncPath(draft)
+	}
+	if err == nil {
+		err = os.Rename(draft, l.dir+"/"+name)
 	}
 	if err != nil {
-		return fmt.Errorf("the overlay %q: %w", l.name, err)
+		os.Remove(draft)
+	} else if durable {
+		err = syncPath(l.dir)
+	}
+	return err
+}
+
+func syncPath(name string) error {
+	file, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return file.Sync()
+}
+
+func (l *Layer) openRoots() (err error) {
+	workspace := string(l.Workspace)
+	if resolved, err := filepath.EvalSymlinks(workspace); err != nil || resolved != workspace {
+		return fmt.Errorf("the workspace of the overlay %q, %q, has been moved or removed", l.name, workspace)
+	}
+	if l.lower, err = openTree(unix.AT_FDCWD, workspace); err != nil || l.phase == finishing {
+		return err
+	}
+	if l.upper, err = openTree(unix.AT_FDCWD, l.dir+"/upper"); err != nil {
+		return err
+	}
+	l.restoreModes()
+	if os.Geteuid() != 0 {
+		l.upper.unlock, l.upper.unlocked = l.makeReadable, map[uint64]uint32{}
 	}
 	return nil
 }
 
-func (l *Layer) save() error {
-	text, err := json.Marshal(l.record)
-	return cmp.Or(err, l.write("layer.json", text))
-}
-
-func (l *Layer) write(name string, content []byte) error {
-	if err := os.WriteFile(l.dir+"/draft", content, 0o600); err != nil {
+// makeReadable lets the owner read a file of the layer until restoreModes, even across a kill.
+func (l *Layer) makeReadable(name string, fd int, s *unix.Stat_t) error {
+	log, err := os.OpenFile(l.dir+"/modes", os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
 		return err
 	}
-	return os.Rename(l.dir+"/draft", l.dir+"/"+name)
+	_, err = log.Write(appendPair(nil, name, strconv.FormatUint(uint64(s.Mode), 8)))
+	if err = cmp.Or(err, log.Close()); err != nil {
+		return err
+	}
+	l.upper.unlocked[s.Ino] = s.Mode
+	return chmodHeld(fd, s.Mode|0o500)
 }
 
-func (l *Layer) openRoots() (err error) {
-	if resolved, err := filepath.EvalSymlinks(l.Workspace); err != nil || resolved != l.Workspace {
-		return fmt.Errorf("the workspace of the overlay %q, %q, has been moved or removed", l.name, l.Workspace)
+func (l *Layer) restoreModes() {
+	log, err := os.ReadFile(l.dir + "/modes")
+	if err != nil {
+		return
 	}
-	if l.lower, err = os.OpenRoot(l.Workspace); err == nil {
-		l.upper, err = os.OpenRoot(l.dir + "/upper")
+	l.upper.unlock = nil
+	fields := strings.Split(string(log), "\x00")
+	for i := (len(fields)-1)&^1 - 2; i >= 0; i -= 2 {
+		if mode, err := strconv.ParseUint(fields[i+1], 8, 32); err == nil {
+			_ = l.upper.chmod(fields[i], uint32(mode)) // it fails only beneath what has been restored already
+		}
 	}
-	return err
+	os.Remove(l.dir + "/modes")
+}
+
+// Check returns an error that matches [ErrIncomplete], if the layer may be.
+func (l *Layer) Check() error {
+	if l.Incomplete {
+		return fmt.Errorf("the overlay %q: %w", l.name, ErrIncomplete)
+	}
+	return nil
+}
+
+// Accept takes the layer for complete from now on.
+func (l *Layer) Accept() error {
+	l.Incomplete, l.Unflushed = false, bootID()
+	return l.save()
+}
+
+// Flush puts a layer that is no longer mounted on its disk, and records that
+// it is. Without that, it counts as incomplete once the machine has restarted.
+func (l *Layer) Flush() error {
+	if l.Unflushed == "" || l.Incomplete || l.upper == nil {
+		return nil
+	}
+	// A few files are flushed one by one, which does not wait for all else on the file system.
+	budget := 64
+	if !l.flushEach("", &budget) || syncPath(l.dir+"/base") != nil || syncPath(filepath.Dir(l.dir)) != nil {
+		if err := l.upper.flush(); err != nil {
+			return err
+		}
+	}
+	l.Unflushed = ""
+	return l.save()
+}
+
+func (l *Layer) flushEach(name string, budget *int) bool {
+	info, err := l.upper.lstat(name)
+	if !isDir(info) && !isFile(info) { // it is flushed with its directory
+		return err == nil
+	}
+	if info.IsDir() {
+		names, err := l.upper.list(name)
+		if *budget -= len(names); err != nil || *budget < 0 ||
+			slices.ContainsFunc(names, func(last string) bool { return !l.flushEach(join(name, last), budget) }) {
+			return false
+		}
+	}
+	fd, err := l.upper.openFD(name)
+	return err == nil && cmp.Or(unix.Fsync(fd), unix.Close(fd)) == nil
+}
+
+// Leave flushes the layer in dir, which [Enter] returned, once its workload has ended.
+// If another run has it by then, that is left to the other.
+func Leave(dir string) error {
+	l, err := acquire(filepath.Base(dir), dir)
+	if err != nil {
+		return nil //nolint:nilerr // it is in use, or gone
+	}
+	defer l.Close()
+	if err := l.load(); err != nil {
+		return err
+	}
+	if err := l.openRoots(); err != nil {
+		return err
+	}
+	return l.Flush()
 }
 
 // Open opens a layer that exists.
@@ -159,12 +338,17 @@ func Open(name string) (*Layer, error) {
 
 // Close lets others use the layer.
 func (l *Layer) Close() {
-	for _, root := range []*os.Root{l.upper, l.lower} {
-		if root != nil {
-			root.Close()
-		}
-	}
+	l.closeRoots()
 	Unlock(l.lock)
+}
+
+func (l *Layer) closeRoots() {
+	if l.upper != nil {
+		l.restoreModes()
+	}
+	l.upper.close()
+	l.lower.close()
+	l.upper, l.lower = nil, nil
 }
 
 // Unlock closes a lock, if there is one. That alone would leave it with a child
@@ -201,6 +385,7 @@ func Enter(name, workspace string, protected []string) (dir string, lock *os.Fil
 	if err := l.prepare(workspace, protected); err != nil {
 		return "", nil, err
 	}
+	l.closeRoots()
 	if err := unix.Flock(int(l.lock.Fd()), unix.LOCK_SH|unix.LOCK_NB); err != nil {
 		return "", nil, &os.PathError{Op: "lock", Path: l.lock.Name(), Err: err}
 	}
@@ -211,7 +396,7 @@ func Enter(name, workspace string, protected []string) (dir string, lock *os.Fil
 func (l *Layer) prepare(workspace string, protected []string) error {
 	switch err := l.load(); {
 	case errors.Is(err, fs.ErrNotExist):
-		l.record = record{Version: version, Workspace: workspace}
+		l.record = record{Version: version, Workspace: text(workspace)}
 		info, err := os.Stat(workspace)
 		if err != nil {
 			return err
@@ -219,18 +404,23 @@ func (l *Layer) prepare(workspace string, protected []string) error {
 		if err := cmp.Or(os.MkdirAll(l.dir+"/upper", 0o700), os.Chmod(l.dir+"/upper", info.Mode()|0o700)); err != nil {
 			return err
 		}
-		uid, gid := owner(info)
-		_ = os.Chown(l.dir+"/upper", uid, gid) // only root can, and only root needs to
+		if s, ok := info.Sys().(*syscall.Stat_t); ok {
+			_ = os.Chown(l.dir+"/upper", int(s.Uid), int(s.Gid)) // only root can, and only root needs to
+		}
 	case err != nil:
 		return err
-	case l.Workspace != workspace:
+	case string(l.Workspace) != workspace:
 		return fmt.Errorf("the overlay %q covers %q, and cannot cover %q too", l.name, l.Workspace, workspace)
-	case l.Applying:
+	case l.Applying, l.phase != "":
 		return fmt.Errorf("the overlay %q is partly applied; finish with: contain apply %[1]s", l.name)
 	}
-	l.Protected = slices.Compact(slices.Sorted(slices.Values(slices.Concat(l.Protected, protected))))
+	for _, pattern := range protected {
+		l.Protected = append(l.Protected, text(pattern))
+	}
+	slices.Sort(l.Protected)
+	l.Protected, l.Unflushed = slices.Compact(l.Protected), bootID()
 	// The kernel leaves a mark in work, and would refuse to mount over it.
-	if err := cmp.Or(scratch.Remove(l.dir+"/work"), os.Mkdir(l.dir+"/work", 0o700), l.openRoots()); err != nil {
+	if err := cmp.Or(removeAll(l.dir, "work"), os.Mkdir(l.dir+"/work", 0o700), l.openRoots()); err != nil {
 		return err
 	}
 	if err := l.rebase(); err != nil {
@@ -239,7 +429,7 @@ func (l *Layer) prepare(workspace string, protected []string) error {
 	return l.save()
 }
 
-// Discard removes a layer, even one that cannot be read.
+// Discard removes a layer, even one that cannot be read. It first rolls back an interrupted [Layer.Apply].
 func Discard(name string) error {
 	dir, err := locate(name)
 	if err != nil {
@@ -250,17 +440,37 @@ func Discard(name string) error {
 		return err
 	}
 	defer l.Close()
-	return l.remove()
+	if err := l.loadJournal(); err == nil && l.phase == "" {
+		return l.remove()
+	}
+	if err = l.load(); err == nil {
+		err = l.openRoots()
+	}
+	if err != nil {
+		return fmt.Errorf("cannot roll back an interrupted apply: %w; to drop the overlay all the same, remove %q", err, dir)
+	}
+	return l.abandon()
 }
 
 // remove takes the name away first, so that half a layer is never taken for a whole.
 func (l *Layer) remove() error {
-	trash := filepath.Dir(l.dir) + "/.discarded-" + l.name
-	if err := scratch.Remove(trash); err != nil {
+	store, trash := filepath.Dir(l.dir), ".discarded-"+l.name
+	if err := removeAll(store, trash); err != nil {
 		return err
 	}
-	if err := os.Rename(l.dir, trash); err != nil {
+	if err := os.Rename(l.dir, store+"/"+trash); err != nil {
 		return err
 	}
-	return scratch.Remove(trash)
+	l.upper.close()
+	l.upper = nil
+	return removeAll(store, trash)
+}
+
+func removeAll(dir, name string) error {
+	t, err := openTree(unix.AT_FDCWD, dir+"/.")
+	if err != nil {
+		return err
+	}
+	defer t.close()
+	return t.removeAll(name)
 }

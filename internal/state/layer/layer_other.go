@@ -9,7 +9,7 @@ import (
 )
 
 // A Layer cannot be had on this system.
-type Layer struct{ Workspace string }
+type Layer struct{}
 
 func unsupported() error { return fmt.Errorf("overlays need Linux: %w", errors.ErrUnsupported) }
 
@@ -36,3 +36,15 @@ func (*Layer) Contents(Change) (before, after []byte, err error) { return nil, n
 
 // Apply is never reached.
 func (*Layer) Apply() ([]Change, error) { return nil, unsupported() }
+
+// Check is never reached.
+func (*Layer) Check() error { return unsupported() }
+
+// Accept is never reached.
+func (*Layer) Accept() error { return unsupported() }
+
+// Flush is never reached.
+func (*Layer) Flush() error { return unsupported() }
+
+// Leave has no layer to be given.
+func Leave(string) error { return nil }
