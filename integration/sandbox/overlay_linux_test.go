@@ -133,10 +133,138 @@ func TestOverlayKeepsProtectionsAndOneUser(t *testing.T) {
 	})
 }
 
+func TestOverlayOfAPathThatIsNotUTF8(t *testing.T) {
+	p := newProject(t, caller{}, "mkdir 'caf\xe9'")
+	p.dir += "/caf\xe9"
+	p.confined(layered+" --deny-write h\xe9", "touch f h\xe9", 0)
+	p.contain("apply try", 125, "(protected)")
+	p.confined(layered, "rm h\xe9", 0)
+	p.contain("apply try", 0)
+	p.bare("test -f f")
+
+	// Version 1 stored U+FFFD for the byte.
+	p.confined(layered, "touch g", 0)
+	writeFile(t, p.home+"/.local/state/contain/overlays/try/layer.json", `{"version":1,"workspace":"`+strings.ToValidUTF8(p.dir, `\ufffd`)+`"}`)
+	p.contain("apply try", 0)
+	p.bare("test -f g")
+}
+
+func TestOverlayNeverRemovesAnObject(t *testing.T) {
+	needProgram(t, "git")
+	const (
+		repository = "git init -q -b main; git commit -q --allow-empty -m first; git switch -qc side; echo 1 >f; git add f; git commit -qm side; git rev-parse HEAD >../side; git switch -q main"
+		prune      = "git branch -D side; git reflog expire --expire=now --all; git gc -q --prune=now"
+	)
+	t.Run("pruned inside", func(t *testing.T) {
+		p := newProject(t, caller{}, repository)
+		p.confined(layered, prune, 0)
+		p.bare("git branch keep side")
+		p.contain("apply try", 0)
+		p.bare("git fsck; ! git rev-parse -q --verify side; git show keep:f", "1\n")
+	})
+	t.Run("pruned outside", func(t *testing.T) {
+		p := newProject(t, caller{}, repository)
+		p.confined(layered, "git branch keep side", 0)
+		p.bare(prune)
+		p.contain("apply try", 125, "pruned outside")
+		p.bare("git fsck")
+	})
+	t.Run("packed outside", func(t *testing.T) {
+		p := newProject(t, caller{}, repository)
+		p.confined(layered+" "+dev, "git branch keep $(git commit-tree -p side -m more side^{tree})", 0)
+		p.bare("git repack -adq")
+		p.contain("apply try", 0)
+		p.bare("git fsck; git show keep:f", "1\n")
+	})
+	t.Run("the repository", func(t *testing.T) {
+		p := newProject(t, caller{}, repository+"; git init -q nested")
+		p.confined(layered, "rm -rf .git nested", 0)
+		p.contain("diff try", 0, "S .git/ (")
+		p.contain("apply try", 0, "history is never removed")
+		p.bare("git fsck; git show side:f; test ! -e nested")
+	})
+}
+
+// With no reflog, no one file has been changed on both sides.
+func TestOverlaySeesARefChangeInAnotherFile(t *testing.T) {
+	needProgram(t, "git")
+	const pack = "; git pack-refs --all"
+	for name, c := range map[string]struct{ inside, outside string }{"packed outside": {"", pack}, "packed inside": {pack, ""}} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t, caller{}, "git init -q; for n in 1 2 3; do git commit -q --allow-empty -m $n; done; git tag v"+pack)
+			p.confined(layered, "git tag -f v HEAD~1"+c.inside, 0)
+			p.bare("git tag -f v HEAD~2" + c.outside)
+			p.confined(layered, "true", 0)
+			p.contain("apply try", 125, "also changed outside")
+		})
+	}
+}
+
+func TestOverlayIsNewerThanWhatWasBuiltOutside(t *testing.T) {
+	needProgram(t, "make")
+	p := newProject(t, caller{}, `echo old >src; printf 'out: src\n\tcp src out\n' >Makefile`)
+	p.confined(layered, "echo new >src; touch -d 2001-01-02 a; touch -d 2001-01-01 b", 0)
+	p.bare("make")
+	p.contain("apply try", 0)
+	p.bare("test a -nt b; make -s; cat out", "new\n")
+}
+
+func TestOverlayKeepsOrNamesWhatIsUnusual(t *testing.T) {
+	needProgram(t, "python3")
+	eachUser(t, func(t *testing.T, c caller) {
+		p := newProject(t, c, "echo old | tee first tagged; echo mine >.contain-apply")
+		p.confined(layered, `truncate -s 300M sparse; echo middle | dd of=sparse bs=1M seek=100 conv=notrunc; mkdir d; ln first d/second
+			python3 -c 'import os; os.setxattr("tagged", "user.tag", b"value")'; mkfifo pipe; touch program; chmod 4755 program; echo too >>.contain-apply
+			mkdir -p closed/a; echo in >closed/a/f; chmod 0 closed/a/f closed/a closed`, 0)
+		p.contain("diff try", 0, "S pipe (")
+		p.contain("apply try", 0, `"pipe": FIFOs`, `"program": its set-ID bits`)
+		p.bare(`test $(du -k sparse | cut -f1) -lt 2048; test first -ef d/second; test ! -u program; stat -c %s sparse; cat .contain-apply
+			for f in closed closed/a closed/a/f; do test $(stat -c %a $f) = 0; chmod 700 $f; done
+			dd if=sparse bs=1M skip=100 count=1 | head -c 7; python3 -c 'import os; print(os.listxattr("tagged"), os.getxattr("tagged", "user.tag"))'`,
+			"314572800\nmine\ntoo\n", "middle\n", "['user.tag'] b'value'")
+	})
+}
+
+func TestOverlayDeeperThanPathsAndDescriptorsReach(t *testing.T) {
+	needProgram(t, "python3")
+	const descend = `python3 -c 'import os
+for _ in range(300): os.makedirs("directory-of-some-length", exist_ok=True); os.chdir("directory-of-some-length")
+`
+	p := newProject(t, caller{}, descend+`open("f", "w").write("old")'`)
+	p.confined(layered, descend+`open("f", "a").write(" new")'`, 0)
+	p.bare("(ulimit -n 64; $CONTAIN apply try); "+descend+`print(open("f").read())'`, "old new")
+}
+
+func TestOverlayAfterAPowerCut(t *testing.T) {
+	p := newProject(t, caller{}, "")
+	const restart = "f=~/.local/state/contain/overlays/try/unflushed; test ! -e $f || echo an earlier boot >$f"
+	p.confined(layered, "touch flushed", 0)
+	p.contain("diff try", 0)
+	p.bare(restart)
+	p.contain("apply try", 0)
+
+	p.contain("start --name layered "+layered+" sh -c >f;sleep${IFS}100", 0)
+	testbed.Await(t, "the file to be written", func() bool {
+		_, err := os.Stat(p.home + "/.local/state/contain/overlays/try/upper/f")
+		return err == nil
+	})
+	p.bare(restart)
+	p.contain("stop layered", 0)
+	p.confined(layered, "true", 0) // a later run must not forget
+	p.contain("diff try", 0, "may be incomplete", "A f\n")
+	p.contain("apply try", 125, "may be incomplete")
+	p.bare("test ! -e f")
+	p.contain("apply --incomplete try", 0)
+	p.bare("test -e f")
+}
+
 func TestOverlayOfVersion1Opens(t *testing.T) {
 	p := newProject(t, caller{root: true}, "")
 	dir := p.home + "/.local/state/contain/overlays/old"
 	testbed.Check(t, os.CopyFS(dir, os.DirFS("testdata/overlay-v1")))
 	writeFile(t, dir+"/layer.json", strings.ReplaceAll(testbed.Read(t, dir+"/layer.json"), "/workspace", p.dir))
 	p.contain("diff old", 0, "A added\n", "A edited (also changed outside)\n", "A hook (protected)\n")
+	p.bare("rm " + dir + "/upper/edited " + dir + "/upper/hook")
+	p.contain("apply old", 0)
+	p.bare("test -f added")
 }

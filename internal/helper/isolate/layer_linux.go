@@ -38,7 +38,7 @@ func mountLayer(s *wire.Sandbox, m wire.Mount, at string) error {
 	if err := holdLayer(s.LayerLock); err != nil {
 		return err
 	}
-	// Without volatile, the end of each run would flush the layer's whole file system.
+	// Without volatile, the end of each run would flush the layer's whole file system. See package flush.
 	options := "userxattr,volatile"
 	for _, dir := range [][2]string{{"lowerdir", m.Target}, {"upperdir", m.Source + "/upper"}, {"workdir", m.Source + "/work"}} {
 		fd, err := openExactly(dir[1])

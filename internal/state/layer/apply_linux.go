@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/state/layer/flush"
 	"github.com/contain/contain/internal/sys/printable"
 )
 
@@ -21,7 +22,7 @@ import (
 type phase string
 
 const (
-	staging   phase = "journal.staging"   // new files are copied to the scratch directory; nothing else is touched
+	staging   phase = "journal.staging"   // the scratch directory has only copies, and nothing else is changed
 	placing   phase = "journal.placing"   // the steps are taken; what they replace is kept
 	undoing   phase = "journal.undoing"   // they are taken back
 	finishing phase = "journal.finishing" // all are taken and checked; what they replaced is removed, and then the layer
@@ -61,12 +62,12 @@ func (l *Layer) Apply() ([]Change, error) {
 			return nil, err
 		}
 	}
-	changes, err := l.Changes()
-	if err != nil {
-		return nil, err
-	}
+	changes, err := l.Changes() // after a kill they are only to be returned
 	switch x.phase {
 	case "":
+		if err != nil {
+			return nil, err
+		}
 		if slices.ContainsFunc(changes, func(c Change) bool { return c.Conflict || c.Protected }) {
 			return changes, ErrRefused
 		}
@@ -120,7 +121,7 @@ func (x *transaction) enter(next phase) error {
 		return err
 	}
 	x.phase = next
-	return syncPath(x.dir)
+	return flush.File(x.dir)
 }
 
 // begin stages the changes, and takes Git's locks.
@@ -352,6 +353,11 @@ func (x *transaction) cleanUp(kept *keptError) error {
 			if err := x.keep(i, old, kept); err != nil {
 				return err
 			}
+		}
+	}
+	if x.phase == undoing { // an empty slot would now pass for a step that has been taken
+		if err := x.enter(staging); err != nil {
+			return err
 		}
 	}
 	names, err := x.scratch.list("")

@@ -4,6 +4,7 @@
 //	base         each file of the workspace as the layer last found it
 //	upper, work  those of overlayfs
 //	lock         held while it is mounted, read or applied
+//	unflushed    see package flush
 //	modes        the modes of files in upper that were made readable for a while
 //	journal.*    the plan of an unfinished Apply, named for how far it has come
 package layer
@@ -29,5 +30,6 @@ type Change struct {
 	Skipped       bool   // it is not applied at all
 	Note          string // what is not applied
 
-	inGit string //nolint:unused // on Linux, its path from the Git directory that holds it, if one does
+	inGit  string //nolint:unused // its path from the Git directory that holds it, if one does
+	staged string //nolint:unused // the stamp of Before, if that is a Git index
 }

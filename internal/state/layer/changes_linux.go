@@ -53,19 +53,20 @@ func (l *Layer) Changes() ([]Change, error) {
 	if err := c.compareDir("", scope{inLower: true}); err != nil {
 		return nil, fmt.Errorf("reading the overlay %q: %w", l.name, err)
 	}
+	c.markOverruled()
 	c.markProtected()
 	return c.changes, nil
 }
 
 func (c *comparison) note(name string, before, after fs.FileInfo, in scope) {
-	change := Change{Path: name, Before: before, After: after, inGit: in.git.relative(name)}
+	change := Change{Path: name, Before: before, After: after, inGit: in.git.relative(name), staged: indexStamp(c.lower, name)}
 	switch {
 	case c.Applying && (before == nil || before.IsDir() || before.Name() == oldDraft): // Apply may have done that
 	case isDir(before) && isDir(after) && c.base[name] == "":
 	case before == nil && strings.HasPrefix(change.inGit, "refs/"):
 		change.Conflict = c.packedOutside(in.git, change.inGit)
 	default:
-		change.Conflict = !c.base.has(c.lower, name, before) || change.inGit == packedRefs && c.overruledOutside(in.git)
+		change.Conflict = !c.base.has(c.lower, name, before)
 	}
 	if after != nil && carried(after) != stat(after).Mode {
 		change.Note = "its set-ID bits are not applied"
@@ -120,6 +121,8 @@ func (c *comparison) compare(name string, in scope) (err error) {
 	switch {
 	case name == string(c.journal.Scratch), strings.HasSuffix(inGit, ".lock"):
 		return nil
+	case inGit == "objects/info/alternates" && !isFile(after): // borrowed objects are not taken away either
+		return nil
 	case isStored(inGit):
 		return c.compareStored(name, before, after, in)
 	case isDir(before) && !isDir(after) && holdsHistory(c.lower, name, inGit):
@@ -130,11 +133,12 @@ func (c *comparison) compare(name string, in scope) (err error) {
 		in.inLower = isDir(before)
 		return c.compareDir(name, in)
 	case after == nil || after.Mode().Type() == fs.ModeIrregular:
-		if before != nil {
+		special := after != nil && stat(after).Mode&unix.S_IFMT != unix.S_IFCHR // which marks a deletion
+		if before != nil && (!special || before.Mode().Type() != fs.ModeIrregular) {
 			c.note(name, before, nil, in)
 			err = c.removeEntries(name, before, in)
 		}
-		if after != nil && stat(after).Mode&unix.S_IFMT != unix.S_IFCHR { // which marks a deletion
+		if special {
 			c.skip(name, "FIFOs and sockets are not applied", after)
 		}
 		return err

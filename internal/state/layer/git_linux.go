@@ -1,9 +1,12 @@
 package layer
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
+	"os/exec"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -55,7 +58,8 @@ func readPackedRefs(t *tree, dir string) map[string]string {
 	name, refs := join(dir, packedRefs), map[string]string{}
 	text, _ := read(t, name, t.peek(name)) // then Git cannot either
 	for line := range strings.Lines(string(text)) {
-		if value, ref, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " "); strings.HasPrefix(ref, "refs/") && !strings.Contains(line, "\x00") {
+		value, ref, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		if strings.HasPrefix(ref, "refs/") && path.Clean(ref) == ref && !strings.Contains(line, "\x00") {
 			refs[ref] = "p" + value
 		}
 	}
@@ -74,17 +78,27 @@ func (c *comparison) packedOutside(r *repository, ref string) bool {
 	return was != r.packed[ref]
 }
 
-// overruledOutside reports whether a ref that the layer changes in packed-refs has been given a file outside.
-func (c *comparison) overruledOutside(r *repository) bool {
-	before := readPackedRefs(c.lower, r.dir)
-	for ref, value := range readPackedRefs(c.upper, r.dir) {
-		if name := join(r.dir, ref); value != before[ref] && fs.ValidPath(strings.ToValidUTF8(ref, "_")) {
-			if loose := c.lower.peek(name); isFile(loose) && !c.base.has(c.lower, name, loose) {
-				return true
+// markOverruled finds each packed-refs in which the layer changes a ref that has been given a file outside.
+func (c *comparison) markOverruled() {
+	changed := map[string]bool{}
+	for _, change := range c.changes {
+		if beneath(change.inGit, "refs") {
+			changed[change.Path] = true
+		}
+	}
+	for i, change := range c.changes {
+		if change.inGit != packedRefs {
+			continue
+		}
+		dir, _ := split(change.Path)
+		before := readPackedRefs(c.lower, dir)
+		for ref, value := range readPackedRefs(c.upper, dir) {
+			if name := join(dir, ref); value != before[ref] && !changed[name] {
+				loose, _ := read(c.lower, name, c.lower.peek(name))
+				c.changes[i].Conflict = c.changes[i].Conflict || len(loose) > 0 && "p"+string(loose) != value+"\n"
 			}
 		}
 	}
-	return false
 }
 
 // A rank is a place in the order of steps. In this order a ref has its old value
@@ -204,15 +218,77 @@ func (x *transaction) unlockGit() error {
 	return nil
 }
 
-// checkGit compares the workspace again if refs are to change, now that Git is locked out.
+// checkGit looks at the repositories again if refs are to change, now that Git is locked out.
 // A ref can have changed in another file than the one that a step replaces.
 func (x *transaction) checkGit(changes []Change) error {
-	if !slices.ContainsFunc(changes, func(c Change) bool { return beneath(c.inGit, "refs") || c.inGit == packedRefs }) {
+	tips := map[string][]string{} // what the new refs point to, by Git directory
+	for _, c := range changes {
+		if !beneath(c.inGit, "refs") && c.inGit != packedRefs && c.inGit != "HEAD" {
+			continue
+		}
+		dir := strings.TrimSuffix(strings.TrimSuffix(c.Path, c.inGit), "/")
+		content, err := read(x.upper, c.Path, c.After)
+		if err != nil {
+			return err
+		}
+		tips[dir] = append(tips[dir], objectNames(string(content))...)
+	}
+	if len(tips) == 0 {
 		return nil
 	}
 	now, err := x.Changes()
 	if i := slices.IndexFunc(now, func(c Change) bool { return c.Conflict }); i >= 0 {
 		return &conflict{path: now[i].Path}
+	} else if err != nil {
+		return err
+	}
+	b, err := x.readBase()
+	for dir, names := range tips {
+		if err == nil && len(names) > 0 && x.lostObjects(b, dir) {
+			err = x.checkConnected(dir, names)
+		}
 	}
 	return err
+}
+
+// objectNames returns the hash with which each line of a ref, or of packed-refs, begins.
+func objectNames(refs string) (names []string) {
+	for line := range strings.Lines(refs) {
+		if name, _, _ := strings.Cut(strings.TrimSpace(line), " "); len(name) >= 40 && strings.Trim(name, "0123456789abcdef") == "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// lostObjects reports whether a file of objects that the last run could see is gone, as after git gc.
+func (x *transaction) lostObjects(b base, dir string) bool {
+	objects := join(dir, "objects")
+	for name := range b {
+		if beneath(name, objects) && x.lower.peek(name) == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// checkConnected asks Git whether the workspace and the layer between them have all that the tips need.
+func (x *transaction) checkConnected(dir string, tips []string) error {
+	upper := x.dir + "/upper/" + dir
+	cmd := exec.Command("git", "--git-dir="+string(x.Workspace)+"/"+dir, "rev-list", "--objects", "--missing=allow-promisor", "--quiet", "--stdin", "--not", "--all")
+	if cmd.Err != nil { // then it has pruned nothing either
+		return nil
+	}
+	cmd.Env, cmd.Stdin = []string{"GIT_NO_LAZY_FETCH=1"}, strings.NewReader(strings.Join(tips, "\n")+"\n")
+	if isDir(x.upper.peek(join(dir, "objects"))) {
+		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(upper) // it could hold a colon
+		cmd.Env = append(cmd.Env, `GIT_ALTERNATE_OBJECT_DIRECTORIES="`+quoted+`/objects"`)
+	}
+	if isFile(x.upper.peek(join(dir, "shallow"))) {
+		cmd.Env = append(cmd.Env, "GIT_SHALLOW_FILE="+upper+"/shallow")
+	}
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("the overlay's refs in %q need objects that were pruned outside (%.200q); fetch those, or delete the refs in another run", dir, bytes.TrimSpace(output))
+	}
+	return nil
 }

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/state/layer/flush"
 	"github.com/contain/contain/internal/sys/glob"
 )
 
@@ -26,12 +27,10 @@ const IfNew = "new:"
 
 // A record is layer.json.
 type record struct {
-	Version    int    `json:"version"`
-	Workspace  text   `json:"workspace"`
-	Protected  []text `json:"protected"`            // absolute patterns
-	Unflushed  string `json:"unflushed,omitempty"`  // the ID of a boot in which it was mounted, until it is flushed
-	Incomplete bool   `json:"incomplete,omitempty"` // such a boot has ended
-	Applying   bool   `json:"applying,omitempty"`   // version 1, which had no journal, may have applied some of it
+	Version   int    `json:"version"`
+	Workspace text   `json:"workspace"`
+	Protected []text `json:"protected"`          // absolute patterns
+	Applying  bool   `json:"applying,omitempty"` // version 1, which had no journal, may have applied some of it
 }
 
 // A text is stored as a Go string literal where JSON could not carry its bytes.
@@ -140,7 +139,6 @@ func (l *Layer) load() error {
 	if l.Version == 1 {
 		l.recoverWorkspace()
 	}
-	l.Incomplete = l.Incomplete || l.Unflushed != "" && l.Unflushed != bootID()
 	return nil
 }
 
@@ -167,11 +165,6 @@ func (l *Layer) recoverWorkspace() {
 	}
 }
 
-func bootID() string {
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return cmp.Or(strings.TrimSpace(string(id)), "unknown")
-}
-
 func (l *Layer) save() error {
 	l.Version = version
 	content, err := json.Marshal(l.record)
@@ -183,7 +176,7 @@ func (l *Layer) write(name string, content []byte, durable bool) error {
 	draft := l.dir + "/draft"
 	err := os.WriteFile(draft, content, 0o600)
 	if err == nil && durable {
-		err = syncPath(draft)
+		err = flush.File(draft)
 	}
 	if err == nil {
 		err = os.Rename(draft, l.dir+"/"+name)
@@ -191,18 +184,9 @@ func (l *Layer) write(name string, content []byte, durable bool) error {
 	if err != nil {
 		os.Remove(draft)
 	} else if durable {
-		err = syncPath(l.dir)
+		err = flush.File(l.dir)
 	}
 	return err
-}
-
-func syncPath(name string) error {
-	file, err := os.Open(name)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return file.Sync()
 }
 
 func (l *Layer) openRoots() (err error) {
@@ -254,67 +238,17 @@ func (l *Layer) restoreModes() {
 
 // Check returns an error that matches [ErrIncomplete], if the layer may be.
 func (l *Layer) Check() error {
-	if l.Incomplete {
+	if l.phase == "" && flush.Lost(l.dir) {
 		return fmt.Errorf("the overlay %q: %w", l.name, ErrIncomplete)
 	}
 	return nil
 }
 
 // Accept takes the layer for complete from now on.
-func (l *Layer) Accept() error {
-	l.Incomplete, l.Unflushed = false, bootID()
-	return l.save()
-}
+func (l *Layer) Accept() error { return flush.Accept(l.dir) }
 
-// Flush puts a layer that is no longer mounted on its disk, and records that
-// it is. Without that, it counts as incomplete once the machine has restarted.
-func (l *Layer) Flush() error {
-	if l.Unflushed == "" || l.Incomplete || l.upper == nil {
-		return nil
-	}
-	// A few files are flushed one by one, which does not wait for all else on the file system.
-	budget := 64
-	if !l.flushEach("", &budget) || syncPath(l.dir+"/base") != nil || syncPath(filepath.Dir(l.dir)) != nil {
-		if err := l.upper.flush(); err != nil {
-			return err
-		}
-	}
-	l.Unflushed = ""
-	return l.save()
-}
-
-func (l *Layer) flushEach(name string, budget *int) bool {
-	info, err := l.upper.lstat(name)
-	if !isDir(info) && !isFile(info) { // it is flushed with its directory
-		return err == nil
-	}
-	if info.IsDir() {
-		names, err := l.upper.list(name)
-		if *budget -= len(names); err != nil || *budget < 0 ||
-			slices.ContainsFunc(names, func(last string) bool { return !l.flushEach(join(name, last), budget) }) {
-			return false
-		}
-	}
-	fd, err := l.upper.openFD(name)
-	return err == nil && cmp.Or(unix.Fsync(fd), unix.Close(fd)) == nil
-}
-
-// Leave flushes the layer in dir, which [Enter] returned, once its workload has ended.
-// If another run has it by then, that is left to the other.
-func Leave(dir string) error {
-	l, err := acquire(filepath.Base(dir), dir)
-	if err != nil {
-		return nil //nolint:nilerr // it is in use, or gone
-	}
-	defer l.Close()
-	if err := l.load(); err != nil {
-		return err
-	}
-	if err := l.openRoots(); err != nil {
-		return err
-	}
-	return l.Flush()
-}
+// Flush puts the layer on its disk, if its last run did not.
+func (l *Layer) Flush() error { return flush.Layer(l.dir) }
 
 // Open opens a layer that exists.
 func Open(name string) (*Layer, error) {
@@ -396,7 +330,7 @@ func Enter(name, workspace string, protected []string) (dir string, lock *os.Fil
 func (l *Layer) prepare(workspace string, protected []string) error {
 	switch err := l.load(); {
 	case errors.Is(err, fs.ErrNotExist):
-		l.record = record{Version: version, Workspace: text(workspace)}
+		l.record = record{Workspace: text(workspace)}
 		info, err := os.Stat(workspace)
 		if err != nil {
 			return err
@@ -414,16 +348,20 @@ func (l *Layer) prepare(workspace string, protected []string) error {
 	case l.Applying, l.phase != "":
 		return fmt.Errorf("the overlay %q is partly applied; finish with: contain apply %[1]s", l.name)
 	}
+	known := len(l.Protected)
 	for _, pattern := range protected {
 		l.Protected = append(l.Protected, text(pattern))
 	}
 	slices.Sort(l.Protected)
-	l.Protected, l.Unflushed = slices.Compact(l.Protected), bootID()
+	l.Protected = slices.Compact(l.Protected)
 	// The kernel leaves a mark in work, and would refuse to mount over it.
 	if err := cmp.Or(removeAll(l.dir, "work"), os.Mkdir(l.dir+"/work", 0o700), l.openRoots()); err != nil {
 		return err
 	}
-	if err := l.rebase(); err != nil {
+	if err := flush.Begin(l.dir); err != nil {
+		return err
+	}
+	if err := l.rebase(); err != nil || l.Version == version && len(l.Protected) == known {
 		return err
 	}
 	return l.save()

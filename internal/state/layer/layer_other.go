@@ -45,6 +45,3 @@ func (*Layer) Accept() error { return unsupported() }
 
 // Flush is never reached.
 func (*Layer) Flush() error { return unsupported() }
-
-// Leave has no layer to be given.
-func Leave(string) error { return nil }

@@ -84,19 +84,21 @@ func (l *Layer) plan(changes []Change) (steps []step, locks []text) {
 			}
 		}
 		s := &steps[len(steps)-1]
-		mark := func(t *tree, info fs.FileInfo) mark {
+		mark := func(info fs.FileInfo, staged string) mark {
 			m := markOf(info)
 			m.Path, m.change = text(strings.TrimPrefix(c.Path[len(s.Path):], "/")), c
 			if m.Path == "" {
-				m.Staged = indexStamp(t, c.Path)
+				m.Staged = staged
 			}
 			return m
 		}
 		if c.Before != nil {
-			s.Old = append(s.Old, mark(l.lower, c.Before))
+			old := mark(c.Before, c.staged)
+			old.Linked = old.Linked || locksFor(*c) != nil // as it may be, by replace
+			s.Old = append(s.Old, old)
 		}
 		if c.After != nil {
-			s.New = append(s.New, mark(l.upper, c.After))
+			s.New = append(s.New, mark(c.After, indexStamp(l.upper, c.Path)))
 		}
 	}
 	steps = append(steps, l.planModes(steps, modes)...)
