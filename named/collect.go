@@ -91,13 +91,19 @@ func (c *collection) consider(ctx context.Context, entry registry.Entry) (err er
 	case damage != nil:
 	case !record.Lost() && record.Report != nil && time.Since(record.Ended) < c.options.OlderThan:
 		return nil
+	case record.Report == nil && record.Rebooted() && c.options.OlderThan > 0: // its log is kept as if it had ended now
+		if c.options.DryRun {
+			return nil
+		}
+		record.Ended, record.Report = time.Now(), lostReport(record, restarted)
+		return errors.Join(ownerless.RemoveTempDirs(record.TempDirs), entry.Settle(record))
 	case record.Lost() && swept < 0 && ownerless.Exists(record.Cgroup):
 		return nil // it is out of scope, or its host is ending it
 	case c.options.DryRun:
 	default:
 		// The record is all that says that processes may remain, so it stays for as long as any other.
 		if err = ownerless.End(ctx, record); errors.Is(err, ownerless.ErrIncomplete) && time.Since(record.Started) >= c.options.OlderThan {
-			err = errors.Join(fmt.Errorf("its supervisor was killed, and %w", err), ownerless.RemoveTempDirs(record))
+			err = errors.Join(fmt.Errorf("its supervisor was killed, and %w", err), ownerless.RemoveTempDirs(record.TempDirs))
 		} else if errors.Is(err, ownerless.ErrIncomplete) {
 			return incomplete(err)
 		}

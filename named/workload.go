@@ -192,9 +192,8 @@ func describeEnded(entry registry.Entry) (Workload, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return Workload{}, ErrNoWorkload
 	}
-	restarted := err == nil && record.Report == nil && record.Rebooted()
-	if restarted || (err != nil && !errors.Is(err, registry.ErrNewer) && entry.PredatesBoot()) {
-		record.Report, err = lostReport(record, "the machine was restarted"), nil
+	if (err == nil && record.Report == nil && record.Rebooted()) || (err != nil && !errors.Is(err, registry.ErrNewer) && entry.PredatesBoot()) {
+		record.Report, err = lostReport(record, restarted), nil
 	}
 	if err != nil {
 		w := fromRecord(entry, record)
@@ -211,6 +210,8 @@ func fromFinalRecord(entry registry.Entry, record registry.Record) Workload {
 	}
 	return w
 }
+
+const restarted = "the machine was restarted"
 
 func lostReport(record registry.Record, why string) *report.Report {
 	return &report.Report{Version: report.Version, Backend: record.Backend, Reason: report.SupervisorLost, Error: &why}

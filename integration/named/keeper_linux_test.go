@@ -233,6 +233,27 @@ func TestLostWorkload(t *testing.T) {
 	}
 }
 
+func TestGCRemovesTheTemporaryDirectoryOfARunWithNoName(t *testing.T) {
+	testbed.NeedSandbox(t)
+	u, _ := newCgroupUser(t)
+	tmp := testbed.Dir(t)
+	u.env = append(u.env, "TMPDIR="+tmp)
+	run := u.command("run", "--sandbox", "--write", u.Dir, "--", "sh", "-c", `touch "$0"; exec sleep 100`, u.Path("up"))
+	run.Dir = u.Dir
+	testbed.Start(t, run)
+	testbed.Await(t, "the workload", func() bool { return u.Has("up") })
+	host, supervisor := u.Watch("host", run.Process.Pid), u.Watch("supervisor", procfs.Children(run.Process.Pid)[0])
+	host.Suspend(t)
+	u.kill(supervisor)
+	u.kill(host)
+	left, _ := filepath.Glob(filepath.Join(tmp, "contain-*"))
+	if len(left) != 1 {
+		t.Fatalf("the temporary directories are %q", left)
+	}
+	u.ok("gc")
+	wantRemoved(t, left[0])
+}
+
 func TestNoCommandReportsAnEndThatItHasNotSeen(t *testing.T) {
 	u, _ := newCgroupUser(t)
 	starter := *u
@@ -288,7 +309,7 @@ func TestStopSucceedsOnceNothingCanBeLeft(t *testing.T) {
 func TestRestartOfAContainerHasEndedItsWorkloads(t *testing.T) {
 	u := newUser(t)
 	u.inContainer(`"$0" start --name web --backend subreaper -- sleep 100; tick`)
-	if got := u.inContainer(`"$0" stop --all; "$0" stop --all --in-order; "$0" stop web; "$0" ps --all`); !strings.Contains(got, "ended") {
+	if got := u.inContainer(`"$0" stop --all; "$0" stop --all --in-order; "$0" stop web; "$0" gc --cgroup-parent ` + string(testbed.Cgroup(t)) + `; "$0" logs web; "$0" ps --all`); !strings.Contains(got, "ended") {
 		t.Errorf("ps: %s", got)
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
@@ -40,6 +41,7 @@ var scenes = []scene{
 	{"subreaper", "--backend subreaper", "", []string{"host", "supervisor"}, 7},
 	{"sandbox", "--backend cgroup --sandbox --explain --allow-host localhost:9", "", []string{"host", "supervisor", "init", "gateway", "explain"}, 61},
 	{"hook", "--backend cgroup --timeout 100ms --before-stop HOOK", "hang", []string{"supervisor", "hook"}, 31},
+	{"start", "--backend subreaper --name soaked --timeout 100ms", "hang", []string{"host", "supervisor", "keeper"}, 13},
 }
 
 // TestKillAtEachStep traces a whole run, and kills one of contain's processes as it
@@ -72,7 +74,11 @@ func (f *field) killAt(t *testing.T, scene scene, victim string, step int) bool 
 	for _, name := range []string{reportPath, filepath.Join(f.dir, "escapee.pid")} {
 		os.Remove(name)
 	}
-	args := append([]string{testbed.Contain(t), "run", "-q", "--grace", "20ms", "--linger", "0", "--report", reportPath}, strings.Fields(scene.flags)...)
+	command := "run -q"
+	if scene.name == "start" {
+		command = "start"
+	}
+	args := slices.Concat([]string{testbed.Contain(t)}, strings.Fields(command+" --grace 20ms --linger 0 "+scene.flags), []string{"--report", reportPath})
 	if i := slices.Index(args, "HOOK"); i >= 0 {
 		args[i] = f.program + " " + f.dir + " detached [ hang ]"
 	}
@@ -86,7 +92,8 @@ func (f *field) killAt(t *testing.T, scene scene, victim string, step int) bool 
 	args = append(args, strings.Fields("detached [ ignore TERM publish escapee hang ] await escapee.pid "+scene.last)...)
 
 	tr := &tracer{victim: victim, left: step, roles: map[int]string{}}
-	attr := &syscall.ProcAttr{Dir: f.dir, Env: append(os.Environ(), "TMPDIR="+f.tmp), Sys: &syscall.SysProcAttr{Ptrace: true, Setsid: true}}
+	env := append([]string{"TMPDIR=" + f.tmp, "CONTAIN_STATE_DIR=" + filepath.Join(f.dir, "state")}, os.Environ()...) // the first of a name counts
+	attr := &syscall.ProcAttr{Dir: f.dir, Env: env, Sys: &syscall.SysProcAttr{Ptrace: true, Setsid: true}}
 	if err := testbed.Within(t, fmt.Sprint("the run that is killed at step ", step), func() error { return tr.run(args, attr) }); err != nil {
 		t.Fatal(err)
 	}
@@ -99,6 +106,13 @@ func (f *field) killAt(t *testing.T, scene scene, victim string, step int) bool 
 		data, _ := os.ReadFile(reportPath)
 		if err := json.Unmarshal(data, &result); err != nil {
 			t.Fatalf("killed at step %d: the workload ran, and its report is %q", step, data)
+		}
+	}
+	records, _ := filepath.Glob(filepath.Join(f.dir, "state/workloads/*/record"))
+	for _, name := range records {
+		var record registry.Record
+		if data := testbed.Read(t, name); json.Unmarshal([]byte(data), &record) != nil || record.Lost() {
+			t.Fatalf("killed at step %d: its record is %s", step, data)
 		}
 	}
 	return tr.left <= 0

@@ -12,6 +12,7 @@ import (
 	"github.com/contain/contain/internal/host/place"
 	"github.com/contain/contain/internal/host/program"
 	"github.com/contain/contain/internal/state/layer"
+	"github.com/contain/contain/internal/state/ownerless"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -81,6 +82,7 @@ func (p *plan) tryBackends(ctx context.Context) (leader wire.Started, err error)
 			return leader, ContextErr(ctx)
 		}
 		if p.place, err = place.Prepare(ctx, backend, request); err == nil {
+			ownerless.NoteTempDirs(p.place.Site.Cgroup, p.link.claims)
 			start.Site, start.Limits.Resources = p.place.Site, request.Resources != nil
 			start.Delivers = p.streams.Relays() > 0 || p.watch != nil || p.place.MovedHost
 			if leader, err = p.link.start(ctx, start); err != nil {
@@ -110,6 +112,7 @@ func (p *plan) abort(ctx context.Context, err error) (*report.Report, error) {
 	result := &outcome.Report
 	result.Version, result.Reason = report.Version, report.StartFailed
 	if lost, ok := errors.AsType[lostError](err); ok {
+		defer p.settle(result)
 		outcome = p.rescue(wire.Started{}, lost.error)
 		err = ours(errors.Join(fmt.Errorf("%s %w", program.Name(p.path), outcome.Lost), ctx.Err()))
 		if p.link.watchdog.fired() && ctx.Err() != nil && result.Guarantees.EscapeesHeld && result.SurvivorCount == 0 {

@@ -107,8 +107,8 @@ func endLostNamesake(ctx context.Context, naming wire.Naming) error {
 }
 
 // withEntry calls use with the workload's entry in the registry, if it has one.
-func (s *Session) withEntry(use func(registry.Entry) error) error {
-	naming := s.Start.Naming
+func (p *plan) withEntry(use func(registry.Entry) error) error {
+	naming := p.Start.Naming
 	if naming.Name == "" {
 		return nil
 	}

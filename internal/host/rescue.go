@@ -40,12 +40,17 @@ func (s *Session) takeOver(cause error) Outcome {
 	o.Add(s.deliver())
 	o.Add(wire.Delivery{Unclean: wire.Fail(wire.Supervising, s.removeClaims())})
 	s.journal.Finish(&o.Outcome, s.hurried)
-	_ = s.withEntry(func(entry registry.Entry) error { // the name may have passed to another
+	s.settle(&o.Report)
+	return o
+}
+
+// settle completes the record of a workload that the host has rescued, if it has one.
+func (p *plan) settle(result *report.Report) {
+	_ = p.withEntry(func(entry registry.Entry) error { // the name may have passed to another
 		record, err := entry.Record()
 		if err != nil {
 			return err
 		}
-		return entry.Settle(keeper.Conclude(record, &o.Report))
+		return entry.Settle(keeper.Conclude(record, result))
 	})
-	return o
 }

@@ -40,13 +40,13 @@ func End(ctx context.Context, record registry.Record) error {
 	} else if record.Report != nil { // whose writer has removed them
 		return nil
 	}
-	return RemoveTempDirs(record)
+	return RemoveTempDirs(record.TempDirs)
 }
 
 // RemoveTempDirs removes those of a workload whose supervisor could not.
-func RemoveTempDirs(record registry.Record) error {
+func RemoveTempDirs(dirs []registry.TempDir) error {
 	var claims []wire.Claim
-	for _, dir := range record.TempDirs {
+	for _, dir := range dirs {
 		// A damaged record must not cost anyone another directory.
 		id, ours := strings.CutPrefix(dir.Path[strings.LastIndexByte(dir.Path, os.PathSeparator)+1:], "contain-")
 		if ours && len(id) == 16 && strings.Trim(id, "0123456789abcdef") == "" {

@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/backend/linux"
+	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -26,7 +27,34 @@ func destroy(ctx context.Context, group cgroup.Group) error {
 	if !backend.Kill(ctx, linux.Remains(group, wire.Started{}, nil).Kill) {
 		return fmt.Errorf("end %s: %w", group, cmp.Or(ctx.Err(), errors.New("it still has processes")))
 	}
-	return group.Remove()
+	dirs := notedTempDirs(group)
+	return errors.Join(group.Remove(), RemoveTempDirs(dirs))
+}
+
+// tempDirsNote is the extended attribute of a cgroup that lists its workload's temporary
+// directories. Each is followed by its link, and both end with a zero byte.
+const tempDirsNote = "user.contain.tempdirs"
+
+// NoteTempDirs leaves with a cgroup what [Sweep] needs to clean up after a workload that has no record.
+func NoteTempDirs(group string, claims []wire.Claim) {
+	var note []byte
+	for _, claim := range claims {
+		if claim.TempDir != "" {
+			note = append(note, claim.TempDir+"\x00"+claim.Link+"\x00"...)
+		}
+	}
+	if group != "" && note != nil {
+		_ = unix.Setxattr(group, tempDirsNote, note, 0) // where this fails, so does the mark by which Sweep finds it
+	}
+}
+
+func notedTempDirs(group cgroup.Group) (dirs []registry.TempDir) {
+	note := make([]byte, 64<<10)
+	n, _ := unix.Getxattr(string(group), tempDirsNote, note) // most have none
+	for fields := strings.Split(string(note[:max(n, 0)]), "\x00"); len(fields) >= 2; fields = fields[2:] {
+		dirs = append(dirs, registry.TempDir{Path: fields[0], Link: fields[1]})
+	}
+	return dirs
 }
 
 // endCgroup kills and removes the cgroup at dir, once it is proved to be an

@@ -10,3 +10,6 @@ func endCgroup(context.Context, string) error { return errNoCgroup }
 
 // Sweep has nothing to find where there are no cgroups.
 func Sweep(context.Context, string, bool) ([]Cgroup, error) { return nil, nil }
+
+// NoteTempDirs has no cgroup to leave a note with.
+func NoteTempDirs(string, []wire.Claim) {}

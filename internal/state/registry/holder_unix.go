@@ -3,10 +3,10 @@
 package registry
 
 import (
-	"runtime"
 	"errors"
 	"io/fs"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 
