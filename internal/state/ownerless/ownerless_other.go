@@ -4,6 +4,8 @@ package ownerless
 
 import (
 	"context"
+
+	"github.com/contain/contain/internal/wire"
 )
 
 func endCgroup(context.Context, string) error { return errNoCgroup }
