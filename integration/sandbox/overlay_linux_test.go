@@ -109,9 +109,9 @@ func TestOverlayCarriesCommits(t *testing.T) {
 func TestOverlayApplyCanBeRepeated(t *testing.T) {
 	p := newProject(t, caller{}, files)
 	defer p.bare("chmod -R u+rwx ~")
-	inside := p.confined(layered, edits+"; head -c 1M /dev/zero >new/large; "+snapshot, 0)
+	inside := p.confined(layered, edits+"; head -c 1M /dev/zero >mode; "+snapshot, 0)
 	before := p.bare(snapshot)
-	p.bare("ulimit -f 100; ! $CONTAIN apply try", `copying "new/large": file too large; nothing was applied`)
+	p.bare("ulimit -f 100; ! $CONTAIN apply try", `copying "mode": file too large; nothing was applied`)
 	if p.bare(snapshot) != before {
 		t.Error("a failed apply changed the workspace")
 	}

@@ -40,7 +40,8 @@ type journal struct {
 // A transaction applies a layer wholly or not at all.
 type transaction struct {
 	*Layer
-	scratch *tree // nil if there is none
+	scratch    *tree // nil if there is none
+	discarding bool  // the layer is to be removed after a rollback
 }
 
 // checkpoint is called between any two changes to the disk. Tests kill the process there, or edit files.
@@ -267,6 +268,11 @@ func (x *transaction) rollBack() error {
 	if err := x.cleanUp(&kept); err != nil {
 		return err
 	}
+	if !x.discarding {
+		if err := x.unshare(); err != nil {
+			return err
+		}
+	}
 	for name, stamp := range moved {
 		if info := x.lower.peek(name); info != nil && movedStamp(markOf(info)) == stamp {
 			moved[name] = stampOf(x.lower, name, info)
@@ -274,8 +280,10 @@ func (x *transaction) rollBack() error {
 	}
 	_ = x.amendBase(moved) // without which they count as changed outside: no loss
 	checkpoint("rolled back")
-	if err := os.Remove(x.dir + "/" + string(x.phase)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	if !x.discarding { // or it goes with the layer, which must not be run before then
+		if err := os.Remove(x.dir + "/" + string(x.phase)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	if x.journal = (journal{}); kept.paths != nil {
 		return &kept
@@ -377,7 +385,7 @@ func (x *transaction) removeReplaced(name string, marks []mark) bool {
 		if m.isDir() {
 			_ = x.scratch.forced("remove", at, entry.rmdir) // what stays is kept
 		} else if info := x.scratch.peek(at); m.matches(x.scratch, at, info, true) {
-			_ = x.scratch.forced("remove", at, entry.unlink)
+			_ = x.scratch.forced("remove", at, x.scratch.unlink)
 		}
 	}
 	return x.scratch.peek(name) == nil
@@ -411,6 +419,7 @@ func (l *Layer) abandon() error {
 	if x.phase == finishing {
 		return cmp.Or(x.finish(), fmt.Errorf("the overlay %q had already been applied in full; its changes stay", l.name))
 	}
+	x.discarding = true
 	err = x.rollBack()
 	if x.phase != "" {
 		return fmt.Errorf("the overlay %q is partly applied, and rolling back failed: %w", l.name, err)

@@ -221,7 +221,7 @@ func randomTrial(t *testing.T, dir string, seed uint64) (r *trial, before, after
 		renameat2 = plainRename
 	}
 	r.outside(r.edits(14) + r.history(3))
-	after = r.inside(r.edits(8) + r.history(3) + r.edits(2) + snapshot)
+	after = r.inside(r.edits(8) + r.history(3) + r.edits(2) + "echo last >z; " + snapshot)
 	return r, r.outside(snapshot), after
 }
 
@@ -460,6 +460,19 @@ func TestEditAfterAKill(t *testing.T) {
 		testbed.WantError(t, discard(), `left as found: "f"`)
 		r.outside(`test "$(echo $(cat f g contain-kept-*/*))" = "in out old old"`)
 	})
+}
+
+func TestLayerSharesNoFileAfterARollback(t *testing.T) {
+	testbed.NeedSandbox(t)
+	r := newTrial(t, "", "echo old >z")
+	r.inside("echo in | tee added z")
+	r.killed("apply", "step 2")
+	r.outside("mv added moved; echo out >z")
+	if err := apply(); !errors.Is(err, ErrRefused) {
+		t.Fatalf("Apply said: %v", err)
+	}
+	r.inside("echo more >>added")
+	r.outside("test $(cat moved) = in")
 }
 
 func TestGitIsLockedOut(t *testing.T) {

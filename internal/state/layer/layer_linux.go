@@ -174,6 +174,7 @@ func (l *Layer) save() error {
 // write replaces one of the layer's files at a stroke.
 func (l *Layer) write(name string, content []byte, durable bool) error {
 	draft := l.dir + "/draft"
+	os.Remove(draft) // a kill may have left one of any mode
 	err := os.WriteFile(draft, content, 0o600)
 	if err == nil && durable {
 		err = flush.File(draft)

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/state/layer/flush"
 )
 
 // lockFile, in the scratch directory, is the model of Git's locks.
@@ -61,7 +63,7 @@ func (x *transaction) stage() error {
 	defer linked.close()
 	copies := map[uint64]string{} // of the layer's files that have several links
 	for i := range x.Steps {
-		for _, m := range x.Steps[i].New {
+		for j, m := range x.Steps[i].New {
 			checkpoint("stage")
 			c, to := m.change, join(slot(i), string(m.Path))
 			err := x.scratch.in("copy", to, func(e entry) error {
@@ -72,6 +74,10 @@ func (x *transaction) stage() error {
 					}
 					addNote(c, "its hard link is a copy")
 				}
+				if x.share(c, e) {
+					x.Steps[i].New[j].Shared = true
+					return nil
+				}
 				return x.copy(c, e)
 			})
 			if err != nil {
@@ -79,6 +85,46 @@ func (x *transaction) stage() error {
 			}
 			if m.Linked {
 				copies[m.Inode] = to
+			}
+		}
+	}
+	return nil
+}
+
+// share links to a file of the layer, if that will do for a copy, and reports whether it has.
+// A file that replaces another is always copied: someone may write to it, meaning the old one.
+func (x *transaction) share(c *Change, to entry) bool {
+	s := stat(c.After)
+	if c.Before != nil || c.inGit != "" || !isFile(c.After) || s.Nlink > 1 || s.Mode != carried(c.After) || s.Mode&0o400 == 0 {
+		return false
+	}
+	fd, err := x.upper.openFD(c.Path)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	if size, err := unix.Flistxattr(fd, nil); size > 0 || err != nil {
+		return false
+	}
+	return x.upper.in("link", c.Path, func(e entry) error { return unix.Linkat(e.dir, e.name, to.dir, to.name, 0) }) == nil
+}
+
+// unshare gives the layer its own copy of each shared file that a rollback has had to leave
+// in the workspace. Otherwise the next run would write through to it.
+func (x *transaction) unshare() error {
+	draft := entry{unix.AT_FDCWD, x.dir + "/draft"}
+	for _, s := range x.Steps {
+		for _, m := range s.New {
+			c := Change{Path: join(string(s.Path), string(m.Path))}
+			if c.After = x.upper.peek(c.Path); !m.Shared || !isFile(c.After) || stat(c.After).Nlink == 1 {
+				continue
+			}
+			_ = draft.unlink() // which a kill may have left
+			if err := x.copy(&c, draft); err != nil {
+				return err
+			}
+			if err := cmp.Or(flush.File(draft.name), x.upper.forced("replace", c.Path, func(e entry) error { return rename(draft, e, 0) })); err != nil {
+				return err
 			}
 		}
 	}
@@ -110,14 +156,21 @@ func (x *transaction) copy(c *Change, to entry) error {
 		}
 		flags, mode = unix.O_RDONLY|unix.O_DIRECTORY, mode|0o700 // until a step closes it
 	}
-	fd, err := unix.Openat(to.dir, to.name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
+	fd, err := unix.Openat(to.dir, to.name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, mode&0o777|0o600)
 	if err != nil {
 		return err
 	}
 	if !c.After.IsDir() {
 		err = copyContent(fd, source, s)
 	}
-	return cmp.Or(err, giveOwner(to, s), copyAttributes(c, fd, source), unix.Fchmod(fd, mode&0o7777), unix.Close(fd))
+	var made unix.Stat_t
+	if err = cmp.Or(err, unix.Fstat(fd, &made)); made.Uid != s.Uid || made.Gid != s.Gid {
+		err = cmp.Or(err, giveOwner(to, s))
+	}
+	if err = cmp.Or(err, copyAttributes(c, fd, source)); made.Mode != mode || c.After.IsDir() {
+		err = cmp.Or(err, unix.Fchmod(fd, mode&0o7777))
+	}
+	return cmp.Or(err, unix.Close(fd))
 }
 
 // giveOwner keeps root from taking over the files of a workload that ran as another user. Others can give only a group.
@@ -250,8 +303,9 @@ func (x *transaction) date() error {
 			if err != nil || info == nil {
 				return cmp.Or(err, pathError("lstat", name, unix.ENOENT))
 			}
-			s.New[j] = markOf(info)
-			s.New[j].Path, s.New[j].Staged = m.Path, m.Staged
+			fresh := markOf(info)
+			fresh.Path, fresh.Staged, fresh.Shared, fresh.Linked = m.Path, m.Staged, m.Shared, fresh.Linked && !m.Shared
+			s.New[j] = fresh
 		}
 	}
 	return nil

@@ -35,6 +35,7 @@ type mark struct {
 	Modified int64  `json:"mtime"`
 	Changed  int64  `json:"ctime"`
 	Linked   bool   `json:"linked,omitempty"`
+	Shared   bool   `json:"shared,omitempty"` // it is a link to the layer's file
 	Staged   string `json:"staged,omitempty"` // the stamp of a Git index
 
 	change *Change // until it is staged

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,6 +27,9 @@ type tree struct {
 	// unlock, if set, makes a file readable. unlocked has the former mode of each such inode.
 	unlock   func(name string, fd int, s *unix.Stat_t) error
 	unlocked map[uint64]uint32
+
+	freeing chan int // descriptors of removed files, to be closed; see unlink
+	freed   sync.WaitGroup
 }
 
 const dirFlags = unix.O_PATH | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
@@ -42,6 +46,10 @@ func (t *tree) close() {
 	if t != nil {
 		t.rewind()
 		unix.Close(t.root)
+		if t.freeing != nil {
+			close(t.freeing)
+			t.freed.Wait()
+		}
 	}
 }
 
@@ -227,9 +235,33 @@ func (t *tree) forced(op, name string, f func(entry) error) error {
 func (e entry) unlink() error { return unix.Unlinkat(e.dir, e.name, 0) }
 func (e entry) rmdir() error  { return unix.Unlinkat(e.dir, e.name, unix.AT_REMOVEDIR) }
 
+// unlink removes a file that is one of many. On ext4, freeing its blocks can wait for the disk.
+// That happens when its last descriptor is closed, so other threads do it, several at once.
+func (t *tree) unlink(e entry) error {
+	const threads = 16
+	if t.freeing == nil {
+		var system unix.Statfs_t
+		if unix.Fstatfs(t.root, &system) != nil || system.Type != unix.EXT4_SUPER_MAGIC { // NFS would keep the name
+			return e.unlink()
+		}
+		t.freeing = make(chan int, threads)
+		for range threads {
+			t.freed.Go(func() {
+				for fd := range t.freeing {
+					unix.Close(fd)
+				}
+			})
+		}
+	}
+	if fd, err := unix.Openat(e.dir, e.name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
+		defer func() { t.freeing <- fd }()
+	}
+	return e.unlink()
+}
+
 // removeAll removes a path, if it exists, with all that is beneath it.
 func (t *tree) removeAll(name string) error {
-	if err := t.in("remove", name, entry.unlink); missing(err) {
+	if err := t.in("remove", name, t.unlink); missing(err) {
 		return nil
 	} else if !errors.Is(err, unix.EISDIR) {
 		return err
