@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -103,8 +104,11 @@ func After(plan *wire.Plan) error {
 		return nil //nolint:nilerr // it has been discarded
 	}
 	defer lock.Close()
-	if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-		return nil //nolint:nilerr // it is in use
+	// After a brief run, the host may not yet have let go.
+	for deadline := time.Now().Add(time.Second); unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			return nil
+		}
 	}
 	defer unix.Flock(int(lock.Fd()), unix.LOCK_UN) //nolint:errcheck // closing would not do, beside a fork
 	if err := Layer(dir); err != nil {
