@@ -209,6 +209,16 @@ func TestOverlayIsNewerThanWhatWasBuiltOutside(t *testing.T) {
 	p.bare("test a -nt b; make -s; cat out", "new\n")
 }
 
+func TestOverlayIsOlderThanWhatWasEditedOutside(t *testing.T) {
+	needProgram(t, "make")
+	needProgram(t, "git")
+	p := newProject(t, caller{}, `git init -q; echo out >.gitignore; echo old >src; printf 'out: src\n\tcp src out\n' >Makefile; git add .`)
+	p.confined(layered, "make; touch -d '-1 minute' out", 0)
+	p.bare("echo new >src")
+	p.contain("apply try", 0)
+	p.bare("make -s; cat out", "new\n")
+}
+
 func TestOverlayKeepsOrNamesWhatIsUnusual(t *testing.T) {
 	needProgram(t, "python3")
 	eachUser(t, func(t *testing.T, c caller) {

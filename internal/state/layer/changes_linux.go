@@ -41,7 +41,7 @@ type scope struct {
 
 // Changes lists how the workspace would change. A directory comes just before its entries.
 func (l *Layer) Changes() ([]Change, error) {
-	if l.journal.phase == finishing {
+	if l.phase == finishing {
 		return nil, nil
 	}
 	b, err := l.readBase()
@@ -119,7 +119,7 @@ func (c *comparison) compare(name string, in scope) (err error) {
 	}
 	inGit := in.git.relative(name)
 	switch {
-	case name == string(c.journal.Scratch), strings.HasSuffix(inGit, ".lock"):
+	case name == string(c.Scratch), strings.HasSuffix(inGit, ".lock"):
 		return nil
 	case inGit == "objects/info/alternates" && !isFile(after): // borrowed objects are not taken away either
 		return nil

@@ -282,6 +282,7 @@ func (x *transaction) date() error {
 	}
 	slices.Sort(times)
 	times = slices.Compact(times)
+	outdated := x.outdated()
 	now := time.Now().UnixNano()
 	for i, s := range x.Steps {
 		if x.phase == placing && !x.state(i).waiting {
@@ -293,7 +294,8 @@ func (x *transaction) date() error {
 			}
 			order, _ := slices.BinarySearch(times, m.Modified)
 			name, date := join(slot(i), string(m.Path)), unix.NsecToTimespec(now+int64(order))
-			if m.Staged != "" { // Git trusts the times in an index that are earlier than its own
+			// An index keeps its time too, since Git trusts those in it that are earlier.
+			if m.Staged != "" || len(outdated) > 0 && outdated[join(string(s.Path), string(m.Path))] {
 				date = unix.NsecToTimespec(m.Modified)
 			}
 			err := x.scratch.in("date", name, func(e entry) error {

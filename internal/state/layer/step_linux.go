@@ -174,11 +174,12 @@ func (s step) verify(t *tree, name string, marks []mark, moved bool) error {
 			return &conflict{path: join(string(s.Path), string(m.Path)), open: true}
 		}
 		info, err := t.lstat(at)
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if !m.matches(t, at, info, moved && m.Path == "") {
+		case !m.matches(t, at, info, moved && m.Path == ""):
 			return &conflict{path: join(string(s.Path), string(m.Path))}
-		} else if !m.isDir() {
+		case !m.isDir():
 			continue
 		}
 		names, err := t.list(at)
