@@ -13,6 +13,7 @@ import (
 
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/host"
 	"github.com/contain/contain/internal/host/profile"
 	"github.com/contain/contain/internal/sys/account"
@@ -32,6 +33,9 @@ type Cmd struct {
 	Stderr     io.Writer
 	ExtraFiles []*os.File
 	Err        error
+
+	// Variables changes Env, or the environment that a nil Env stands for.
+	Variables Variables
 
 	// SysProcAttr applies to the leader. Start refuses a setting that cannot
 	// hold under a supervisor, such as Ptrace.
@@ -203,7 +207,7 @@ type Cmd struct {
 	// killed soon after it passes one. See [ErrOOM] and [ErrTooManyProcesses].
 	SampledLimits bool
 
-	// Supervisor is the path of a contain executable to use as the supervisor.
+	// Supervisor is the path of a contain executable, of this release, to use as the supervisor.
 	// Empty means the calling program.
 	Supervisor string
 
@@ -235,10 +239,23 @@ type Cmd struct {
 	user             *account.Account // from SetUser
 	canceled         chan error       // has the error for a workload that ctx ended, once the run is over
 	started, waited  bool
-	restarts         bool        // it came from RestartCommand
+	restart          *restart    // nil unless it came from RestartCommand
 	childEnds, pipes []io.Closer // of StdinPipe and its like: closed after Start, and after Wait
 	stdout, stderr   captured    // what Output and CombinedOutput collect
 }
+
+// Variables are changes to a workload's environment. Removals come first, so Set always wins.
+type Variables struct {
+	// Clear removes every variable but those of [Cmd.SetUser].
+	Clear bool
+	// Unset removes those whose names match these patterns of [path.Match].
+	Unset []string
+	// Set has NAME=VALUE, or a bare NAME for the caller's value if there is one. Unlike
+	// a value in Env, one that is given here is stored for [RestartCommand] with the arguments.
+	Set []string
+}
+
+func (v Variables) none() bool { return !v.Clear && len(v.Unset) == 0 && len(v.Set) == 0 }
 
 // Result says how a workload ended, what it used and what was guaranteed.
 type Result = report.Report
@@ -298,17 +315,18 @@ func (c *Cmd) SetUser(name string) error {
 func (c *Cmd) Environ() []string {
 	env := (&exec.Cmd{Env: c.Env, Dir: c.Dir, SysProcAttr: c.SysProcAttr}).Environ()
 	switch {
+	case c.Variables.Clear:
+		env = []string{}
 	case c.Env != nil:
-		return env
 	case c.Job != "":
 		env = host.JobEnviron(c.context(), c.Job)
 	case c.Sandbox != nil && c.Sandbox.Profile != "":
 		env = profile.Filter(env)
 	}
-	if c.user != nil {
-		return c.user.Environ(env)
+	if c.user != nil && (c.Env == nil || c.Variables.Clear) {
+		env = c.user.Environ(env)
 	}
-	return env
+	return config.Variables(c.Variables).Apply(env)
 }
 
 func (c *Cmd) argv() []string {

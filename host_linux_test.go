@@ -238,3 +238,14 @@ func TestAttributesThatCannotHoldAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestInitialiserThatFailsIsNamed(t *testing.T) {
+	host := exec.Command(testbed.Binary(t, "testdata/needy"))
+	host.Env = append(os.Environ(), "DATABASE_URL=set")
+	out, _ := host.Output()
+	for _, want := range []string{"DATABASE_URL is not set", "initialisers", "Cmd.Supervisor"} {
+		if !strings.Contains(string(out), want) {
+			t.Errorf("%q does not mention %s", out, want)
+		}
+	}
+}

@@ -5,9 +5,8 @@ import "github.com/contain/contain/internal/host"
 // A Pool keeps supervisors running between workloads, which saves most of the
 // cost of a short command. It is safe for concurrent use. See [Cmd.Pool].
 //
-// Each workload sees the calling process's directory and environment as they are
-// at its own Start. Its umask, resource limits, user and ignored signals are
-// those from when its supervisor was started, and it inherits no descriptor but
+// Each workload sees the calling process's directory, environment, user, umask and limits
+// as they are at its own Start. It inherits no descriptor but
 // those that the Cmd names. A Cmd with a Supervisor of its own is not pooled.
 //
 // Unless the last workload had a CgroupParent, an idle supervisor keeps an empty

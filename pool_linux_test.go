@@ -133,3 +133,18 @@ func TestPoolMakesItsNextCgroupAhead(t *testing.T) {
 		t.Errorf("%s outlasted the pool", spare)
 	}
 }
+
+func TestPoolFollowsItsHost(t *testing.T) {
+	pool := newPool(t)
+	before, _ := pooled(t, pool, "")
+	defer syscall.Umask(syscall.Umask(0o071))
+	if after, out := pooled(t, pool, "umask"); after == before || out != "0071\n" {
+		t.Errorf("supervisor %d, then %d, which had the umask %q", before, after, out)
+	}
+	testbed.NeedRoot(t)
+	testbed.Check(t, syscall.Setresgid(testbed.Nobody, testbed.Nobody, 0))
+	defer syscall.Setresgid(0, 0, 0)
+	if _, out := pooled(t, pool, "id -g"); out != fmt.Sprintln(testbed.Nobody) {
+		t.Errorf("the command had the group %q", out)
+	}
+}

@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/contain/contain/internal/host/ready"
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/report"
 )
@@ -47,13 +47,26 @@ type Readiness struct {
 	Timeout time.Duration
 }
 
-func (r *Readiness) spec() *ready.Spec {
+func (r *Readiness) config() *config.Readiness {
 	if r == nil {
 		return nil
 	}
-	spec := ready.Spec(*r)
-	spec.Timeout = max(0, cmp.Or(r.Timeout, DefaultReadyTimeout))
-	return &spec
+	k := &config.Readiness{Ports: r.Ports, HTTP: r.HTTP, Notify: r.Notify, Command: r.Command, Timeout: max(0, cmp.Or(r.Timeout, DefaultReadyTimeout))}
+	if r.Log != nil {
+		k.Log = cmp.Or(r.Log.String(), "^") // either matches any line
+	}
+	return k
+}
+
+func readinessFor(k *config.Readiness) *Readiness {
+	if k == nil {
+		return nil
+	}
+	r := &Readiness{Ports: k.Ports, HTTP: k.HTTP, Notify: k.Notify, Command: k.Command, Timeout: cmp.Or(k.Timeout, NoReadyTimeout)}
+	if k.Log != "" {
+		r.Log, _ = regexp.Compile(k.Log) // it was one when it was stored
+	}
+	return r
 }
 
 // notReady is the error for a workload that ended with err while a condition was missing.
@@ -69,7 +82,7 @@ func (c *Cmd) notReady(err, missing error) error {
 		e.message = fmt.Sprintf("contain: %s was stopped before it was ready", c.program())
 	case reason != report.NotReady || len(e.causes) > 1: // the message has more to tell
 	case session.Wait().Hurry == report.NotReady:
-		e.message = fmt.Sprintf("contain: %s was not ready after %v: %s", c.program(), c.Ready.spec().Timeout, printable.Escape(missing.Error()))
+		e.message = fmt.Sprintf("contain: %s was not ready after %v: %s", c.program(), c.Ready.config().Timeout, printable.Escape(missing.Error()))
 	default:
 		e.message = fmt.Sprintf("contain: %s ended before it was ready (%v)", c.program(), e.ProcessState)
 	}

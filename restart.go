@@ -1,120 +1,95 @@
 package contain
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/host"
-	"github.com/contain/contain/internal/host/network"
-	"github.com/contain/contain/internal/sys/glob"
+	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/named"
 )
 
-// RestartCommand returns a Cmd with the settings, environment and directory of a
-// running workload that was detached. Its Start stops that workload, and then
-// starts the new one, which continues the log. The settings may be changed first.
+// RestartCommand returns a Cmd with the settings and directory of a workload that was detached,
+// whether that is running, has ended or has crashed. Its Start checks that the new workload can
+// start, stops the old one, and starts the new, which continues the log. The settings may be changed first.
 //
-// The new workload descends from the caller, and has the caller's umask and
-// resource limits. One that was given a descriptor cannot be restarted.
+// A running workload keeps its environment. That is never stored, so one that has ended gets the
+// caller's, changed by its Variables. If it had an Env it gets the caller's values for just those
+// names, and the error names one that the caller lacks.
+//
+// One that was given a descriptor, or adopted a process, cannot be restarted.
 func RestartCommand(ctx context.Context, name string) (*Cmd, error) {
-	text, err := host.Recipe(ctx, name)
+	k, err := host.Recall(ctx, name)
 	if err != nil {
-		return nil, fmt.Errorf("contain: %w", err)
+		return nil, fmt.Errorf("contain: cannot restart %w", err)
 	}
-	r := recipe{Cmd: new(Cmd)}
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.DisallowUnknownFields()
-	if decoder.Decode(&r) != nil || r.Version != recipeVersion || len(r.Place) != 2 {
-		return nil, fmt.Errorf("contain: %s was started by another version of contain: %w", name, errors.ErrUnsupported)
+	c := commandFor(k)
+	if k.User != "" { // whose groups and home may have changed
+		if err := c.SetUser(k.User); err != nil {
+			return nil, err
+		}
 	}
-	c := r.Cmd
-	c.Path, c.Dir, c.Args, c.Env = string(r.Place[0]), string(r.Place[1]), convert[string](r.Args), append([]string{}, convert[string](r.Env)...)
-	if r.StopSignal != 0 {
-		c.StopSignal = r.StopSignal
+	if c.Env = k.Env; k.Env == nil {
+		if missing := k.Variables.Missing(); len(missing) > 0 {
+			return nil, fmt.Errorf("contain: cannot restart %s: it was started with the caller's %s, which this caller does not have",
+				name, printable.Escape(strings.Join(missing, ", ")))
+		}
+		c.Variables = Variables(k.Variables)
+		c.Env, c.Variables = c.Environ(), Variables{}
 	}
-	c.ctx, c.restarts = ctx, true
-	c.Cancel = func() error { return c.Process.Stop() }
+	c.restart = &restart{from: k.From, env: slices.Clone(c.Env), variables: k.Variables}
+	c.ctx, c.Cancel = ctx, func() error { return c.Process.Stop() }
 	return c, nil
 }
 
-const recipeVersion = 1
-
-// A recipe is a Cmd as its supervisor remembers it, in memory alone. Its own
-// fields hide those that JSON cannot carry, or would not keep byte for byte.
-type recipe struct {
-	*Cmd
-	Version    int
-	Place      [][]byte // Path and Dir
-	Args, Env  [][]byte
-	StopSignal syscall.Signal
-	Cancel     struct{}
+// A restart is what a Cmd from [RestartCommand] has beyond its fields.
+type restart struct {
+	from      string           // the directory of the first caller
+	env       []string         // the Env that it was given
+	variables config.Variables // how that came about
 }
 
-// describeRestart adds what it takes to restart the workload later, and stops the one that it replaces.
-func (c *Cmd) describeRestart(spec *host.Spec) {
-	if spec.Restart = c.restarts; c.restarts && spec.Err == nil {
-		if _, err := named.Stop(c.context(), c.Name); err != nil && !errors.Is(err, named.ErrNoWorkload) {
-			spec.Err = fmt.Errorf("contain: %w", err)
+// storedVariables says how env came about, with no value but those that were typed into Variables.
+func (c *Cmd) storedVariables(env config.Env) config.Variables {
+	v := config.Variables(c.Variables)
+	if !c.Detach {
+		return v
+	}
+	stored := config.Variables{Clear: v.Clear || c.Env != nil, Unset: v.Unset}
+	if r := c.restart; r != nil && c.Env != nil {
+		stored.Clear, stored.Unset, stored.Set = v.Clear || r.variables.Clear, slices.Concat(r.variables.Unset, v.Unset), slices.Clone(r.variables.Set)
+	}
+	for _, entry := range c.Env {
+		name, _, _ := strings.Cut(entry, "=")
+		known := c.restart != nil && slices.Contains(c.restart.env, entry)
+		if !v.Clear && !known && name != "" && !c.user.Sets(name) {
+			stored.Set = append(stored.Set, name)
 		}
 	}
-	// Another executable may be older than this setting.
-	if c.Detach && c.Supervisor == "" && c.Adopt == 0 && c.LeaseFile == nil && !slices.ContainsFunc(c.ExtraFiles, func(f *os.File) bool { return f != nil }) {
-		spec.Start.Naming.Recipe = c.recipe(spec.Start.Env)
-	}
+	// A bare name that the caller lacks now is not needed later.
+	stored.Set = slices.DeleteFunc(append(stored.Set, v.Set...), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		_, has := env.Lookup(name)
+		return !has
+	})
+	return stored
 }
 
-// recipe is empty for a workload that cannot be restarted.
-func (c *Cmd) recipe(env []string) string {
-	here, err := os.Getwd()
-	if err != nil {
-		return ""
+// replace stops the workload that k restarts, once it is known that k can start.
+func (c *Cmd) replace(k *config.Config) (*host.Predecessor, error) {
+	k.From = cmp.Or(c.restart.from, k.From)
+	if err := host.Try(c.context(), *k); err != nil {
+		return nil, err
 	}
-	again := *c
-	again.Pool, again.Wrapper, again.Path = nil, false, ""
-	paths := []*string{&again.ReportPath, &again.EventsPath, &again.TimelinePath, &again.SummaryPath, &again.TempDirLink}
-	if again.Dir == "" {
-		again.Dir = here
+	old := host.FindPredecessor(c.context(), k)
+	if _, err := named.Stop(c.context(), c.Name); err != nil && !errors.Is(err, named.ErrNoWorkload) {
+		old.Close()
+		return nil, fmt.Errorf("contain: %w", err)
 	}
-	paths = append(paths, &again.Dir)
-	if c.Sandbox != nil {
-		again.Sandbox = new(*c.Sandbox)
-		if len(c.Sandbox.AllowHosts) > 0 { // whoever restarts it may have another proxy, and would not know this one
-			env = network.WithoutProxy(env)
-		}
-		paths = append(paths, &again.Sandbox.Workspace)
-		if glob.IsPattern(here) && len(c.Sandbox.DenyWrite)+len(c.Sandbox.Hide) > 0 {
-			return "" // as part of a pattern, it would match other files
-		}
-		for _, list := range []*[]string{&again.Sandbox.Read, &again.Sandbox.Write, &again.Sandbox.DenyWrite, &again.Sandbox.Hide} {
-			*list = slices.Clone(*list)
-			for i := range *list {
-				paths = append(paths, &(*list)[i])
-			}
-		}
-	}
-	for _, path := range paths {
-		if strings.HasPrefix(*path, "/dev/fd/") || strings.HasPrefix(*path, "/dev/std") || strings.HasPrefix(*path, "/proc/self/") {
-			return ""
-		} else if *path != "" && !filepath.IsAbs(*path) {
-			*path = here + string(filepath.Separator) + *path
-		}
-	}
-	r := recipe{Cmd: &again, Version: recipeVersion, Place: convert[[]byte]([]string{c.Path, again.Dir}), Args: convert[[]byte](c.Args), Env: convert[[]byte](env)}
-	r.StopSignal, _ = c.StopSignal.(syscall.Signal)
-	text, _ := json.Marshal(r) // empty if a setting cannot be put into words
-	return string(text)
-}
-
-func convert[To, From string | []byte](all []From) (converted []To) {
-	for _, one := range all {
-		converted = append(converted, To(one))
-	}
-	return converted
+	return old, nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/contain/contain/internal/host"
@@ -31,10 +32,9 @@ func (c *Cmd) Start() error {
 		return errStarted
 	}
 	c.started = true
-	spec := c.spec()
-	c.describeRestart(&spec)
-	session, failed, err := host.Start(c.context(), spec)
-	if closeAll(c.childEnds); err != nil {
+	session, failed, err := c.launch()
+	closeAll(c.childEnds)
+	if err != nil {
 		closeAll(c.pipes)
 		c.Result = failed
 		return err
@@ -54,6 +54,24 @@ func (c *Cmd) Start() error {
 		}
 	}
 	return nil
+}
+
+func (c *Cmd) launch() (*host.Session, *Result, error) {
+	k, err := c.config()
+	caller := host.Caller{Err: err}
+	if c.Pool != nil {
+		caller.Pool = &c.Pool.pool
+	}
+	if c.restart != nil {
+		if err == nil {
+			caller.Predecessor, err = c.replace(k)
+		}
+		if err != nil { // the report and the event log are still the old workload's
+			return nil, &Result{Version: report.Version, Reason: report.StartFailed, Error: new(strings.TrimPrefix(err.Error(), "contain: "))}, err
+		}
+		defer caller.Predecessor.Close()
+	}
+	return host.Start(c.context(), k, caller)
 }
 
 // Wait waits until every process of the workload is dead and its output has been

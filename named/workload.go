@@ -43,6 +43,8 @@ type Workload struct {
 	PID     *int           `json:"pid"` // the leader's, while the workload is live
 	Started *time.Time     `json:"started"`
 	Ended   *time.Time     `json:"ended"`
+	// FirstStarted is Started, unless the workload has been restarted since.
+	FirstStarted *time.Time `json:"first_started"`
 
 	Processes []report.Process `json:"processes"` // parents first
 	Ports     []int            `json:"ports"`     // TCP ports on which they listen
@@ -149,9 +151,6 @@ func describeBy(ctx context.Context, entry registry.Entry, op registry.Op) (Work
 		return describeEnded(entry)
 	}
 	response, err := ask(ctx, entry, op)
-	if errors.Is(err, errors.ErrUnsupported) && op == registry.Examine { // its supervisor is of the first release
-		response, err = ask(ctx, entry, registry.Inspect)
-	}
 	if errors.Is(err, registry.ErrGone) {
 		return describeEnded(entry)
 	}
@@ -224,7 +223,7 @@ func fromRecord(entry registry.Entry, record registry.Record) Workload {
 		Report: record.Report, FailLeftovers: record.FailLeftovers,
 	}
 	if !record.Started.IsZero() {
-		w.Started = &record.Started
+		w.Started, w.FirstStarted = &record.Started, new(record.FirstStart())
 	}
 	if !record.Ended.IsZero() {
 		w.Ended = &record.Ended

@@ -6,6 +6,9 @@ import (
 	"strconv"
 
 	"github.com/spf13/pflag"
+
+	"github.com/contain/contain"
+	"github.com/contain/contain/internal/settings"
 )
 
 const ciHelp = `
@@ -29,10 +32,7 @@ CONTAIN_GRACE and the other variables are ignored here, since a job could set th
 `
 
 // A runner is what "contain ci" was told.
-type runner struct {
-	*workload
-	stateDir string
-}
+type runner struct{ workload }
 
 func ciCommand() command {
 	var jobEnv []string
@@ -46,11 +46,14 @@ func ciCommand() command {
 			return resetHome()
 		},
 		define: func(flags *pflag.FlagSet) action {
-			r := &runner{workload: defineWorkload(newFlags(flags.Name()))}
-			r.cmd.Env = jobEnv
-			define(flags, &r.stateDir, parsePath, "state-dir", "keep the jobs' records in `DIR` (default /tmp/contain-ci-UID)")
-			r.offer(flags, "name", "pty", "keep-input-open", "leftovers", "lease-fd")
-			return r.serve
+			f := defineWorkload(flags, settings.CI)
+			return func(args []string) (status, error) {
+				w, err := f.workload(&contain.Cmd{Env: jobEnv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr})
+				if err != nil {
+					return 0, err
+				}
+				return (&runner{w}).serve(args)
+			}
 		},
 	}
 }

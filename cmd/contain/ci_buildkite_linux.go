@@ -23,7 +23,7 @@ const annotatePatience = 15 * time.Second
 
 // buildkite runs the agent's bootstrap, which runs the whole job.
 func (r *runner) buildkite(bootstrap []string) (status, error) {
-	c, agent := r.cmd, buildkiteAgent()
+	c, agent := r.Cmd, buildkiteAgent()
 	switch {
 	case len(bootstrap) == 0 && agent == "":
 		return 0, errors.New("ci buildkite must be run by Buildkite's agent, and BUILDKITE_BIN_PATH is not set")
@@ -36,7 +36,8 @@ func (r *runner) buildkite(bootstrap []string) (status, error) {
 		return 0, err
 	}
 	// The agent signals our whole group, and a second signal would cut the bootstrap's clean-up short.
-	c.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	c.SysProcAttr = cmp.Or(c.SysProcAttr, &syscall.SysProcAttr{})
+	c.SysProcAttr.Setsid = true
 	if err := r.begin("buildkite-"+registry.NewID(), bootstrap); err != nil {
 		return 0, err
 	}
@@ -44,7 +45,7 @@ func (r *runner) buildkite(bootstrap []string) (status, error) {
 		return 0, errors.New("a sandbox's profile follows variables that a job can set; name its paths with --read and --write")
 	}
 	c.Wrapper, c.LeasePID = true, cmp.Or(c.LeasePID, os.Getppid())
-	if !r.flags.Changed("stop-target") {
+	if !r.Given("stop-target") {
 		c.StopTarget = contain.StopLeader
 	}
 	if seconds, err := strconv.Atoi(os.Getenv("BUILDKITE_SIGNAL_GRACE_PERIOD_SECONDS")); err == nil && seconds > 0 && c.Grace == 0 {
@@ -70,14 +71,14 @@ func (r *runner) buildkite(bootstrap []string) (status, error) {
 // such as a proxy. Under this runner alone, a job's variables are mixed with the operator's.
 func (r *runner) dropJobVariables() error {
 	var passed []string
-	for _, entry := range r.environment.set { // while a bare name still has its value
+	for _, entry := range r.Variables.Set { // while a bare name still has its value
 		if strings.Contains(entry, "=") || strings.ContainsAny(entry, "*?[") || entry == "" { // the last two are refused later
 			passed = append(passed, entry)
 		} else if value, ok := os.LookupEnv(entry); ok {
 			passed = append(passed, entry+"="+value)
 		}
 	}
-	r.environment.set = passed
+	r.Variables.Set = passed
 	var err error
 	ours := []string{stateVariable, "XDG_RUNTIME_DIR", "HOME"} // which have been set afresh
 	for _, entry := range os.Environ() {
@@ -107,7 +108,7 @@ func markForBuildkite(s severity, line string) string {
 // annotate puts the summary of a job that has ended on its build's page. A failure does not fail the job.
 func annotate(agent string, job *contain.Cmd, style severity) {
 	c := contain.Command(agent, "annotate", "--style", string(style), "--context", "contain-"+job.Name)
-	c.Env, c.Timeout = job.Env, annotatePatience
+	c.Env, c.Timeout = job.Environ(), annotatePatience
 	c.SysProcAttr = &syscall.SysProcAttr{Credential: job.SysProcAttr.Credential} // since it has the job's variables
 	c.Stdin = bytes.NewReader(summary(cmp.Or(os.Getenv("BUILDKITE_LABEL"), "The job"), job.Result))
 	if _, err := c.Output(); err != nil {

@@ -46,9 +46,9 @@ func (r *runner) github(args []string) (status, error) {
 	case err == nil && job.State != named.Ended:
 		r.endCrashed(name)
 	}
-	c := r.cmd
+	c := r.Cmd
 	c.Adopt, c.Grace = worker, cmp.Or(c.Grace, workerGrace)
-	if !r.flags.Changed("stop-target") {
+	if !r.Given("stop-target") {
 		c.StopTarget = contain.StopOthers
 	}
 	if err := r.checkUser(); err != nil {

@@ -90,7 +90,7 @@ func gitlabJob(response string) (string, error) {
 }
 
 func (r *runner) prepare(name, response string) error {
-	c := r.cmd
+	c := r.Cmd
 	c.Empty, c.LeasePID = true, cmp.Or(c.LeasePID, os.Getppid())
 	c.Env = slices.DeleteFunc(c.Env, func(entry string) bool { // each script sets the job's variables itself
 		return strings.HasPrefix(entry, "CUSTOM_ENV_") || strings.HasPrefix(entry, "JOB_RESPONSE_FILE=")
@@ -123,7 +123,7 @@ func (r *runner) prepare(name, response string) error {
 // leaveRunnersDirectory gives a job with another user other places than the runner's
 // private directory, which it would have as its working directory and as TMPDIR.
 func (r *runner) leaveRunnersDirectory() error {
-	c := r.cmd
+	c := r.Cmd
 	if !r.changesUser() {
 		return nil
 	}
@@ -147,7 +147,7 @@ func (r *runner) claimCheckout(dir string) (lock *os.File, err error) {
 		return nil, err
 	}
 	for {
-		if lock, err = os.Open(filepath.Dir(r.ownDir(r.cmd.Name))); err != nil {
+		if lock, err = os.Open(filepath.Dir(r.ownDir(r.Name))); err != nil {
 			return nil, err
 		}
 		var other string
@@ -155,7 +155,7 @@ func (r *runner) claimCheckout(dir string) (lock *os.File, err error) {
 			other, err = r.jobUsing(dir, lock)
 		}
 		if err == nil && other == "" {
-			if err = os.Symlink(dir, r.ownDir(r.cmd.Name)+"/checkout"); err == nil {
+			if err = os.Symlink(dir, r.ownDir(r.Name)+"/checkout"); err == nil {
 				return lock, nil
 			}
 		}
@@ -195,7 +195,7 @@ func (r *runner) checkWritable(dir string) error {
 	if !r.changesUser() {
 		return nil
 	}
-	return account.As(r.cmd.SysProcAttr, func() error {
+	return account.As(r.SysProcAttr, func() error {
 		for {
 			err := unix.Faccessat(unix.AT_FDCWD, dir, unix.W_OK|unix.X_OK, unix.AT_EACCESS)
 			if err == nil {
@@ -204,7 +204,7 @@ func (r *runner) checkWritable(dir string) error {
 				dir = parent
 				continue
 			}
-			return remedy.For(fmt.Errorf("%s cannot write to %s: %w", r.environment.user, dir, err), "give builds_dir and cache_dir to that user, with chown -R")
+			return remedy.For(fmt.Errorf("%s cannot write to %s: %w", r.User, dir, err), "give builds_dir and cache_dir to that user, with chown -R")
 		}
 	})
 }
@@ -228,7 +228,7 @@ func (r *runner) runStage(name, script, stage string) (s status, err error) {
 		Job: name, Path: "bash", Args: []string{"bash", "-l"}, Leftovers: contain.KeepLeftovers, Linger: contain.NoLinger, Wrapper: true,
 		Stdin: input, Stdout: struct{ io.Writer }{os.Stdout}, Stderr: struct{ io.Writer }{os.Stderr},
 	}
-	if user := r.environment.user; user != "" { // without it, the stage has the user that prepare was given
+	if user := r.User; user != "" { // without it, the stage has the user that prepare was given
 		if err := c.SetUser(user); err != nil {
 			return 0, err
 		}

@@ -32,7 +32,7 @@ func (r *runner) serve(args []string) (status, error) {
 
 // distrustVariables takes from this process each variable that would steer it.
 func (r *runner) distrustVariables() (err error) {
-	for _, entry := range r.cmd.Env {
+	for _, entry := range r.Env {
 		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "CONTAIN_") || strings.HasPrefix(name, "DBUS_") || name == "XDG_RUNTIME_DIR" || name == "TMPDIR" {
 			err = errors.Join(err, os.Unsetenv(name))
 		}
@@ -43,27 +43,27 @@ func (r *runner) distrustVariables() (err error) {
 		err = errors.Join(err, os.Setenv("XDG_RUNTIME_DIR", "/run/user/"+user))
 	}
 	if err == nil {
-		r.stateDir, err = filepath.Abs(cmp.Or(r.stateDir, "/tmp/contain-ci-"+user))
+		r.StateDir, err = filepath.Abs(cmp.Or(r.StateDir, "/tmp/contain-ci-"+user))
 	}
-	return cmp.Or(err, os.Setenv(stateVariable, r.stateDir))
+	return cmp.Or(err, os.Setenv(stateVariable, r.StateDir))
 }
 
 // ownDir has what is kept about a job. Unless the job has another user, it is also the
 // state directory of its own workloads, whose names then meet no other job's.
-func (r *runner) ownDir(job string) string { return filepath.Join(r.stateDir, "jobs", job) }
+func (r *runner) ownDir(job string) string { return filepath.Join(r.StateDir, "jobs", job) }
 
 // begin finishes the Cmd of the job with that name, and first ends what crashed jobs have left.
 func (r *runner) begin(name string, command []string) error {
 	if err := r.checkUser(); err != nil {
 		return err
 	}
-	if err := r.complete(command); err != nil {
+	if err := r.SetCommand(command); err != nil {
 		return err
 	}
 	if err := r.tidy(); err != nil {
 		return err
 	}
-	c, dir := r.cmd, r.ownDir(name)
+	c, dir := r.Cmd, r.ownDir(name)
 	if err := errors.Join(scratch.Remove(dir), os.MkdirAll(dir, 0o700)); err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (r *runner) begin(name string, command []string) error {
 		c.TempDirEnv = []string{stateVariable}
 		return nil
 	}
-	c.Env = append(c.Env, stateVariable+"="+dir)
+	c.Variables.Set = append(c.Variables.Set, stateVariable+"="+dir)
 	if c.Sandbox != nil {
 		c.Sandbox.Write = append(c.Sandbox.Write, dir)
 	}
@@ -81,7 +81,7 @@ func (r *runner) begin(name string, command []string) error {
 
 // checkUser refuses to run a job as root unless the operator has said so.
 func (r *runner) checkUser() error {
-	if os.Geteuid() != 0 || r.environment.user != "" {
+	if os.Geteuid() != 0 || r.User != "" {
 		return nil
 	}
 	return remedy.For(errors.New("the job would run as root"), "give contain ci --user with an ordinary user's name, or --user root if that is meant")
@@ -89,14 +89,14 @@ func (r *runner) checkUser() error {
 
 // changesUser reports whether the job's user is another than the runner's.
 func (r *runner) changesUser() bool {
-	sys := r.cmd.SysProcAttr
+	sys := r.SysProcAttr
 	return sys != nil && sys.Credential != nil && int(sys.Credential.Uid) != os.Geteuid()
 }
 
 // tidy ends the jobs that nobody answers for, and forgets those that ended a while ago.
 func (r *runner) tidy() error {
 	const memory = time.Hour
-	jobs, err := registry.Create(r.stateDir)
+	jobs, err := registry.Create(r.StateDir)
 	if err != nil {
 		return err
 	}

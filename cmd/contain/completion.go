@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain"
 	"github.com/contain/contain/internal/host/profile"
+	"github.com/contain/contain/internal/settings"
 	"github.com/contain/contain/named"
 	"github.com/contain/contain/overlay"
 )
@@ -141,26 +141,20 @@ func commandCandidates() (lines []string) {
 
 func flagCandidates(flags *pflag.FlagSet) (lines []string) {
 	flags.VisitAll(func(flag *pflag.Flag) {
-		_, usage := pflag.UnquoteUsage(flag)
+		_, usage := pflag.UnquoteUsage(&pflag.Flag{Usage: usageOf(flag), Value: flag.Value})
 		lines = append(lines, "--"+flag.Name+"\t"+usage)
 	})
 	return lines
 }
 
 func valueCandidates(flag *pflag.Flag, prefix, typed string) []string {
-	if kind, _ := pflag.UnquoteUsage(flag); kind == "FILE" || kind == "DIR" || kind == "PATH" {
+	s := settingOf(flag)
+	if kind, _ := pflag.UnquoteUsage(flag); kind == "DIR" || (s != nil && s.Kind.IsPath()) {
 		return []string{":files"}
 	}
-	values := flag.Annotations[suggestions]
-	switch flag.Name { // these take work to list, which a run must not pay for
-	case "stop-signal":
-		values = usualSignals()
-	case "overlay":
-		values, _ = overlay.Names()
-	case "waive":
-		for _, protection := range contain.Protections() {
-			values = append(values, protection.Name)
-		}
+	var values []string
+	if s != nil && s.Choices != nil {
+		values = s.Choices()
 	}
 	last := strings.LastIndexByte(typed, ',') + 1 // of a list
 	return matching(values, prefix+typed[:last], typed[last:])
@@ -170,7 +164,7 @@ func argumentCandidates(c command, given []string) []string {
 	var names []string // a shell has no place for an error
 	switch {
 	case c.name == "signal" && len(given) == 1:
-		return usualSignals()
+		return settings.UsualSignals()
 	case c.name == "ci" && slices.Equal(given, []string{"gitlab"}):
 		return []string{"config", "prepare", "run", "cleanup"}
 	case len(given) > 0 && c.args != "NAME...":
@@ -180,17 +174,9 @@ func argumentCandidates(c command, given []string) []string {
 	case c.name == "diff" || c.name == "apply" || c.name == "discard":
 		names, _ = overlay.Names()
 	case c.name == "profile":
-		names = []string{profile.Dev}
+		names = profile.Names()
 	case strings.HasPrefix(c.args, "NAME"):
 		names, _ = named.Names(named.NamesOptions{IncludeEnded: c.name == "logs" || c.name == "wait"})
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(given, name) })
-}
-
-// usualSignals lists those that this system has.
-func usualSignals() []string {
-	return slices.DeleteFunc([]string{"TERM", "INT", "QUIT", "HUP", "USR1", "USR2"}, func(name string) bool {
-		_, err := parseSignal(name)
-		return err != nil
-	})
 }

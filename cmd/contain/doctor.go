@@ -11,6 +11,7 @@ import (
 
 	"github.com/contain/contain/cmd/contain/internal/doctor"
 	"github.com/contain/contain/cmd/contain/internal/screen"
+	"github.com/contain/contain/internal/settings"
 )
 
 const doctorHelp = `
@@ -26,7 +27,7 @@ func doctorCommand() command {
 		define: func(flags *pflag.FlagSet) action {
 			parent := os.Getenv("CONTAIN_CGROUP_PARENT")
 			asJSON := flags.Bool("json", false, "print JSON")
-			define(flags, &parent, parsePath, "cgroup-parent", "make the trial cgroups beneath `DIR`")
+			define(flags, &parent, settings.ParsePath, "cgroup-parent", "make the trial cgroups beneath `DIR`")
 			return func(args []string) (status, error) {
 				if err := noArguments("doctor", args); err != nil {
 					return 0, err

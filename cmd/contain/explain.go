@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -52,15 +51,8 @@ func explainStart(cmd *contain.Cmd, err error) string {
 		cause = "it is a directory"
 	} else if statErr == nil && errors.Is(failed, fs.ErrNotExist) {
 		cause = "its interpreter was not found"
-	} else if there := filepath.Join(cmd.Dir, cmd.Args[0]); statErr != nil && cmd.Dir != "" && exists(there) {
-		cause += "; --chdir does not move the search for the program, so name it as " + there
 	}
 	return "cannot run " + failed.Path + ": " + cause
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 func processes(count int, kind string) string {

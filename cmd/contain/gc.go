@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/contain/contain/internal/settings"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/named"
 )
@@ -33,8 +34,8 @@ func gcCommand() command {
 		define: func(flags *pflag.FlagSet) action {
 			options := named.CollectOptions{OlderThan: 24 * time.Hour, CgroupParent: os.Getenv("CONTAIN_CGROUP_PARENT")}
 			flags.BoolVarP(&options.DryRun, "dry-run", "n", false, "only say what would be done")
-			define(flags, &options.OlderThan, parseDuration, "older-than", "remove the records of workloads that ended over `DURATION` ago (default 1d)")
-			define(flags, &options.CgroupParent, parsePath, "cgroup-parent", "end only workloads beneath the cgroup `DIR`")
+			define(flags, &options.OlderThan, settings.ParseDuration, "older-than", "remove the records of workloads that ended over `DURATION` ago (default 1d)")
+			define(flags, &options.CgroupParent, settings.ParsePath, "cgroup-parent", "end only workloads beneath the cgroup `DIR`")
 			return func(args []string) (status, error) {
 				if err := noArguments("gc", args); err != nil {
 					return 0, err

@@ -104,3 +104,27 @@ func fitHelp(text string) string {
 	}
 	return out.String()
 }
+
+// printFlags prints a command's own flags, and then its settings under their headings.
+func printFlags(w io.Writer, flags *pflag.FlagSet) {
+	headings, sets := []string{""}, map[string]*pflag.FlagSet{"": {}}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		heading, shown := "", *flag
+		if s := settingOf(flag); s != nil {
+			heading, shown.Usage = s.Heading, usageOf(flag)
+		}
+		if sets[heading] == nil {
+			headings, sets[heading] = append(headings, heading), &pflag.FlagSet{}
+		}
+		sets[heading].AddFlag(&shown)
+	})
+	for _, heading := range headings {
+		title := heading + " flags"
+		if heading == "" {
+			title = "Flags"
+		}
+		if set := sets[heading]; set.HasAvailableFlags() {
+			fmt.Fprintf(w, "\n%s:\n%s", title, set.FlagUsagesWrapped(helpWidth))
+		}
+	}
+}

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/spf13/pflag"
+
+	"github.com/contain/contain/internal/settings"
 )
 
 func TestHelpHasEachFlagOnce(t *testing.T) {
@@ -24,11 +26,9 @@ func TestHelpHasEachFlagOnce(t *testing.T) {
 			}
 		})
 	}
-	for _, group := range flagGroups {
-		for name := range strings.FieldsSeq(group.names) {
-			if !known[name] {
-				t.Errorf("%s: no command has --%s", group.heading, name)
-			}
+	for _, s := range settings.Table() {
+		if !known[s.Name] {
+			t.Errorf("no command has --%s", s.Name)
 		}
 	}
 }

@@ -18,6 +18,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/cmd/contain/internal/early"
+	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/settings"
 )
 
 // A command is a subcommand of contain.
@@ -52,6 +54,7 @@ func commands() []command {
 }
 
 func main() {
+	config.Spelling = settings.Flag
 	status, err := dispatch(os.Args[1:])
 	if err != nil {
 		complain(err.Error())
@@ -81,15 +84,21 @@ func dispatch(args []string) (status, error) {
 		return 0, err
 	}
 	flags, act := c.flags()
-	switch err := parseFlags(c, flags, args[1:]); {
+	switch err := flags.Parse(args[1:]); {
 	case errors.Is(err, pflag.ErrHelp):
 		c.printHelp(os.Stdout)
 		return 0, nil
 	case err != nil:
-		printRefusal(flags, err)
-		return 0, err
+		if json := flags.Lookup("json"); json != nil && settingOf(json) != nil {
+			return settingOf(json).flags.refuse(flagError(c, err))
+		}
+		return 0, flagError(c, err)
 	}
-	return act(flags.Args())
+	s, err := act(flags.Args())
+	if errors.Is(err, settings.ErrNoCommand) {
+		err = flagError(c, err)
+	}
+	return s, err
 }
 
 func findCommand(name string) (command, error) {
@@ -100,7 +109,13 @@ func findCommand(name string) (command, error) {
 	if strings.HasPrefix(name, "-") {
 		return command{}, fmt.Errorf("a command must come before %s, as in: contain run --timeout 1m -- make", name)
 	}
-	if nearest := nearestCommand(name); nearest != "" {
+	var names []string
+	for _, c := range all {
+		if !c.hidden {
+			names = append(names, c.name)
+		}
+	}
+	if nearest := settings.Nearest(name, names); nearest != "" {
 		return command{}, fmt.Errorf("unknown command %q; did you mean %q? To run a program, use: contain run -- %s", name, nearest, name)
 	}
 	return command{}, fmt.Errorf("unknown command %q; to run a program, use: contain run -- %s", name, name)

@@ -11,7 +11,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/internal/host/profile"
+	"github.com/contain/contain"
+	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/settings"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/sys/remedy"
 )
@@ -30,24 +32,20 @@ Examples:
 // mcpProgram speaks the protocol. Linked into this one, it would slow every run.
 const mcpProgram = "contain-mcp"
 
-// notForMCP are the flags of a workload that mean nothing for a job of commands that come and go.
-var notForMCP = []string{"pty", "keep-input-open", "leftovers", "linger", "stop-target", "lease-pid", "lease-fd", "idle-timeout", "idle-on"}
-
 func mcpCommand() command {
 	return command{
 		name:    "mcp",
 		summary: "Serve an agent's commands in one sandbox, over MCP",
 		help:    mcpHelp,
 		define: func(flags *pflag.FlagSet) action {
-			w := defineWorkload(newFlags(flags.Name()))
-			w.offer(flags, notForMCP...)
-			return w.serveMCP
+			f := defineWorkload(flags, settings.MCP)
+			return func(args []string) (status, error) { return serveMCP(f, args) }
 		},
 	}
 }
 
 // serveMCP starts a job that ends with this process, and then becomes the server. It returns only on failure.
-func (w *workload) serveMCP(args []string) (status, error) {
+func serveMCP(f *workloadFlags, args []string) (status, error) {
 	if err := noArguments("mcp", args); err != nil {
 		return 0, err
 	}
@@ -58,9 +56,8 @@ func (w *workload) serveMCP(args []string) (status, error) {
 	if err != nil {
 		return 0, err
 	}
-	c := w.cmd
-	c.Empty, w.defaultProfile = true, profile.Dev
-	if err := w.complete(nil); err != nil {
+	c, err := f.workload(&contain.Cmd{Empty: true})
+	if err != nil {
 		return 0, err
 	}
 	for _, name := range []string{c.ReportPath, c.EventsPath, c.SummaryPath, c.TimelinePath} {
@@ -69,12 +66,12 @@ func (w *workload) serveMCP(args []string) (status, error) {
 		}
 	}
 	c.Name = cmp.Or(c.Name, "mcp-"+registry.NewID()[:6])
-	c.Stdin, c.Stdout, c.Stderr = nil, nil, nil
 	c.Detach, c.LeasePID = true, os.Getpid()
 	if err := c.Start(); err != nil {
 		return 0, err
 	}
-	return 0, &os.PathError{Op: "exec", Path: server, Err: syscall.Exec(server, []string{mcpProgram, c.Name}, os.Environ())}
+	env := config.Variables{Unset: []string{"GODEBUG", "GOGC", "GOMEMLIMIT", "GOTRACEBACK"}}.Apply(os.Environ()) // which are for the commands
+	return 0, &os.PathError{Op: "exec", Path: server, Err: syscall.Exec(server, []string{mcpProgram, c.Name}, env)}
 }
 
 func isStdout(name string) bool {

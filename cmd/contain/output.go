@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -14,12 +13,8 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/spf13/pflag"
-
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/host/resources"
 	"github.com/contain/contain/internal/sys/relay"
-	"github.com/contain/contain/report"
 )
 
 // defaultMaxOutput is how much of each stream --json keeps.
@@ -27,62 +22,25 @@ const defaultMaxOutput = 1 << 20
 
 // An output is what becomes of a command's streams under --json and --max-output.
 type output struct {
-	flags          *pflag.FlagSet
 	asJSON         bool
-	limit          int64
 	stdout, stderr *capped // nil unless they are collected
 }
 
-func defineOutput(flags *pflag.FlagSet) *output {
-	o := &output{flags: flags}
-	flags.BoolVar(&o.asJSON, "json", false, "collect the command's output, and print it with the report as one JSON object")
-	define(flags, &o.limit, parseMaxOutput, "max-output", "keep only the beginning and the end of each stream, `SIZE` in all (default 1M with --json)")
-	return o
-}
-
-func parseMaxOutput(text string) (int64, error) {
-	const most = 1 << 30 // it is held in memory
-	size, err := resources.ParseSize(text)
-	if err == nil && size > most {
-		return 0, errors.New("at most 1G can be kept")
-	}
-	return size, err
-}
-
-// around returns act, which runs cmd, with the output collected before and printed after.
-func (o *output) around(cmd *contain.Cmd, act action) action {
-	return func(args []string) (status, error) {
-		o.collect(cmd)
-		s, err := act(args)
-		if err != nil {
-			printRefusal(o.flags, err)
-			return s, err
-		}
-		return s, o.print(cmd.Result)
-	}
-}
-
-// printRefusal gives a caller that expects an object one for a command that never ran.
-func printRefusal(flags *pflag.FlagSet, err error) {
-	if asJSON, _ := flags.GetBool("json"); asJSON && flags.Lookup("max-output") != nil {
-		result := &contain.Result{Version: report.Version, Reason: report.StartFailed, Error: new(err.Error())}
-		_ = printRun(result, contain.NewCapture(0), contain.NewCapture(0)) // err is the one to tell
-	}
-}
-
 // collect redirects the command's streams, if that was asked for.
-func (o *output) collect(cmd *contain.Cmd) {
-	switch limit := int(cmp.Or(o.limit, defaultMaxOutput)); {
-	case o.asJSON:
+func collect(w workload) *output {
+	o := &output{asJSON: w.JSON}
+	switch limit := int(cmp.Or(w.MaxOutput, defaultMaxOutput)); {
+	case w.JSON:
 		o.stdout, o.stderr = &capped{Capture: contain.NewCapture(limit)}, &capped{Capture: contain.NewCapture(limit)}
-		cmd.Stdout, cmd.Stderr = o.stdout.Capture, o.stderr.Capture
-	case o.limit > 0:
+		w.Stdout, w.Stderr = o.stdout.Capture, o.stderr.Capture
+	case w.MaxOutput > 0:
 		// A reader that leaves must end the command, as it would with no limit, and not contain.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		o.stdout = &capped{Capture: contain.NewCapture(limit), to: os.Stdout, room: limit / 2}
 		o.stderr = &capped{Capture: contain.NewCapture(limit), to: os.Stderr, room: limit / 2}
-		cmd.Stdout, cmd.Stderr = o.stdout, o.stderr
+		w.Stdout, w.Stderr = o.stdout, o.stderr
 	}
+	return o
 }
 
 // print writes what is still owed once the command has that result.

@@ -1,15 +1,14 @@
 package main
 
 import (
+	"context"
 	"errors"
-	"regexp"
-	"strconv"
 	"syscall"
 
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/host/resources"
+	"github.com/contain/contain/internal/settings"
 	"github.com/contain/contain/report"
 )
 
@@ -41,66 +40,52 @@ func startCommand() command {
 		help:       startHelp,
 		flagsFirst: true,
 		define: func(flags *pflag.FlagSet) action {
-			w := defineWorkload(flags)
-			w.defineJob()
-			w.defineReadiness()
-			define(flags, &w.cmd.LogLimit, resources.ParseSize, "log-limit", "keep the newest `SIZE` of output (default 64M)")
-			return w.start
+			f := defineWorkload(flags, settings.Start)
+			return func(args []string) (status, error) {
+				w, err := f.workload(&contain.Cmd{})
+				if err == nil {
+					err = w.SetCommand(args)
+				}
+				if err != nil {
+					return 0, err
+				} else if w.Name == "" {
+					return 0, errors.New("start needs --name, by which to stop the command later")
+				}
+				return w.detach(), nil
+			}
 		},
 	}
 }
 
-// defineJob declares the flags that start a workload with no command of its own.
-func (w *workload) defineJob() {
-	w.flags.BoolVar(&w.cmd.Empty, "empty", false, "run no command, and last until stopped: a job for contain exec (Linux)")
-	define(w.flags, &w.cmd.Adopt, parsePID, "adopt", "run no command, but take in process `PID` and all that it starts from now on (Linux)")
-}
+const restartHelp = `
+The workload must have been begun by "contain start", and may have ended or crashed since. It gets the same command, flags and directory, and its log goes on. If it is running it keeps its environment, and is stopped only once it is known that the new one can start. If not, it inherits the caller's. The exit status is that of "contain start".
+`
 
-func (w *workload) defineReadiness() {
-	var ready contain.Readiness
-	w.flags.Func("ready-port", "wait until one of its processes listens on TCP `PORT`; may be repeated", func(text string) error {
-		port, err := strconv.ParseUint(text, 10, 16)
-		if err != nil || port == 0 {
-			return errors.New("want a port from 1 to 65535")
-		}
-		ready.Ports = append(ready.Ports, int(port))
-		return nil
-	})
-	define(w.flags, &ready.HTTP, nonEmpty("a URL"), "ready-http", "wait until a GET of `URL` gives a status from 200 to 399")
-	define(w.flags, &ready.Log, parsePattern, "ready-log", "wait until a line of its output matches `REGEX`")
-	w.flags.BoolVar(&ready.Notify, "ready-notify", false, "wait until it sends READY=1, as to systemd")
-	define(w.flags, &ready.Command, nonEmpty("a command"), "ready-cmd", "wait until the shell command `CMD` succeeds")
-	define(w.flags, &ready.Timeout, zeroMeans(contain.NoReadyTimeout), "ready-timeout", "give it `DURATION` to become ready; 0 is for ever (default 60s)")
-	w.checks = append(w.checks, func() error {
-		if len(ready.Ports) > 0 || ready.HTTP != "" || ready.Log != nil || ready.Notify || ready.Command != "" {
-			w.cmd.Ready = &ready
-		} else if ready.Timeout != 0 {
-			return errors.New("--ready-timeout has no effect without --ready-port, --ready-http, --ready-log, --ready-notify or --ready-cmd")
-		}
-		return nil
-	})
-}
-
-func parsePattern(text string) (*regexp.Regexp, error) {
-	if text == "" {
-		return nil, errors.New("want a regular expression")
+func restartCommand() command {
+	return command{
+		name:    "restart",
+		args:    "NAME",
+		summary: "Stop a workload, and start it again",
+		help:    restartHelp,
+		define: func(*pflag.FlagSet) action {
+			return func(args []string) (status, error) {
+				name, err := oneName("restart", args)
+				if err != nil {
+					return 0, err
+				}
+				cmd, err := contain.RestartCommand(context.Background(), name)
+				if err != nil {
+					return 0, err
+				}
+				return workload{&settings.Workload{Cmd: cmd}}.detach(), nil
+			}
+		},
 	}
-	return regexp.Compile(text)
-}
-
-func (w *workload) start(args []string) (status, error) {
-	if err := w.complete(args); err != nil {
-		return 0, err
-	}
-	if w.cmd.Name == "" {
-		return 0, errors.New("start needs --name, by which to stop the command later")
-	}
-	return w.detach(), nil
 }
 
 // detach starts the workload, and explains a failure.
-func (w *workload) detach() status {
-	c := w.cmd
+func (w workload) detach() status {
+	c := w.Cmd
 	c.Stdin, c.Stdout, c.Stderr = nil, nil, nil
 	c.Detach, c.Wrapper = true, true
 	err := c.Start()
@@ -120,7 +105,7 @@ func (w *workload) detach() status {
 		// The error would tell how the leader took it, which is not the cause.
 		complain(c.Name + " was stopped before it was ready, by a signal or by contain stop")
 	default:
-		w.mentionHook(result)
+		w.mentionHook()
 		for _, line := range likelyCauses(result) {
 			complain(line)
 		}

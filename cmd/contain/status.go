@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/settings"
+	"github.com/contain/contain/internal/sys/signals"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -24,8 +26,8 @@ const (
 )
 
 func (s status) exit() {
-	if s < 0 {
-		die(syscall.Signal(-s))
+	if s < 0 && os.Getpid() != 1 { // which cannot die of its own signal
+		signals.Raise(syscall.Signal(-s))
 	}
 	os.Exit(int(s.code()))
 }
@@ -82,7 +84,7 @@ func reportStatus(result *contain.Result) status {
 			return status(uint32(*result.ExitCode))
 		}
 		if result.Signal != nil {
-			if sig, err := parseSignal(*result.Signal); err == nil {
+			if sig, err := settings.ParseSignal(*result.Signal); err == nil {
 				return -status(sig.(syscall.Signal)) //nolint:forcetypeassert // parseSignal returns no other type
 			}
 		}

@@ -93,7 +93,7 @@ func describeFailure(result *report.Report) string {
 
 func newestFirst() (names []string, err error) {
 	workloads, err := named.List(context.Background())
-	started := func(w named.Workload) time.Time { return *cmp.Or(w.Started, &time.Time{}) }
+	started := func(w named.Workload) time.Time { return *cmp.Or(w.FirstStarted, &time.Time{}) }
 	slices.SortFunc(workloads, func(a, b named.Workload) int { return started(b).Compare(started(a)) })
 	for _, w := range workloads {
 		if w.State != named.Ended {

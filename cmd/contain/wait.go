@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/contain/contain/internal/settings"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
@@ -28,7 +29,7 @@ func waitCommand() command {
 		define: func(flags *pflag.FlagSet) action {
 			asJSON := flags.Bool("json", false, "print its report")
 			var limit time.Duration
-			define(flags, &limit, parseDuration, "timeout", "exit with 124 after `DURATION`, and leave it running; 0 is never")
+			define(flags, &limit, settings.ParseDuration, "timeout", "exit with 124 after `DURATION`, and leave it running; 0 is never")
 			return func(args []string) (status, error) { return wait(args, *asJSON, limit) }
 		},
 	}

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/internal/wire"
 )
@@ -18,7 +19,7 @@ func TestAProgramThatIsBusyForAMomentRuns(t *testing.T) {
 	writer, err := os.OpenFile(path, os.O_WRONLY, 0)
 	testbed.Check(t, err)
 	defer writer.Close()
-	start := &wire.Start{Path: path, Args: []string{path}}
+	start := &wire.Start{Config: config.Config{Path: path, Args: []string{path}}}
 	_, err = Execute(start, &syscall.ProcAttr{}, syscall.ForkExec)
 	if failure, ok := errors.AsType[*wire.Failure](err); !ok || failure.Errno != syscall.ETXTBSY {
 		t.Fatalf("a program that stays open for writing gave %v", err)

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/host/stdio"
 	"github.com/contain/contain/internal/sys/serial"
 	"github.com/contain/contain/internal/wire"
@@ -108,12 +109,12 @@ func (s *Session) Wake() { s.link.wake() }
 
 // Lasts reports whether much of the run is left, although the leader has gone.
 func (s *Session) Lasts() bool {
-	if s.Start.Policy.Leftovers == wire.Wait {
+	if s.plan.Ending.Leftovers == config.Wait {
 		if members, _ := s.link.members(); len(members) > 0 {
 			return true
 		}
 	}
-	if len(s.Start.Relayed) == 0 {
+	if len(s.plan.Relayed) == 0 {
 		return false
 	}
 	select {

@@ -8,22 +8,14 @@ import (
 	"os"
 	"path"
 	"runtime"
-	"slices"
 	"strings"
 
-	"github.com/contain/contain/internal/host/wrapper"
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
-
-// A Step is the settings of a command that is to run inside a job.
-type Step struct {
-	Job string
-	// These say which of the job's settings the command takes for want of its own.
-	JobEnv, JobGrace, JobSignal bool
-}
 
 // enter connects to a job's supervisor, and returns what that says of the job.
 func enter(ctx context.Context, name string) (lease *wire.Host, job *wire.Job, err error) {
@@ -44,6 +36,8 @@ func enter(ctx context.Context, name string) (lease *wire.Host, job *wire.Job, e
 			err = context.Cause(ctx)
 		case notice.StartFailed != nil:
 			err = notice.StartFailed
+		case errors.Is(lost, wire.ErrProtocol):
+			err = remedy.For(lost, "stop it, and start it again")
 		case lost != nil || job == nil:
 			err = registry.ErrGone
 		}
@@ -65,110 +59,89 @@ func JobEnviron(ctx context.Context, name string) []string {
 	return append([]string{}, job.Env...)
 }
 
-// enterJob stands in for the start of a supervisor.
-func (p *plan) enterJob(ctx context.Context) error {
-	if err := p.checkStep(); err != nil {
-		return err
-	}
-	lease, job, err := enter(ctx, p.Step.Job)
+// enterJob stands in for the start of a supervisor. It returns c with what that takes from the job.
+func (r *run) enterJob(ctx context.Context, c config.Config) (_ config.Config, err error) {
+	lease, job, err := enter(ctx, c.Job.Name)
 	if err != nil {
-		return err
+		return c, err
 	}
-	p.job, p.link = job, newLink(&process{Process: new(os.Process), lease: lease, remote: true}, false)
-	if err := cmp.Or(p.checkStepIn(job), p.takeJobUser(job)); err != nil {
-		return err
+	r.job, r.link = job, newLink(&process{Process: new(os.Process), lease: lease, remote: true}, false)
+	if err := checkInJob(&c, job); err != nil {
+		return c, err
 	}
-	if p.Place.Backend = report.Subreaper; job.Cgroup != "" {
-		p.Place.Backend, p.Place.Parent = report.Cgroup, job.Cgroup
+	if c.Sys, err = withJobUser(&c, job); err != nil {
+		return c, err
 	}
-	p.inheritFrom(job)
-	if p.Wrapper {
-		p.wrapper = wrapper.Become(&p.Start, report.Pgroup) // no orphan of the command can fall to this process
-		p.wrapper.Adopter = nil
-		if job.Protections == nil {
-			return p.passInherited()
-		}
+	if c.Wrapper {
+		r.becomeWrapper(report.Pgroup) // no orphan of the command can fall to this process
+		r.wrapper.Adopter = nil
 	}
-	return nil
+	return inheritFrom(job, c), nil
 }
 
-func (p *plan) checkStep() error {
-	for _, setting := range []struct {
-		what  string
-		given bool
-	}{
-		{"a name", p.Start.Naming.Name != "" || p.Detach},
-		{"a sandbox or PID namespace", p.Sandbox != nil || p.PIDNamespace},
-		{"a back end or cgroup parent", p.Place.Backend != "" || p.Place.Parent != ""},
-		{"a Supervisor or Pool", p.Supervisor != "" || p.Pool != nil},
-		{"a checksum", p.SHA256 != nil},
-	} {
-		if setting.given {
-			return fmt.Errorf("a command in a job cannot have %s of its own", setting.what)
-		}
-	}
-	return nil
-}
+// canLimit reports whether the kernel can hold a command in job to limits of its own.
+func canLimit(job *wire.Job) bool { return !job.Isolated && job.Cgroup != "" }
 
-func (p *plan) checkStepIn(job *wire.Job) error {
+func checkInJob(c *config.Config, job *wire.Job) error {
 	refuse := func(what, why string) error {
-		return fmt.Errorf("%s: a command cannot have %s in a job %s: %w", p.Step.Job, what, why, errors.ErrUnsupported)
+		return fmt.Errorf("%s: a command cannot have %s in a job %s: %w", c.Job.Name, what, why, errors.ErrUnsupported)
 	}
 	const isolated = "that has a sandbox or PID namespace"
-	if job.Isolated || job.Cgroup == "" {
-		p.sampleLimits()
+	enforced := c.Resources
+	if c.SampledLimits && !canLimit(job) {
+		enforced, _, _ = config.SplitLimits(enforced)
 	}
 	switch {
-	case p.Place.Resources != nil && job.Isolated:
+	case enforced != nil && job.Isolated:
 		return remedy.For(refuse("limits of its own", isolated), "put them on the job")
-	case p.Place.Resources != nil && job.Cgroup == "":
+	case enforced != nil && job.Cgroup == "":
 		return refuse("limits of its own", "that has no cgroup")
 	case !job.Isolated:
 		return nil
-	case p.BeforeStop != "":
+	case c.BeforeStop != "":
 		return remedy.For(refuse("a command before the stop", isolated), "put it on the job")
-	case p.Start.LeaseFile != nil:
+	case c.LeaseFile != nil:
 		return refuse("a lease on a descriptor", isolated)
-	case len(p.TempDirEnv) > 0 || p.TempDirLink != "":
+	case len(c.TempDirEnv) > 0 || c.TempDirLink != "":
 		return refuse("a temporary directory of its own", isolated)
-	case p.Ready != nil && (p.Ready.Notify || p.Ready.HTTP != ""):
+	case c.Ready != nil && (c.Ready.Notify || c.Ready.HTTP != ""):
 		return remedy.For(refuse("readiness by URL or sd_notify", isolated), "wait for a port or a line of output")
 	}
 	return nil
 }
 
-func (p *plan) inheritFrom(job *wire.Job) {
-	start := &p.Start
-	if p.Step.JobEnv {
-		start.Env = job.Env
-	} else if i := slices.IndexFunc(job.Env, isTempDir); i >= 0 && job.Protections != nil && !slices.ContainsFunc(start.Env, isTempDir) {
-		start.Env = append(start.Env, job.Env[i])
+func inheritFrom(job *wire.Job, c config.Config) config.Config {
+	if c.Backend = report.Subreaper; job.Cgroup != "" {
+		c.Backend, c.CgroupParent = report.Cgroup, job.Cgroup
 	}
-	if dir := start.Dir; dir == "" {
-		start.Dir = job.Dir
+	if c.Job.Env {
+		c.Env = job.Env
+	} else if _, has := c.Env.Lookup("TMPDIR"); !has && job.Protections != nil {
+		c.Env = c.Env.With("TMPDIR", job.Env.Get("TMPDIR"))
+	}
+	if c.Dir == "" {
+		c.Dir = job.Dir
 	} else {
-		if !path.IsAbs(dir) {
-			start.Dir = job.Dir + "/" + dir // Join would take ".." for a matter of spelling
+		if !path.IsAbs(c.Dir) {
+			c.Dir = job.Dir + "/" + c.Dir // Join would take ".." for a matter of spelling
 		}
-		if slices.ContainsFunc(start.Env, func(entry string) bool { return strings.HasPrefix(entry, "PWD=") }) {
-			start.Setenv("PWD", path.Clean(start.Dir))
+		if _, has := c.Env.Lookup("PWD"); has {
+			c.Env = c.Env.With("PWD", path.Clean(c.Dir))
 		}
 	}
-	if p.Step.JobGrace {
-		start.Policy.Grace = job.Policy.Grace
+	if c.Job.Grace {
+		c.Ending.Grace = job.Ending.Grace
 	}
-	if p.Step.JobSignal {
-		start.Policy.StopSignal = job.Policy.StopSignal
+	if c.Job.StopSignal {
+		c.Ending.StopSignal = job.Ending.StopSignal
 	}
-	start.Isolation.Protections, p.Stdio.Multiplexer = job.Protections, job.Terminals
+	return c
 }
-
-func isTempDir(entry string) bool { return strings.HasPrefix(entry, "TMPDIR=") }
 
 // relaysFiles reports whether output must reach the caller's files through pipes. A
 // sandbox that is already running could not open them again as /dev/stdout.
-func (p *plan) relaysFiles() bool {
-	return p.job != nil && p.job.Protections != nil && (isRegular(p.Stdio.Stdout) || isRegular(p.Stdio.Stderr))
+func (r *run) relaysFiles() bool {
+	return r.job != nil && r.job.Protections != nil && (isRegular(r.config.Streams.Stdout) || isRegular(r.config.Streams.Stderr))
 }
 
 func isRegular[Stream any](stream Stream) bool {

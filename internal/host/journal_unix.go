@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/host/wrapper"
 	"github.com/contain/contain/internal/sys/descriptor"
 )
 
@@ -30,13 +29,13 @@ func checkWritable(fd int) error {
 	return err
 }
 
-func (p *plan) openInPlace(ctx context.Context, name string) (*os.File, error) {
+func (r *run) openInPlace(ctx context.Context, name string) (*os.File, error) {
 	if fd, ok := descriptorNamed(name); ok {
 		if err := checkWritable(fd); err != nil {
 			return nil, err
 		}
-		if p.Wrapper {
-			wrapper.Withhold(&p.Start, fd)
+		if r.config.Wrapper {
+			r.withhold(fd)
 		}
 		return descriptor.Copy(fd, name)
 	}

@@ -21,7 +21,7 @@ func descriptorNamed(name string) (fd int, ok bool) {
 
 func checkWritable(int) error { return nil }
 
-func (*plan) openInPlace(_ context.Context, name string) (*os.File, error) {
+func (*run) openInPlace(_ context.Context, name string) (*os.File, error) {
 	switch fd, _ := descriptorNamed(name); fd {
 	case 1:
 		return relay.Duplicate(os.Stdout)

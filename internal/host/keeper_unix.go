@@ -3,6 +3,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/contain/contain/internal/supervisor/keeper"
 	"github.com/contain/contain/internal/sys/descriptor"
 	"github.com/contain/contain/internal/sys/proc"
+	"github.com/contain/contain/internal/sys/relay"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -46,6 +48,33 @@ func startKept(ctx context.Context, path string, adopt bool) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := p.spawnBeneath(ctx, adopt); err != nil {
+		p.kill()
+		_ = p.wait() // err is the one to tell
+		return nil, err
+	}
+	return p, nil
+}
+
+// succeed starts a supervisor beneath the keeper at the other end of socket, which
+// is not this process's child. It returns nil if no keeper is there.
+func succeed(ctx context.Context, socket *os.File, adopt bool) *process {
+	conn, err := keeper.Connect(socket)
+	if err != nil {
+		return nil
+	}
+	p := &process{lease: conn, diagnostics: -1, keeper: &wire.Keeper{}}
+	if p.keeper.Conn, err = relay.Duplicate(socket); err != nil || p.spawnBeneath(ctx, adopt) != nil || p.kept.PID == 0 {
+		p.lease.Close()
+		p.dropKeeper()
+		return nil
+	}
+	p.Process, _ = os.FindProcess(p.keeper.PID) // never fails on Unix
+	return p
+}
+
+// spawnBeneath has the keeper start a supervisor, to which the lease then leads.
+func (p *process) spawnBeneath(ctx context.Context, adopt bool) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, launchPatience)
 	defer cancel()
 	conn := p.lease
@@ -61,17 +90,12 @@ func startKept(ctx context.Context, path string, adopt bool) (*process, error) {
 		if err == nil {
 			lease, err = keeper.Connect(spawned.Lease)
 		}
-		if p.kept = spawned.Supervisor; err == nil {
+		if p.kept, p.keeper.PID = spawned.Supervisor, cmp.Or(p.keeper.PID, spawned.Keeper); err == nil {
 			conn.Close()
 			p.lease = lease
 		}
 	}
-	if err != nil {
-		p.kill()
-		_ = p.wait() // err is the one to tell
-		return nil, err
-	}
-	return p, nil
+	return err
 }
 
 // signal sends sig to the supervisor, which may be dead.
@@ -89,7 +113,7 @@ func (s *Session) findKeeper() (k *wire.Keeper, done func(), err error) {
 	if s.link.remote || s.link.keeper != nil { // the job's supervisor stands in for a host
 		return s.link.keeper, func() {}, nil
 	}
-	p, err := startKeeper(s.Supervisor)
+	p, err := startKeeper(s.config.Supervisor)
 	if err == nil {
 		if err = s.place.Admit(context.Background(), p.Pid); err != nil {
 			_ = p.wait() // err is the one to tell

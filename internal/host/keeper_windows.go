@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"os"
 	"syscall"
 
 	"github.com/contain/contain/internal/wire"
@@ -11,6 +12,8 @@ import (
 func startKept(_ context.Context, path string, _ bool) (*process, error) {
 	return startProcess(path, true)
 }
+
+func succeed(context.Context, *os.File, bool) *process { return nil }
 
 // signal kills the supervisor, which may be dead. There is no other signal here.
 func (p *process) signal(sig syscall.Signal) { _ = p.Signal(sig) }

@@ -6,13 +6,16 @@ import (
 	"fmt"
 	"io/fs"
 	"os/exec"
-	"strings"
+	"runtime"
+	"slices"
 	"time"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/host/place"
-	"github.com/contain/contain/internal/host/program"
-	"github.com/contain/contain/internal/state/layer"
 	"github.com/contain/contain/internal/state/ownerless"
+	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -27,114 +30,113 @@ const (
 // errStale says that a supervisor from a pool died before it had read the command.
 var errStale = errors.New("stale supervisor")
 
-// Start starts a workload. If that fails, nothing is left running, and the result
-// says why. An error in executing the program is the one that os/exec would give.
-func Start(ctx context.Context, spec Spec) (*Session, *report.Report, error) {
-	p := &plan{Spec: spec, path: spec.Start.Path}
-	var leader wire.Started
-	err := p.prepare(ctx)
-	defer layer.Unlock(p.Start.Isolation.Plan.LayerLock()) // by then the sandbox has its own, or is gone
-	if err == nil {
-		leader, err = p.launch(ctx)
-	}
-	if p.launched(); err != nil {
-		result, err := p.abort(ctx, err)
-		return nil, result, err
-	}
-	return newSession(p, leader), nil, nil
-}
-
-func (p *plan) launch(ctx context.Context) (wire.Started, error) {
-	leader, err := p.tryLimits(ctx)
+func (r *run) launch(ctx context.Context) (wire.Started, error) {
+	leader, err := r.tryLimits(ctx)
 	if !errors.Is(err, errStale) {
 		return leader, err
 	}
-	_ = p.place.Close() // nothing has been in it
-	p.place = nil
-	s, err := p.spawn(ctx)
+	_ = r.place.Close() // nothing has been in it
+	r.place = nil
+	s, err := r.spawn(ctx, r.plan.Reuse)
 	if err != nil {
 		return leader, ours(err)
 	}
-	p.link.replace(s)
-	return p.tryLimits(ctx)
+	r.link.replace(s)
+	return r.tryLimits(ctx)
+}
+
+// tryLimits starts the leader under the kernel's limits or, failing that and if
+// the caller allows it, under sampled ones.
+func (r *run) tryLimits(ctx context.Context) (leader wire.Started, err error) {
+	const measurable = runtime.GOOS == "linux" || runtime.GOOS == "darwin" // it tells a process's share of memory
+	p, sampled := r.plan, r.plan.Limits
+	var rest *specs.LinuxResources
+	rest, sampled.Memory, sampled.Tasks = config.SplitLimits(p.Resources)
+	if p.SampledLimits && r.job != nil && !canLimit(r.job) {
+		return r.tryBackends(ctx, rest, sampled)
+	}
+	leader, err = r.tryBackends(ctx, p.Resources, p.Limits)
+	switch {
+	case !sampled.Sampled() || !measurable || !errors.Is(err, errors.ErrUnsupported):
+	case p.SampledLimits:
+		return r.tryBackends(ctx, rest, sampled)
+	case rest == nil:
+		err = remedy.For(err, "or "+place.SamplingRemedy())
+	}
+	return leader, err
 }
 
 // tryBackends starts the leader on the first back end that works.
-func (p *plan) tryBackends(ctx context.Context) (leader wire.Started, err error) {
-	start := &p.Start
+func (r *run) tryBackends(ctx context.Context, resources *specs.LinuxResources, limits wire.Limits) (leader wire.Started, err error) {
+	p := r.plan
 	request := place.Request{
-		Spec: p.Place, Metered: start.Limits.Metered(), Sampled: start.Idle.CPU || start.Idle.IO,
-		SupervisorPID: p.link.supervisorPID(), KeeperPID: p.link.keeperPID(), Pooled: p.Pool != nil, MayMoveHost: p.Wrapper,
-		OutlivesLogin: p.outlivesLogin(),
-		Claim:         func(cgroup string) { p.link.claim(wire.Claim{Cgroup: cgroup}) }, Spare: p.link.spare,
+		Resources: resources, Metered: limits.Metered(), Sampled: p.Idle.Counts(config.CPU | config.IO),
+		SupervisorPID: r.link.supervisorPID(), KeeperPID: r.link.keeperPID(), Pooled: r.Pool != nil, MayMoveHost: p.Wrapper,
+		// One with a lease is not meant to, and until then the host keeps the login open.
+		OutlivesLogin: meantForRelease(r.config) && p.LeasePID == 0 && p.LeaseFile == nil,
+		Claim:         func(cgroup string) { r.link.claim(wire.Claim{Cgroup: cgroup}) }, Spare: r.link.spare,
 	}
 	defer request.Spare.Close()
+	request.Backend, request.Parent = r.Predecessor.site(&p.Config)
 	backends, err := place.Backends(&request)
-	if err == nil {
-		backends, err = p.holdingBackends(backends)
+	if err == nil && p.Adopt != 0 { // only a cgroup can hold a process that is not a child
+		backends = slices.DeleteFunc(backends, func(b report.Backend) bool { return b != report.Cgroup && b != report.Systemd })
+		if len(backends) == 0 {
+			err = r.explainAdoption(fmt.Errorf("the %s back end has none: %w", p.Backend, errors.ErrUnsupported))
+		}
 	}
 	if err != nil {
 		return leader, ours(err)
 	}
+	limits.Resources = request.Resources != nil
 	var refusals []place.Refusal
 	for _, backend := range backends {
 		if ctx.Err() != nil {
 			return leader, ContextErr(ctx)
 		}
-		if p.place, err = place.Prepare(ctx, backend, request); err == nil {
-			ownerless.NoteTempDirs(p.place.Site.Cgroup, p.link.claims)
-			start.Site, start.Limits.Resources = p.place.Site, request.Resources != nil
-			start.Delivers = p.streams.Relays() > 0 || p.watch != nil || p.place.MovedHost
-			if leader, err = p.link.start(ctx, start); err != nil {
-				leader, err = p.adoptThroughManager(ctx, err)
-			}
+		if r.place, err = place.Prepare(ctx, backend, request); err == nil {
+			ownerless.NoteTempDirs(r.place.Site.Cgroup, r.link.claims)
+			leader, err = r.attempt(ctx, limits)
 			switch failure, refused := errors.AsType[*wire.Failure](err); {
 			case err == nil:
 				return leader, nil
 			case refused && failure.Stage == wire.Searching:
-				return leader, &exec.Error{Name: start.Path, Err: exec.ErrNotFound}
+				return leader, &exec.Error{Name: p.Path, Err: exec.ErrNotFound}
 			case refused && failure.Stage == wire.Executing:
-				return leader, &fs.PathError{Op: "fork/exec", Path: p.path, Err: failure.Errno}
+				return leader, &fs.PathError{Op: "fork/exec", Path: r.config.Path, Err: failure.Errno}
 			case !refused || failure.Stage != wire.Placing:
 				return leader, ours(err)
 			}
-			_ = p.place.Close() // the supervisor tries again, and reports a failure
-			p.place = nil
+			_ = r.place.Close() // the supervisor tries again, and reports a failure
+			r.place = nil
 		}
 		refusals = append(refusals, place.Refusal{Backend: backend, Err: err})
 	}
-	return leader, ours(p.explainAdoption(place.Explain(request, refusals)))
+	return leader, ours(r.explainAdoption(place.Explain(request, refusals)))
 }
 
-// abort undoes a start that failed with err, and records the failure.
-func (p *plan) abort(ctx context.Context, err error) (*report.Report, error) {
-	outcome := Outcome{}
-	result := &outcome.Report
-	result.Version, result.Reason = report.Version, report.StartFailed
-	if lost, ok := errors.AsType[lostError](err); ok {
-		defer p.settle(result)
-		outcome = p.rescue(wire.Started{}, lost.error)
-		err = ours(errors.Join(fmt.Errorf("%s %w", program.Name(p.path), outcome.Lost), ctx.Err()))
-		if p.link.watchdog.fired() && ctx.Err() != nil && result.Guarantees.EscapeesHeld && result.SurvivorCount == 0 {
-			result.Reason, err = report.Canceled, ours(ContextErr(ctx)) // which is why it was not waited for
-		}
-	} else if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		result.Reason = report.Canceled
+// attempt sends the supervisor the plan, with the place that has been made for it.
+func (r *run) attempt(ctx context.Context, limits wire.Limits) (wire.Started, error) {
+	start := *r.plan
+	start.Site, start.Limits, start.Resources = r.place.Site, limits, nil
+	start.Delivers = start.Delivers || r.place.MovedHost
+	leader, err := r.link.start(ctx, &start)
+	// If the supervisor found a process fit to adopt but may not move it, systemd is asked to.
+	failure, refused := errors.AsType[*wire.Failure](err)
+	if start.Adopt == 0 || start.Site.Backend != report.Systemd || !refused || failure.Stage != wire.Placing || !errors.Is(err, fs.ErrPermission) {
+		return leader, err
 	}
-	if p.link != nil {
-		_ = p.link.wait() // err already says what went wrong
+	if err := r.place.Attach(ctx, start.Adopt); err != nil {
+		return leader, wire.Fail(wire.Placing, err)
 	}
-	_ = p.removeClaims() // the failure to start is the one to tell
-	result.Error = new(strings.TrimPrefix(err.Error(), "contain: "))
-	if p.journal != nil {
-		p.journal.Finish(&outcome.Outcome, alreadyClosed())
-	}
-	p.close(result)
-	return result, err
+	return r.link.start(ctx, &start)
 }
 
-func alreadyClosed() <-chan struct{} {
-	closed := make(chan struct{})
-	close(closed)
-	return closed
+func (r *run) explainAdoption(err error) error {
+	if r.config.Adopt == 0 {
+		return err
+	}
+	cause, _ := remedy.Split(err)
+	return remedy.For(fmt.Errorf("adopting a process needs a cgroup: %w", cause),
+		"run both it and contain in a service with Delegate=yes, or name a cgroup that is delegated to this user as the parent")
 }

@@ -6,79 +6,68 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"path/filepath"
+	"time"
 
+	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/host/network"
 	"github.com/contain/contain/internal/state/caplog"
 	"github.com/contain/contain/internal/state/ownerless"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
 )
 
-const minLogLimit = 1 << 10
+// answerPatience is how long the supervisor of a named workload has to answer.
+const answerPatience = 10 * time.Second
 
 // planName has the supervisor register the workload, and so answer for it.
-func (p *plan) planName(ctx context.Context) (err error) {
-	naming := &p.Start.Naming
-	if err := p.planDetachment(); err != nil {
-		return err
+func (r *run) planName(ctx context.Context) (naming wire.Naming, err error) {
+	c := r.config
+	if c.Name == "" {
+		return r.nameLeftovers(), nil
+	} else if err := registry.CheckName(c.Name); err != nil {
+		return naming, err
 	}
-	if naming.Name == "" {
-		p.nameLeftovers()
-		return nil
-	}
-	if err := registry.CheckName(naming.Name); err != nil {
-		return err
-	}
+	naming = wire.Naming{Name: c.Name, ID: registry.NewID()}
 	if naming.StateDir, err = registry.DefaultDir(); err != nil {
-		return fmt.Errorf("state directory: %w", err)
+		return naming, fmt.Errorf("state directory: %w", err)
 	}
-	naming.ID = registry.NewID()
-	if err := endLostNamesake(ctx, *naming); err != nil || !p.Restart {
-		return err
+	if c.Detach {
+		description, err := c.Describe()
+		if err != nil {
+			return naming, err
+		}
+		// Whoever restarts it may have another proxy, and would not know this one.
+		if naming.Description, naming.Env = string(description), c.Env; c.Sandbox != nil && len(c.Sandbox.AllowHosts) > 0 {
+			naming.Env = network.WithoutProxy(c.Env)
+		}
 	}
-	if err := registry.With(naming.Name, func(old registry.Entry) error { return old.HandOverLog(naming.ID) }); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
-
-// planDetachment cuts the workload's ties to the host, but for the lease.
-func (p *plan) planDetachment() error {
-	switch streams := p.Stdio; {
-	case !p.Detach && p.LogLimit != 0:
-		return errors.New("LogLimit has no effect without Detach")
-	case !p.Detach:
-		return nil
-	case p.Start.Naming.Name == "":
-		return errors.New("a detached workload needs a name")
-	case streams.Stdin != nil || streams.Stdout != nil || streams.Stderr != nil:
-		return errors.New("a detached workload has a log, and no Stdin, Stdout or Stderr")
-	case p.LogLimit != 0 && p.LogLimit < minLogLimit:
-		return fmt.Errorf("a log limit of %d bytes is below the least, %d", p.LogLimit, minLogLimit)
-	}
-	p.Start.Inheritance.NoDescriptors = true
-	p.Start.Naming.Log = &wire.Log{Limit: cmp.Or(p.LogLimit, caplog.DefaultLimit)}
-	if p.Start.Policy.Leftovers == wire.Keep { // there is no later release for them to await
-		p.Start.Policy.Leftovers = wire.Wait
-	}
-	return nil
+	return naming, endLostNamesake(ctx, naming)
 }
 
 // nameLeftovers makes up a name for leftovers, in case they are kept.
-func (p *plan) nameLeftovers() {
-	if p.Start.Policy.Leftovers != wire.Keep || p.job != nil {
-		return
+func (r *run) nameLeftovers() (naming wire.Naming) {
+	if r.config.Ending.Leftovers != config.Keep || r.job != nil {
+		return naming
 	}
 	dir, err := registry.DefaultDir()
 	if err != nil {
-		return // they are kept all the same
+		return naming // they are kept all the same
 	}
-	naming := &p.Start.Naming
-	naming.StateDir, naming.ID, naming.IfKept = dir, registry.NewID(), true
-	if naming.Name = filepath.Base(p.Start.Path) + "-" + naming.ID[:6]; registry.CheckName(naming.Name) != nil {
+	naming = wire.Naming{StateDir: dir, ID: registry.NewID(), IfKept: true}
+	if naming.Name = filepath.Base(r.config.Path) + "-" + naming.ID[:6]; registry.CheckName(naming.Name) != nil {
 		naming.Name = "kept-" + naming.ID[:6]
 	}
+	return naming
+}
+
+func isLive(name string) (live bool) {
+	_ = registry.With(name, func(entry registry.Entry) error { // it fails if there is none
+		live = entry.Live()
+		return nil
+	})
+	return live
 }
 
 // endLostNamesake ends what remains of an earlier workload of the same name,
@@ -107,8 +96,8 @@ func endLostNamesake(ctx context.Context, naming wire.Naming) error {
 }
 
 // withEntry calls use with the workload's entry in the registry, if it has one.
-func (p *plan) withEntry(use func(registry.Entry) error) error {
-	naming := p.Start.Naming
+func (r *run) withEntry(use func(registry.Entry) error) error {
+	naming := r.naming
 	if naming.Name == "" {
 		return nil
 	}
@@ -139,4 +128,22 @@ func (s *Session) LogTail(lines int) (tail []byte) {
 		return err
 	})
 	return tail
+}
+
+// Interim returns the report of a running workload as it stands. Its leftovers are
+// all of its processes, and its reason is empty unless its ending has begun.
+func Interim(ctx context.Context, name string) (result *report.Report, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, answerPatience, registry.ErrSilent)
+	defer cancel()
+	err = registry.With(name, func(entry registry.Entry) error {
+		response, err := entry.Call(ctx, registry.Interim)
+		s := response.Snapshot
+		if err != nil || s == nil || s.Report == nil {
+			return cmp.Or(err, errors.New("it has just ended"))
+		}
+		result = s.Report
+		result.Leftovers, result.LeftoverCount = s.Members, len(s.Members)
+		return nil
+	})
+	return result, err
 }

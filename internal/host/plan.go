@@ -10,254 +10,179 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/host/lineage"
-	"github.com/contain/contain/internal/host/network"
-	"github.com/contain/contain/internal/host/place"
 	"github.com/contain/contain/internal/host/program"
-	"github.com/contain/contain/internal/host/ready"
 	"github.com/contain/contain/internal/host/sandbox"
 	"github.com/contain/contain/internal/host/stdio"
 	"github.com/contain/contain/internal/host/wrapper"
-	"github.com/contain/contain/internal/state/journal"
+	"github.com/contain/contain/internal/state/caplog"
 	"github.com/contain/contain/internal/state/registry"
-	"github.com/contain/contain/internal/state/scratch"
-	"github.com/contain/contain/internal/supervisor/keeper"
-	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/internal/sys/reserve"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
-// A plan is a Spec whose Start is being completed, and what has been opened for it.
-type plan struct {
-	Spec
-	path    string // of the program, as it was given
-	journal *journal.Journal
-	wrapper *wrapper.Wrapper
-	link    *link
-	job     *wire.Job // that it runs inside, or nil
-	tempDir string
-	program program.Verified
-	watch   *ready.Watch
-	network *network.Network
-	streams *stdio.Streams
-	place   *place.Place
-
-	inherited []*os.File // copies of a wrapper's descriptors, for a job
-}
-
-// prepare does all that comes before the launch. The supervisor is started early,
-// because it takes longer to come up than all the rest.
-func (p *plan) prepare(ctx context.Context) error {
-	if err := p.openJournal(ctx); err != nil {
-		return ours(err)
-	}
-	if err := p.openAccounts(ctx); err != nil {
-		return ours(err)
-	}
-	if p.Err != nil {
-		return p.Err
-	}
-	if err := p.planHook(); err != nil {
-		return ours(err)
-	}
-	p.Start.Records, p.Start.Sys = true, new(*cmp.Or(p.Start.Sys, &syscall.SysProcAttr{})) // a copy, to be changed
-	err := p.checkCommandless()
-	if err == nil && p.Step != nil {
-		err = p.enterJob(ctx)
-	} else if err == nil {
-		err = p.startSupervisor(ctx)
-	}
-	if err == nil {
-		err = p.planFiles(ctx)
-	}
-	if err == nil {
-		err = p.planSurroundings(ctx)
-	}
-	if err != nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		return ours(ContextErr(ctx))
-	} else if err != nil {
-		return ours(err)
-	}
-	p.Start.Roomy = p.Pool == nil && reserve.Roomy() // a pool pays only once
-	reserve.Threads(keeper.Threads+p.streams.Relays(), p.Start.Roomy && p.Wrapper)
-	return nil
-}
-
-func (p *plan) startSupervisor(ctx context.Context) (err error) {
-	if p.Wrapper && p.Pool != nil {
-		return errors.New("a Wrapper runs one command, and has no use for a Pool")
-	} else if p.Wrapper {
-		p.wrapper = wrapper.Become(&p.Start, p.Place.Backend)
-	}
-	var s *process
-	if p.Pool != nil && p.Supervisor == "" && !p.Detach && lineage.Poolable() {
-		p.Start.Reuse, p.Start.Inheritance.NoDescriptors = true, true
-		if s, err = p.Pool.take(); err != nil {
-			return err
-		}
-	}
-	if s != nil {
-		p.link = newLink(s, true)
-		p.Start.Inheritance.WorkDir, err = lineage.OpenWorkDir()
-	} else if s, err = p.spawn(ctx); err == nil {
-		p.link = newLink(s, false)
-	}
-	if err == nil && p.wrapper != nil {
-		err = p.wrapper.Serve(s.supervisorPID(), p.Sandbox != nil)
-	}
-	return err
-}
-
-// planFiles makes what the workload starts with: its directory, its streams, and its place among the host's processes.
-func (p *plan) planFiles(ctx context.Context) (err error) {
-	if err := p.planName(ctx); err != nil {
-		return err
-	}
-	if err := p.planReadiness(); err != nil {
-		return err
-	}
-	needs := stdio.Needs{Private: p.Sandbox != nil, Watched: p.Start.Idle.Output || p.Detach}
-	if p.job != nil { // which is in another session, and cannot share the host's terminal
-		needs.Private, needs.Watched = true, needs.Watched || p.relaysFiles()
-	}
-	needs.Wrapper, needs.Members = p.Wrapper, p.link.members
-	if p.watch != nil && p.watch.Tap != nil {
-		needs.Watched, needs.Tap = true, p.watch.Tap
-	}
-	if p.streams, err = stdio.Open(p.Stdio, needs); err == nil && p.Detach {
-		err = p.streams.Divert(p.Start.Naming.Log)
+// makePlan works out everything that the supervisor is to be told but the workload's
+// site, which each attempt at a launch chooses. Each step returns its own part.
+//
+// The supervisor is started first, because it takes longer to come up than all the rest.
+func (r *run) makePlan(ctx context.Context) (_ *wire.Start, err error) {
+	p := wire.Start{Config: *r.config, Journal: r.results.journal, Diagnosis: r.results.diagnosis, Limits: wire.Limits{CPUTime: r.config.CPUTime}}
+	p.Sys = new(*cmp.Or(p.Sys, &syscall.SysProcAttr{}))
+	if p.Job != nil {
+		p.Config, err = r.enterJob(ctx, p.Config)
+	} else {
+		p.Reuse, err = r.startSupervisor(ctx)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	p.Start.Files, p.Start.Relayed = slices.Concat(p.streams.Files[:], p.Start.Files), p.streams.Sources()
-	return lineage.Plan(&p.Start, lineage.Spec{
-		Mirror: p.Wrapper, Detach: p.Detach || p.job != nil, Sandboxed: p.Sandbox != nil, Terminal: p.streams.Terminal,
-		OwnGroup: p.Place.Backend == report.Pgroup || runtime.GOOS != "linux",
-	})
-}
-
-// planSurroundings settles what the workload runs, and what it can see.
-func (p *plan) planSurroundings(ctx context.Context) (err error) {
-	if err := p.planTempDir(); err != nil {
-		return err
+	if p.Detach && p.Ending.Leftovers == config.Keep { // there is no later release for them to await
+		p.Ending.Leftovers = config.Wait
+	}
+	if p.BeforeStop != "" {
+		p.HostEnv = os.Environ()
+	}
+	if r.wrapper != nil && r.job == nil {
+		if p.Env, p.ListenPID, err = r.wrapper.Serve(r.link.supervisorPID(), p.Env, p.Sandbox != nil); err != nil {
+			return nil, err
+		}
+	}
+	if r.naming, err = r.planName(ctx); err != nil {
+		return nil, err
+	}
+	if p.Env, err = r.planReadiness(&p.Config); err != nil {
+		return nil, err
+	}
+	if p.Files, err = r.planFiles(&p.Config); err != nil {
+		return nil, err
+	}
+	if p.Config, p.Inheritance, err = r.planLineage(p.Config, p.Files[0], p.Reuse); err != nil {
+		return nil, err
+	}
+	if p.Env, err = r.planTempDir(&p.Config); err != nil {
+		return nil, err
 	}
 	if p.SHA256 != nil {
-		if p.program, err = program.Verify(ctx, &p.Start, p.SHA256, p.makeScratchDir); err != nil {
-			return err
+		if r.program, err = program.Verify(ctx, &p.Config, r.makeScratchDir); err != nil {
+			return nil, err
 		}
+		p.Path, p.Program = r.program.Path, r.program.Pinned
 	}
-	if err := p.planIsolation(); err != nil || p.wrapper == nil {
-		return err
+	box, err := r.planIsolation(&p.Config, p.Files)
+	if err != nil {
+		return nil, err
 	}
-	return p.wrapper.Catch(p.streams.PTY())
+	p.Isolation, p.Companions, p.Env = box.Isolation, box.Companions, box.Env
+	p.Naming, p.Relayed = r.naming, r.streams.Sources()
+	p.Delivers = r.streams.Relays() > 0 || r.watch != nil
+	p.Roomy = r.Pool == nil && reserve.Roomy() // a pool pays only once
+	p.Streams, p.ExtraFiles = config.Streams{}, nil
+	return &p, nil
 }
 
-func (p *plan) planIsolation() error {
-	switch {
-	case p.Sandbox == nil && !p.PIDNamespace:
-		return nil
-	case runtime.GOOS != "linux":
-		return fmt.Errorf("a sandbox or PID namespace needs Linux: %w", errors.ErrUnsupported)
-	case p.Place.Backend == report.Pgroup:
-		return fmt.Errorf("the pgroup back end cannot hold a sandbox or a PID namespace: %w", errors.ErrUnsupported)
-	case p.Sandbox == nil:
-		p.Start.Isolation.Plan = &wire.Plan{PIDNamespace: true}
-		return nil
+// startSupervisor reports whether the supervisor is a pool's.
+func (r *run) startSupervisor(ctx context.Context) (pooled bool, err error) {
+	c := r.config
+	if c.Wrapper {
+		r.becomeWrapper(c.Backend)
 	}
-	tempDir, err := p.makeTempDir()
+	var s *process
+	if pooled = r.Pool != nil && c.Supervisor == "" && !c.Detach && lineage.Poolable(); pooled {
+		s, err = r.Pool.take(inherited())
+	}
+	if s != nil {
+		r.link = newLink(s, true)
+	} else if err == nil {
+		if s, err = r.spawn(ctx, pooled); err == nil {
+			r.link = newLink(s, false)
+		}
+	}
+	return pooled, err
+}
+
+func (r *run) becomeWrapper(backend report.Backend) {
+	if file := r.config.LeaseFile; file != nil {
+		r.withhold(int(file.Fd()))
+	}
+	r.wrapper = wrapper.Become(backend)
+}
+
+// withhold keeps from the workload an inherited descriptor that was meant for its wrapper.
+func (r *run) withhold(fd int) {
+	if fd > 2 {
+		wrapper.Withhold(fd)
+		r.withheld = append(r.withheld, fd) // the supervisor may have it already
+	}
+}
+
+// planFiles returns the leader's descriptors.
+func (r *run) planFiles(c *config.Config) (_ []*os.File, err error) {
+	needs := stdio.Needs{
+		// Another user could type into the host's terminal, and a job is in another session.
+		Private: c.Sandbox != nil || r.job != nil || (c.Wrapper && namesUser(c.Sys)),
+		Watched: c.Idle.Counts(config.Output) || c.Detach || r.relaysFiles(),
+		Wrapper: c.Wrapper, Members: r.link.members,
+	}
+	if r.job != nil {
+		needs.Multiplexer = r.job.Terminals
+	}
+	if r.watch != nil && r.watch.Tap != nil {
+		needs.Watched, needs.Tap = true, r.watch.Tap
+	}
+	if r.streams, err = stdio.Open(c, needs); err == nil && c.Detach {
+		r.naming.Log, err = r.streams.Divert(cmp.Or(c.LogLimit, caplog.DefaultLimit))
+	}
+	if err == nil {
+		err = r.giveStreams(c)
+	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	err = sandbox.Apply(&p.Start, sandbox.Policy{
-		Spec: *p.Sandbox, Dir: p.Start.Dir, Program: p.Start.Path,
-		TempDir: tempDir, TempDirShared: len(p.TempDirEnv) > 0 || p.Ready != nil && p.Ready.Notify, PIDNamespace: p.PIDNamespace,
+	files := slices.Concat(r.streams.Files[:], c.ExtraFiles)
+	if r.job != nil && c.Wrapper && r.job.Protections == nil {
+		return r.addInherited(files)
+	}
+	return files, nil
+}
+
+// planLineage settles the leader's place among the host's processes.
+func (r *run) planLineage(c config.Config, stdin *os.File, pooled bool) (_ config.Config, from wire.Inheritance, err error) {
+	c, from, err = lineage.Plan(c, lineage.Spec{
+		Detach: c.Detach || r.job != nil, Pooled: pooled, Stdin: stdin, Terminal: r.streams.Terminal,
+		OwnGroup: c.Backend == report.Pgroup || runtime.GOOS != "linux",
 	})
-	if err != nil {
-		return err
+	if err == nil && r.link.borrowed {
+		from.WorkDir, err = lineage.OpenWorkDir()
 	}
-	return p.planNetwork()
+	r.lent = append(r.lent, from.WorkDir, from.Terminal, from.Token)
+	from.NoDescriptors, from.Withheld, from.ShellFallback = pooled || c.Detach || c.Sandbox != nil || r.probe, r.withheld, c.Wrapper
+	return c, from, err
 }
 
-func (p *plan) planReadiness() (err error) {
-	want, box := p.Ready, p.Sandbox
-	switch {
-	case want == nil:
-		return nil
-	case p.Start.Policy.Leftovers == wire.Keep:
-		return remedy.For(errors.New("readiness cannot be awaited of leftovers that are kept"), "use WaitLeftovers or Detach")
-	case box != nil && want.Notify && box.RefusesUnixSockets():
-		return remedy.For(fmt.Errorf("sd_notify from a sandbox that refuses every Unix socket, as it must on this kernel: %w", errors.ErrUnsupported),
-			"wait for a line of output instead")
+// planIsolation settles what the workload can see.
+func (r *run) planIsolation(c *config.Config, files []*os.File) (box sandbox.Planned, err error) {
+	switch box.Env = c.Env; {
+	case r.job != nil:
+		box.Isolation.Protections = r.job.Protections
+		return box, nil
+	case !c.Isolated():
+		return box, nil
+	case c.Sandbox == nil:
+		box.Isolation.Plan = &wire.Plan{PIDNamespace: true}
+		return box, nil
 	}
-	// A server that changes its user can still reach an abstract socket. A sandboxed one cannot.
-	address := "@contain-" + registry.NewID()
-	if want.Notify && (runtime.GOOS != "linux" || box != nil) {
-		dir, err := p.makeTempDir()
-		if err != nil {
-			return err
-		}
-		address = dir + "/ready"
+	request := sandbox.Request{Config: c, Files: files, TempDirShared: len(c.TempDirEnv) > 0 || c.Ready != nil && c.Ready.Notify}
+	if request.TempDir, err = r.makeTempDir(c); err != nil {
+		return box, err
 	}
-	if p.watch, err = ready.New(*want, p.link.members, address, p.readinessNetwork()); err != nil {
-		return err
+	if dir, err := registry.DefaultDir(); err == nil {
+		request.Descriptions = registry.Descriptions(dir)
 	}
-	if err := p.planReadyCommand(want.Command); err != nil {
-		return err
+	box, err = sandbox.Plan(request)
+	if r.network = box.Network; errors.Is(err, syscall.EADDRINUSE) && isLive(c.Name) {
+		err = fmt.Errorf("cannot register %s: %w", c.Name, registry.ErrNameInUse) // another port would not help
 	}
-	if p.Start.Naming.Notify = p.watch.Notify; want.Notify {
-		p.Start.Setenv("NOTIFY_SOCKET", address)
-	}
-	p.Start.Ready = &wire.Readiness{Timeout: want.Timeout}
-	return nil
-}
-
-// launched lets go of what only the launch needed, whether or not that succeeded.
-func (p *plan) launched() {
-	from := p.Start.Inheritance
-	from.WorkDir.Close()
-	from.Terminal.Close()
-	from.Token.Close()
-	p.Start.Isolation.Plan.Close()
-	for _, companion := range p.Start.Companions {
-		companion.Close()
-	}
-	for _, file := range p.inherited {
-		file.Close()
-	}
-	p.program.Close()
-	if p.streams != nil {
-		p.streams.Launched()
-	}
-}
-
-// removeClaims does what the supervisor would have, had it lived.
-func (p *plan) removeClaims() (err error) {
-	if p.link != nil {
-		err = scratch.Disclaim(p.link.claims)
-	}
-	if p.place != nil {
-		err = cmp.Or(err, p.place.Close())
-	}
-	return err
-}
-
-// close releases the rest, once the run has that result.
-func (p *plan) close(result *report.Report) {
-	cutShort := !result.Kept && result.Reason != report.StartFailed
-	if p.streams != nil {
-		p.streams.Close(cutShort && result.ExitCode == nil && !result.OutputTruncated)
-	}
-	if p.watch != nil {
-		p.watch.GiveUp()
-		p.watch.Notify.Close()
-	}
-	p.network.Close()
-	if p.wrapper != nil {
-		p.wrapper.Close(cutShort && result.Reason != report.Exit)
-	}
-	if p.journal != nil {
-		p.journal.Close()
-	}
+	return box, err
 }

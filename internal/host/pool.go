@@ -2,6 +2,7 @@ package host
 
 import (
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/contain/contain/internal/host/place"
@@ -30,13 +31,19 @@ func (p *Pool) Close() {
 	waiting.Wait()
 }
 
-// take returns a living supervisor, or nil if there is none.
-func (p *Pool) take() (*process, error) {
+// take returns a living supervisor that has inherited what a new one would, or nil if there is none.
+func (p *Pool) take(inherited string) (*process, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
 		return nil, errors.New("the Pool is closed")
 	}
+	p.idle = slices.DeleteFunc(p.idle, func(s *process) bool {
+		if s.inherited != inherited { // it may have rights that the host has given up
+			_ = s.wait()
+		}
+		return s.inherited != inherited
+	})
 	for len(p.idle) > 0 {
 		s := p.idle[len(p.idle)-1]
 		if p.idle = p.idle[:len(p.idle)-1]; s.lease.Alive() {

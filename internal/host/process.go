@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/host/place"
 	_ "github.com/contain/contain/internal/supervisor" // whose init function takes up the role
 	"github.com/contain/contain/internal/supervisor/keeper"
@@ -28,6 +29,7 @@ type process struct {
 	lease       *wire.Host
 	diagnostics diagnostics  // its standard error
 	spare       *place.Spare // while it is idle in a pool
+	inherited   string       // from the host, if it is a pool's: see [inherited]
 	waited      sync.Once
 	remote      bool // it is a job's, and no child: Process is blank, and can be sent no signal
 
@@ -37,25 +39,30 @@ type process struct {
 }
 
 // spawn starts a supervisor for the workload, beneath a keeper if that is meant to be released.
-func (p *plan) spawn(ctx context.Context) (s *process, err error) {
-	if p.Detach || (p.meantForRelease() && runtime.GOOS != "windows" && !p.Start.Reuse) {
-		s, err = startKept(ctx, p.Supervisor, p.Place.Backend != report.Pgroup) // which leaves orphans to init
+func (r *run) spawn(ctx context.Context, pooled bool) (s *process, err error) {
+	c := r.config
+	adopt := c.Backend != report.Pgroup // which leaves orphans to init
+	if r.Predecessor != nil {
+		if s = succeed(ctx, r.Predecessor.keeper, adopt); s != nil {
+			return s, nil
+		}
+		r.Predecessor = nil
+	}
+	if c.Detach || (meantForRelease(c) && runtime.GOOS != "windows" && !pooled) {
+		s, err = startKept(ctx, c.Supervisor, adopt)
 	} else {
-		s, err = startProcess(p.Supervisor, false)
+		s, err = startProcess(c.Supervisor, false)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("start the supervisor: %w", err)
 	}
+	if pooled {
+		s.inherited = inherited()
+	}
 	return s, nil
 }
 
-func (p *plan) meantForRelease() bool { return p.Detach || p.Start.Policy.Leftovers == wire.Keep }
-
-// outlivesLogin reports whether the workload is meant to go on when nothing else is left of its
-// caller's login. One with a lease is not, and until then the host keeps the login open.
-func (p *plan) outlivesLogin() bool {
-	return p.meantForRelease() && p.Start.LeasePID == 0 && p.Start.LeaseFile == nil
-}
+func meantForRelease(c *config.Config) bool { return c.Detach || c.Ending.Leftovers == config.Keep }
 
 // kill leaves the workload to the host.
 func (p *process) kill() {

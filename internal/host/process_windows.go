@@ -94,3 +94,9 @@ func (d diagnostics) close() {
 	d.pipe.Close()
 	_ = windows.CloseHandle(d.peer) // there is none if the start failed
 }
+
+// A process here keeps its token for life, and no workload can be entered.
+
+func inherited() string                                        { return "" }
+func insideWorkload() bool                                     { return false }
+func (*run) addInherited(files []*os.File) ([]*os.File, error) { return files, nil }

@@ -14,22 +14,22 @@ import (
 var ErrSupervisorLost = keeper.ErrSupervisorLost
 
 // rescue ends the workload without its supervisor, whose lease ended with cause.
-func (p *plan) rescue(leader wire.Started, cause error) (o Outcome) {
-	p.link.kill()
-	death := p.link.wait()
+func (r *run) rescue(leader wire.Started, cause error) (o Outcome) {
+	r.link.kill()
+	death := r.link.wait()
 	switch {
 	case errors.Is(cause, wire.ErrProtocol):
 		death = cause
-	case p.link.watchdog.fired():
+	case r.link.watchdog.fired():
 		death = errors.New("it did not respond")
 	case death == nil:
 		death = errors.New("it exited")
 	}
 	var adopter *native.Adopter
-	if p.wrapper != nil {
-		adopter = p.wrapper.Adopter
+	if r.wrapper != nil {
+		adopter = r.wrapper.Adopter
 	}
-	o.Report, o.Lost = keeper.Rescue(&wire.Custody{Site: p.place.Site, Leader: leader, Isolation: p.Start.Isolation}, adopter, death)
+	o.Report, o.Lost = keeper.Rescue(&wire.Custody{Site: r.place.Site, Leader: leader, Isolation: r.plan.Isolation}, adopter, death)
 	return o
 }
 
@@ -45,8 +45,8 @@ func (s *Session) takeOver(cause error) Outcome {
 }
 
 // settle completes the record of a workload that the host has rescued, if it has one.
-func (p *plan) settle(result *report.Report) {
-	_ = p.withEntry(func(entry registry.Entry) error { // the name may have passed to another
+func (r *run) settle(result *report.Report) {
+	_ = r.withEntry(func(entry registry.Entry) error { // the name may have passed to another
 		record, err := entry.Record()
 		if err != nil {
 			return err

@@ -16,7 +16,7 @@ import (
 // A Session is a running workload. Its methods may be called concurrently, and
 // return [os.ErrProcessDone] when there is nothing left for them to act on.
 type Session struct {
-	*plan
+	*run
 	leader wire.Started
 
 	hurrying sync.Once
@@ -32,15 +32,15 @@ type Session struct {
 	outcome Outcome
 }
 
-func newSession(p *plan, leader wire.Started) *Session {
-	s := &Session{plan: p, leader: leader, hurried: make(chan struct{}), emptied: make(chan struct{}), done: make(chan struct{})}
+func newSession(r *run, leader wire.Started) *Session {
+	s := &Session{run: r, leader: leader, hurried: make(chan struct{}), emptied: make(chan struct{}), done: make(chan struct{})}
 	s.deliver = sync.OnceValue(s.finishOwnPart)
-	if p.wrapper != nil {
-		p.wrapper.Start(s, p.Stdio.Stdin == os.Stdin, p.Stdio.Stdout == os.Stdout)
+	if r.wrapper != nil {
+		r.wrapper.Start(s, r.config.Streams.Stdin == os.Stdin, r.config.Streams.Stdout == os.Stdout)
 	}
-	p.streams.Start(func(source int) { _ = p.link.send(wire.Request{Break: source + 1}, nil) }) // the workload may have ended
-	if p.watch != nil {
-		go p.watch.Run(s.sayReady)
+	r.streams.Start(func(source int) { _ = r.link.send(wire.Request{Break: source + 1}, nil) }) // the workload may have ended
+	if r.watch != nil {
+		go r.watch.Run(s.sayReady)
 	}
 	go s.follow()
 	return s
@@ -50,10 +50,10 @@ func newSession(p *plan, leader wire.Started) *Session {
 func (s *Session) follow() {
 	defer close(s.done)
 	// The supervisor keeps these times. The host only sees to it that it is running by then.
-	if limit := s.Start.Timeout; limit > 0 {
+	if limit := s.plan.Timeout; limit > 0 {
 		defer time.AfterFunc(limit, s.expectEnd).Stop()
 	}
-	if limit := s.Start.Idle.Timeout; limit > 0 {
+	if limit := s.plan.Idle.Timeout; limit > 0 {
 		go s.keepAwake(max(limit, prodInterval), s.link.over)
 	}
 	outcome, err := s.listen()
@@ -89,7 +89,7 @@ func (s *Session) listen() (*wire.Outcome, error) {
 			_ = s.link.send(wire.Request{Silence: new(s.streams.Silence())}, nil) // a failure shows at the next notice
 		case notice.Emptied:
 			go func() { _ = s.link.send(wire.Request{Delivered: new(s.deliver())}, nil) }()
-		case notice.Keeping != nil:
+		case notice.Keeping:
 			go s.release(true) //nolint:errcheck // if it fails, the workload is ending and Finished follows
 		case notice.Suspended != 0 && s.wrapper != nil:
 			s.wrapper.Mirror(notice.Suspended)
@@ -150,7 +150,7 @@ func (s *Session) hurry(why report.Reason) {
 // expectEnd holds the supervisor to an ending that is due.
 func (s *Session) expectEnd() {
 	const slack = 30 * time.Second
-	s.link.watchdog.arm(min(s.Start.Policy.Grace, math.MaxInt64/2) + min(s.Start.Policy.BeforeStop, math.MaxInt64/4) + wire.KillLimit + slack)
+	s.link.watchdog.arm(min(s.plan.Ending.Grace, math.MaxInt64/2) + min(s.plan.Ending.BeforeStop, math.MaxInt64/4) + wire.KillLimit + slack)
 }
 
 func (s *Session) keepAwake(every time.Duration, until <-chan struct{}) {

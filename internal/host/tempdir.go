@@ -6,48 +6,38 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"syscall"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/wire"
 )
 
 // longestTempRoot leaves room for a Unix socket's name within the 104 bytes of its path.
 const longestTempRoot = 50
 
-func (p *plan) planTempDir() error {
-	if err := p.giveStreams(); err != nil {
-		return err
+// planTempDir returns the workload's environment, with the variables that name its private directory.
+func (r *run) planTempDir(c *config.Config) (config.Env, error) {
+	if len(c.TempDirEnv) == 0 && c.TempDirLink == "" {
+		return c.Env, nil
 	}
-	for _, name := range p.TempDirEnv {
-		if name == "" || strings.ContainsAny(name, "=\x00") {
-			return fmt.Errorf("TempDirEnv: %q is not the name of a variable", name)
+	dir, err := r.makeTempDir(c)
+	if err != nil {
+		return nil, err
+	}
+	env := c.Env
+	for _, name := range c.TempDirEnv {
+		env = env.With(name, dir)
+	}
+	if c.TempDirLink != "" {
+		if err := r.linkTempDir(dir, c.TempDirLink); err != nil {
+			return nil, fmt.Errorf("TempDirLink: %w", err)
 		}
-		dir, err := p.makeTempDir()
-		if err != nil {
-			return err
-		}
-		p.Start.Setenv(name, dir)
 	}
-	if p.TempDirLink == "" {
-		return nil
-	}
-	if err := p.linkTempDir(); err != nil {
-		return fmt.Errorf("TempDirLink: %w", err)
-	}
-	return nil
+	return env, nil
 }
 
-func (p *plan) linkTempDir() error {
-	link, err := filepath.Abs(p.TempDirLink)
-	if err != nil {
-		return err
-	}
-	dir, err := p.makeTempDir()
-	if err != nil {
-		return err
-	}
-	p.link.claim(wire.Claim{TempDir: dir, Link: link})
+func (r *run) linkTempDir(dir, link string) error {
+	r.link.claim(wire.Claim{TempDir: dir, Link: link})
 	if old, err := os.Lstat(link); err == nil && old.IsDir() {
 		if err := syscall.Rmdir(link); err != nil {
 			return &os.PathError{Op: "replace", Path: link, Err: err}
@@ -60,26 +50,26 @@ func (p *plan) linkTempDir() error {
 }
 
 // makeTempDir returns the workload's private directory, making it if need be.
-func (p *plan) makeTempDir() (string, error) {
-	if p.tempDir != "" {
-		return p.tempDir, nil
+func (r *run) makeTempDir(c *config.Config) (string, error) {
+	if r.tempDir != "" {
+		return r.tempDir, nil
 	}
-	dir, err := p.makeScratchDir()
+	dir, err := r.makeScratchDir()
 	if err != nil {
 		return "", err
 	}
-	p.tempDir = dir
-	return dir, giveToLeader(dir, p.Start.Sys)
+	r.tempDir = dir
+	return dir, giveToLeader(dir, c.Sys)
 }
 
 // makeScratchDir makes a new directory, which the supervisor will remove.
-func (p *plan) makeScratchDir() (string, error) {
+func (r *run) makeScratchDir() (string, error) {
 	root, err := filepath.Abs(os.TempDir())
 	if runtime.GOOS != "windows" && (err != nil || len(root) > longestTempRoot) {
 		root = "/tmp"
 	}
 	dir := filepath.Join(root, fmt.Sprintf("contain-%016x", rand.Uint64()))
-	p.link.claim(wire.Claim{TempDir: dir})
+	r.link.claim(wire.Claim{TempDir: dir})
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return "", fmt.Errorf("make a temporary directory: %w", err)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"syscall"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -12,8 +13,11 @@ import (
 
 func sameUser(*syscall.SysProcAttr) *syscall.SysProcAttr { return nil }
 func namesUser(sys *syscall.SysProcAttr) bool            { return sys.Token != 0 }
-func (*plan) takeJobUser(*wire.Job) error                { return nil }
-func (*plan) giveStreams() error                         { return nil }
+func (*run) giveStreams(*config.Config) error            { return nil }
+
+func withJobUser(c *config.Config, _ *wire.Job) (*syscall.SysProcAttr, error) { return c.Sys, nil }
+
+func (*run) giveStreams() error { return nil }
 
 // giveToLeader would have to let another user into the host's own temporary directory.
 func giveToLeader(_ string, sys *syscall.SysProcAttr) error {

@@ -19,7 +19,7 @@ func (w *workload) watchCompanions() {
 // findings asks the workload's companions, if it has any, what they have found so far.
 // It waits for them, so it is not for the loop.
 func (w *workload) findings() ([]wire.Findings, error) {
-	if tree, ok := w.tree.(backend.Accompanied); ok && len(w.config.Companions) > 0 {
+	if tree, ok := w.tree.(backend.Accompanied); ok && len(w.plan.Companions) > 0 {
 		return tree.Findings(wire.Brief{})
 	}
 	return nil, nil
@@ -29,7 +29,7 @@ func (w *workload) findings() ([]wire.Findings, error) {
 // them. The loop goes on meanwhile, so a timeout or a stop cuts that short.
 func (w *workload) dismissCompanions() (all []wire.Findings, lost error) {
 	tree, ok := w.tree.(backend.Accompanied)
-	if !ok || len(w.config.Companions) == 0 {
+	if !ok || len(w.plan.Companions) == 0 {
 		return nil, nil
 	}
 	ctx, cut := context.WithCancel(w.ctx)

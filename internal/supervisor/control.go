@@ -22,11 +22,6 @@ func (w *workload) control(request registry.Request) (response registry.Response
 	switch op := request.Op; op {
 	case registry.Inspect, registry.Examine, registry.ExamineArgs, registry.Interim:
 		response.Snapshot = w.snapshot(op)
-	case registry.Ready: // from a host of the first release
-		ready := false
-		if w.post(func() { ready = !w.machine.Done() && w.machine.Ready() }); !ready {
-			err = errEnding
-		}
 	case registry.Stop, registry.Kill:
 		stop := wire.Stop{Reason: report.Canceled}
 		if op == registry.Kill {
@@ -37,11 +32,11 @@ func (w *workload) control(request registry.Request) (response registry.Response
 		err = w.freeze(op == registry.Pause)
 	case registry.Signal:
 		err = w.signalForClient(syscall.Signal(request.Signal))
-	case registry.Recipe:
-		if response.Recipe = w.config.Naming.Recipe; response.Recipe == "" {
-			err = fmt.Errorf("only what was started detached, with a command or empty, and with no descriptor of its caller's, can be restarted: %w", errors.ErrUnsupported)
+	case registry.Environ:
+		for _, entry := range w.plan.Naming.Env {
+			response.Environ = append(response.Environ, []byte(entry))
 		}
-	case registry.Ping, registry.Wait, registry.Enter: // which the registry answers itself
+	case registry.Ping, registry.Wait, registry.Enter, registry.Replace: // which the registry answers itself
 	}
 	return response, err
 }
@@ -92,7 +87,7 @@ func (w *workload) freeze(frozen bool) error {
 	freezer, ok := w.tree.(backend.Freezer)
 	switch {
 	case !ok:
-		return fmt.Errorf("the %s back end has no cgroup to freeze; only Linux's cgroup and systemd back ends do: %w", w.config.Site.Backend, errors.ErrUnsupported)
+		return fmt.Errorf("the %s back end has no cgroup to freeze; only Linux's cgroup and systemd back ends do: %w", w.plan.Site.Backend, errors.ErrUnsupported)
 	case frozen && w.live.Err() != nil:
 		return errEnding
 	case !frozen:

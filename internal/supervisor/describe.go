@@ -9,7 +9,7 @@ import (
 
 // describe adds to members their arguments, if those are wanted, and what they wait for. It is called on a queue.
 func (w *workload) describe(members []report.Process, withWaits, withArgs bool) []report.Process {
-	return waits.Describe(members, waits.Query{Waits: withWaits, Args: withArgs || w.config.Diagnosis.ShowArgs, Members: w.pids})
+	return waits.Describe(members, waits.Query{Waits: withWaits, Args: withArgs || w.plan.ShowArgs, Members: w.pids})
 }
 
 // pids lists every member. It is called on a queue.
@@ -23,13 +23,13 @@ func (w *workload) pids() (pids []int) {
 
 // diagnosisThreads is how many threads a workload's diagnosis can take.
 func diagnosisThreads(c *wire.Start) (n int) {
-	if c.Timeout > 0 || c.Idle.Timeout > 0 || c.Limits.Metered() || c.Ready != nil || c.Naming.Name != "" || c.Diagnosis.ShowArgs {
+	if c.Timeout > 0 || c.Idle.Timeout > 0 || c.Limits.Metered() || c.Ready != nil || c.Naming.Name != "" || c.ShowArgs {
 		n++ // a description that is stuck is left behind
 	}
 	if c.Diagnosis.Recorded() || c.Limits.Sampled() {
 		n++ // surveys go on during the ending
 	}
-	if c.Diagnosis.BeforeStop != nil {
+	if c.BeforeStop != "" {
 		n++
 	}
 	return n
@@ -40,7 +40,7 @@ func diagnosisDescriptors(c *wire.Start) (n int) {
 	if c.Diagnosis.Recorded() || c.Limits.Sampled() {
 		n++
 	}
-	if c.Diagnosis.BeforeStop != nil {
+	if c.BeforeStop != "" {
 		n += 8 // to start its supervisor
 	}
 	return n

@@ -36,7 +36,7 @@ func (w *workload) finish() (reusable bool) {
 	findings, lost := w.dismissCompanions()
 	w.checkProtected()
 	usage, delivery := w.cleanUp()
-	if w.config.Delivers && w.tell(wire.Notice{Emptied: true}) {
+	if w.plan.Delivers && w.tell(wire.Notice{Emptied: true}) {
 		w.awaitDelivery()
 	}
 	outcome := w.outcome()
@@ -50,7 +50,7 @@ func (w *workload) finish() (reusable bool) {
 		outcome.Add(*w.host.delivery)
 	}
 	// A job that is still running could reach the next workload, and a watch on a file cannot be called off.
-	outcome.Reusable = w.config.Reuse && w.machine.Empty() && quiet && lost == nil && !w.host.alone && w.config.LeaseFile == nil && w.system.reusable()
+	outcome.Reusable = w.plan.Reuse && w.machine.Empty() && quiet && lost == nil && !w.host.alone && w.plan.LeaseFile == nil && w.system.reusable()
 	w.record(outcome)
 	return outcome.Reusable && !w.host.alone
 }
@@ -69,7 +69,7 @@ func (w *workload) listSurvivors() {
 
 // checkProtected looks for the protected paths that no mount could hold.
 func (w *workload) checkProtected() {
-	if isolation := w.config.Isolation; isolation.Watch != nil {
+	if isolation := w.plan.Isolation; isolation.Watch != nil {
 		var sandbox *report.Sandbox
 		w.await(&w.disk, func() { sandbox = protected.Check(isolation) }, 0)
 		w.result.Sandbox = sandbox
@@ -94,7 +94,7 @@ func (w *workload) cleanUp() (usage report.Usage, delivery wire.Delivery) {
 // unless that keeps others from the result. Output that is not known to have arrived is truncated.
 func (w *workload) awaitDelivery() {
 	settled := func() bool { return w.host.delivery != nil || w.host.alone }
-	awaited := w.config.Naming.Name != "" || w.config.Journal != wire.Journal{}
+	awaited := w.plan.Naming.Name != "" || w.plan.Journal != wire.Journal{}
 	w.stepUntil(func() bool { return settled() || (awaited && w.hurried.Err() != nil) }, 0)
 	if w.stepUntil(settled, hostPatience); w.host.delivery == nil {
 		w.result.OutputTruncated = len(w.relayed) > 0
@@ -102,7 +102,7 @@ func (w *workload) awaitDelivery() {
 }
 
 func (w *workload) outcome() *wire.Outcome {
-	result, limits := w.result, w.config.Limits
+	result, limits := w.result, w.plan.Limits
 	if result.Reason = w.machine.Reason(); w.machine.Unseen() {
 		result.LeftoverCount = max(result.LeftoverCount, 1)
 	}
@@ -122,26 +122,15 @@ func (w *workload) outcome() *wire.Outcome {
 // record writes the report before the record, for whoever waits for the name to
 // read, and both before the host is told.
 func (w *workload) record(outcome *wire.Outcome) {
-	events, ours := w.journal, w.config.Records || w.host.alone
+	events := w.journal
 	w.await(&w.disk, func() {
-		if ours {
-			events.Finish(outcome, w.hurried.Done())
-		} else {
-			outcome.Note(wire.Fail(wire.Supervising, events.Flush()))
-		}
+		events.Finish(outcome, w.hurried.Done())
 		w.naming.finish(outcome.Report)
 	}, 0)
 	if !w.host.alone {
 		sent := *outcome
-		if !ours {
-			sent.Report.Reason = w.machine.Cause() // such a host judges readiness itself
-		}
-		sent.Waiting = w.host.suspended || (!ours && w.config.Journal != wire.Journal{})
-		w.host.finished = true
+		sent.Waiting, w.host.finished = w.host.suspended, true
 		w.notify(wire.Notice{Finished: &sent})
 		w.stepUntil(func() bool { return !sent.Waiting || w.host.hasResult || w.host.alone }, 0)
-	}
-	if !ours && w.host.alone && !w.host.hasResult {
-		w.await(&w.disk, func() { events.Finish(outcome, w.hurried.Done()) }, 0)
 	}
 }

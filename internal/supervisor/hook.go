@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/sys/serial"
-	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
@@ -24,12 +24,12 @@ type hookState struct {
 type hookRunner interface {
 	// runHook returns once the command and all that it started are gone. It
 	// passes started the PID of their ancestor, which reports whether another will reap that.
-	runHook(ctx context.Context, hook wire.Hook, output *os.File, started func(pid int) bool) report.BeforeStop
+	runHook(ctx context.Context, hook config.Config, output *os.File, started func(pid int) bool) report.BeforeStop
 }
 
 // keepHookOutput takes the workload's standard error out of the files that are closed after the launch.
 func (w *workload) keepHookOutput() {
-	if c := w.config; c.Diagnosis.BeforeStop != nil && len(c.Files) > 2 {
+	if c := w.plan; c.BeforeStop != "" && len(c.Files) > 2 {
 		w.hook.output, c.Files[2] = c.Files[2], nil
 	}
 }
@@ -66,7 +66,7 @@ func (w *workload) dropHook() {
 
 func (w *workload) runHook(ctx context.Context, output *os.File) report.BeforeStop {
 	runner, ok := w.system.(hookRunner)
-	if !ok || w.config.Diagnosis.BeforeStop == nil {
+	if !ok {
 		return report.BeforeStop{Error: new("this supervisor cannot run it")}
 	}
 	var pids []string
@@ -75,10 +75,10 @@ func (w *workload) runHook(ctx context.Context, output *os.File) report.BeforeSt
 	}
 	// Linux takes no variable of more than 128 KiB.
 	const maxPIDs = 16_000
-	hook := *w.config.Diagnosis.BeforeStop
-	env := wire.Start{Env: hook.Env}
-	env.Setenv("CONTAIN_PIDS", strings.Join(pids[:min(len(pids), maxPIDs)], " "))
-	hook.Env = env.Env
+	hook := config.Config{
+		Path: "/bin/sh", Args: []string{"sh", "-c", w.plan.BeforeStop}, Dir: w.plan.From,
+		Env: w.plan.HostEnv.With("CONTAIN_PIDS", strings.Join(pids[:min(len(pids), maxPIDs)], " ")),
+	}
 	return runner.runHook(ctx, hook, output, func(pid int) bool {
 		w.hook.pid.Store(int64(pid))
 		reaper, reaps := w.tree.(backend.Reaper)

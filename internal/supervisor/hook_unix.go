@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/helper"
 	"github.com/contain/contain/internal/helper/headstart"
 	"github.com/contain/contain/internal/wire"
@@ -20,7 +21,7 @@ import (
 
 // runHook makes the hook a workload of its own, with this process as its host.
 // The end of that lease is how it is called off, and how it dies with us.
-func (p *process) runHook(ctx context.Context, hook wire.Hook, output *os.File, started func(int) bool) report.BeforeStop {
+func (p *process) runHook(ctx context.Context, hook config.Config, output *os.File, started func(int) bool) report.BeforeStop {
 	result, err := superviseHook(ctx, hook, output, started)
 	switch {
 	case err == nil:
@@ -32,7 +33,7 @@ func (p *process) runHook(ctx context.Context, hook wire.Hook, output *os.File, 
 	}
 }
 
-func superviseHook(ctx context.Context, hook wire.Hook, output *os.File, started func(int) bool) (*report.Report, error) {
+func superviseHook(ctx context.Context, hook config.Config, output *os.File, started func(int) bool) (*report.Report, error) {
 	null, err := os.Open(os.DevNull)
 	if err != nil {
 		return nil, err
@@ -54,11 +55,10 @@ func superviseHook(ctx context.Context, hook wire.Hook, output *os.File, started
 	defer lease.Close()
 	defer context.AfterFunc(ctx, func() { lease.Close() })()
 
+	hook.Sys, hook.Ending.StopSignal = &syscall.SysProcAttr{Setsid: true}, syscall.SIGKILL
 	start := &wire.Start{
-		Path: "/bin/sh", Args: []string{"sh", "-c", hook.Script}, Env: hook.Env, Dir: hook.Dir,
-		Files: []*os.File{null, output, output}, Sys: &syscall.SysProcAttr{Setsid: true},
+		Config: hook, Files: []*os.File{null, output, output},
 		Inheritance: wire.Inheritance{NoDescriptors: true}, Site: wire.Site{Backend: report.Subreaper},
-		Policy: wire.Policy{StopSignal: syscall.SIGKILL}, Records: true,
 	}
 	if runtime.GOOS != "linux" {
 		start.Site = wire.Site{Backend: report.Pgroup, Mark: strconv.FormatUint(rand.Uint64(), 36)}

@@ -16,13 +16,13 @@ func (w *workload) openJob() {
 		return
 	}
 	n.job = &steps.Job{
-		Start: w.config, Tree: w.tree, Live: w.live, Log: io.Discard, Watch: watchLeasePID,
+		Start: w.plan, Tree: w.tree, Live: w.live, Log: io.Discard, Watch: watchLeasePID,
 		Limit: min(max(n.spare/4/steps.Descriptors, 1), maxSteps),
 	}
 	if n.log != nil {
 		n.job.Log = n.log.stored
 	}
-	if w.config.Empty {
+	if w.plan.Empty {
 		go n.job.Warm()
 	}
 }

@@ -1,8 +1,10 @@
 package supervisor
 
 import (
+	"sync/atomic"
 	"time"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/supervisor/steps"
 	"github.com/contain/contain/internal/wire"
@@ -22,13 +24,16 @@ type naming struct {
 	job         *steps.Job // nil for a workload with no name
 
 	dismissKeeper func() // nil unless it has one
+	restarted     bool
+	successor     atomic.Pointer[registry.Successor]
 }
 
 // prepareName comes before the launch, so that a name in use prevents it.
 func (w *workload) prepareName() (err error) {
-	n, site := &w.naming, w.config.Site
+	n, site := &w.naming, w.plan.Site
+	n.restarted = w.plan.Restart
 	n.record = registry.Record{
-		Command: append([]string{}, w.config.Args...), Started: time.Now(), FailLeftovers: n.config.FailLeftovers,
+		Command: append([]string{}, w.plan.Args...), Started: time.Now(), FailLeftovers: w.plan.Ending.Leftovers == config.Fail,
 		Backend: site.Backend, Cgroup: site.Cgroup, Mark: site.Mark, Detached: n.config.Log != nil,
 	}
 	for _, claim := range w.claims {
@@ -36,7 +41,7 @@ func (w *workload) prepareName() (err error) {
 			n.record.TempDirs = append(n.record.TempDirs, registry.TempDir{Path: claim.TempDir, Link: claim.Link})
 		}
 	}
-	if sandbox := w.config.Isolation.Protections; sandbox != nil {
+	if sandbox := w.plan.Isolation.Protections; sandbox != nil {
 		n.record.Published = sandbox.Published
 	}
 	if n.config.Name == "" || n.config.IfKept {
@@ -53,15 +58,19 @@ func (n *naming) register() (err error) {
 	if n.registry, err = registry.Create(n.config.StateDir); err != nil {
 		return err
 	}
-	if n.claim, err = n.registry.Entry(n.config.Name, n.config.ID).Claim(n.record); err != nil {
+	if n.claim, err = n.registry.Entry(n.config.Name, n.config.ID).Claim(n.record, n.config.Description, n.restarted); err != nil {
 		n.registry.Close()
 	}
 	return err
 }
 
-// abort follows a failed start.
-func (n *naming) abort() {
-	if n.closeFiles(); n.claim != nil {
+// abort follows a start that failed with err. One that was a restart keeps its entry, and so its log and its settings.
+func (n *naming) abort(err error) {
+	switch n.closeFiles(); {
+	case n.claim == nil:
+	case n.restarted:
+		n.finish(report.Report{Version: report.Version, Backend: n.record.Backend, Reason: report.StartFailed, Error: new(err.Error())})
+	default:
 		n.claim.Abandon()
 	}
 }
@@ -69,6 +78,7 @@ func (n *naming) abort() {
 func (n *naming) serve(handle registry.Handler) {
 	_ = n.claim.Update(n.record) // the first record lacks only the PID
 	n.claim.Enter = n.job.Serve
+	n.claim.Replace = func(next *registry.Successor) { n.successor.Swap(next).Close() }
 	go n.claim.Serve(handle, n.connections)
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -35,7 +36,7 @@ func (p *playedDiagnosis) noteStop() {
 	}
 }
 
-func (s playedSystem) runHook(ctx context.Context, _ wire.Hook, _ *os.File, _ func(int) bool) report.BeforeStop {
+func (s playedSystem) runHook(ctx context.Context, _ config.Config, _ *os.File, _ func(int) bool) report.BeforeStop {
 	s.tree.hooks.Add(1)
 	s.tree.hookWanted.Store(&ctx)
 	s.tree.hookRunning.Store(true)

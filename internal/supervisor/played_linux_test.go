@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -18,12 +19,10 @@ type playedHost struct {
 	requests chan wire.Request
 	dead     chan struct{}
 
-	mu           sync.Mutex
-	stalled      chan struct{} // closed when it resumes
-	outcomes     []*wire.Outcome
-	acknowledged bool
-	mayHaveKept  bool // it has asked for a release
-	isDead       bool
+	mu       sync.Mutex
+	stalled  chan struct{} // closed when it resumes
+	outcomes []*wire.Outcome
+	isDead   bool
 }
 
 func (h *playedHost) Receive() (wire.Request, error) {
@@ -52,13 +51,12 @@ func (h *playedHost) Send(notice wire.Notice) error {
 		h.requests <- wire.Request{Silence: new(forever)}
 	case notice.Emptied:
 		h.requests <- wire.Request{Delivered: &wire.Delivery{}}
-	case notice.Keeping != nil:
-		h.mayHaveKept = true
+	case notice.Keeping:
 		h.requests <- wire.Request{Release: &wire.Release{}}
 	case notice.Answer != nil && notice.Answer.Outcome != nil && notice.Answer.Outcome.Leader != nil:
 		h.outcomes = append(h.outcomes, notice.Answer.Outcome)
 	case notice.Finished != nil:
-		h.outcomes, h.acknowledged = append(h.outcomes, notice.Finished), true
+		h.outcomes = append(h.outcomes, notice.Finished)
 		h.requests <- wire.Request{Acknowledge: true}
 	}
 	return nil
@@ -68,7 +66,6 @@ func (h *playedHost) request(request wire.Request) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !h.isDead && h.stalled == nil {
-		h.mayHaveKept = h.mayHaveKept || request.Release != nil
 		h.requests <- request
 	}
 }
@@ -109,6 +106,7 @@ type playedSystem struct{ tree *playedTree }
 
 func (s playedSystem) launch(*wire.Start) (backend.Tree, error) { return s.tree, nil }
 func (playedSystem) standAlone() <-chan os.Signal               { return nil }
+func (playedSystem) startSuccessor(*registry.Successor)         {}
 func (playedSystem) continueHost()                              {}
 func (playedSystem) reusable() bool                             { return true }
 

@@ -13,6 +13,9 @@ import (
 
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/backend/native"
+	"github.com/contain/contain/internal/helper"
+	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/supervisor/keeper"
 	"github.com/contain/contain/internal/sys/descriptor"
 	"github.com/contain/contain/internal/sys/signals"
 	"github.com/contain/contain/internal/wire"
@@ -120,6 +123,23 @@ func (p *process) withdraw(start *wire.Start) {
 		signal.Ignore(unix.SIGTTOU)
 		p.changed = true
 	}
+}
+
+// startSuccessor leaves a failure to the restart, which then starts a keeper of its own.
+func (p *process) startSuccessor(next *registry.Successor) {
+	if next == nil {
+		return
+	}
+	defer next.Close()
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return
+	}
+	defer null.Close()
+	signal.Notify(make(chan os.Signal, 1), unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGIO) // or it would inherit that they are ignored
+	_, _ = syscall.ForkExec(next.Program, []string{keeper.Role}, &syscall.ProcAttr{
+		Env: helper.Environ(), Files: []uintptr{next.Conn.Fd(), null.Fd(), null.Fd()}, Sys: &syscall.SysProcAttr{Setsid: true},
+	})
 }
 
 func (p *process) reusable() bool { return !p.changed }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/backend/native"
+	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/sys/console"
 	"github.com/contain/contain/internal/wire"
 )
@@ -47,6 +48,9 @@ func (p *process) launch(start *wire.Start) (backend.Tree, error) {
 	}
 	return t, err
 }
+
+// startSuccessor is never given one on this system.
+func (p *process) startSuccessor(*registry.Successor) {}
 
 func (p *process) reusable() bool { return !p.leftConsole }
 

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/state/journal"
 	"github.com/contain/contain/internal/state/protected"
 	"github.com/contain/contain/internal/sys/relay"
@@ -22,12 +23,12 @@ func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 	if w.machine.Ending() {
 		if release.Close(); !w.machine.Done() {
 			answer(refusalIf(true, errors.New("the workload is already ending")))
-		} else if w.config.Records { // a host of the first release waits for Finished instead
+		} else {
 			answer(refusalIf(true, syscall.ESRCH))
 		}
 		return
 	}
-	if w.config.Step == nil { // otherwise the job's supervisor takes the host's place
+	if w.plan.Step == nil { // otherwise the job's supervisor takes the host's place
 		w.host.alone, w.terminated = true, w.system.standAlone()
 	}
 	w.dropRelayed()
@@ -44,7 +45,7 @@ func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 			}
 		})
 	}
-	if socket := w.config.Naming.Notify; socket != nil {
+	if socket := w.plan.Naming.Notify; socket != nil {
 		go dropMessages(socket)
 	}
 	if w.host.offered {
@@ -54,18 +55,14 @@ func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 	if len(w.relayed) > 0 { // only the host knew of the last output
 		w.machine.Resumed(time.Now())
 	}
-	if w.heard(0); release.Idle.Timeout > 0 { // the host will answer no question now
-		w.idle = release.Idle
-		w.machine.Watch(w.idle, w.config.Limits, time.Now())
-	}
+	w.heard(0) // the host will answer no question now
 	released := &wire.Answer{Outcome: &wire.Outcome{Report: report.Report{Version: report.Version, Backend: w.result.Backend, Kept: true, Sandbox: w.result.Sandbox}}}
 	if release.Keeper == nil {
 		answer(released)
 		return
 	}
 	custody := w.custody()
-	custody.Journal, custody.Diagnosis = w.config.Journal, w.config.Diagnosis
-	custody.Diagnosis.BeforeStop = nil
+	custody.Journal, custody.Diagnosis = w.plan.Journal, w.plan.Diagnosis
 	w.disk.Add(func() {
 		w.entrust(release.Keeper, custody)
 		w.post(func() { answer(released) })
@@ -74,16 +71,16 @@ func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 
 // custody is what a keeper needs to end the workload.
 func (w *workload) custody() *wire.Custody {
-	isolation := w.config.Isolation
+	isolation := w.plan.Isolation
 	isolation.Plan = nil
-	return &wire.Custody{Site: w.config.Site, Leader: w.tree.Leader(), Isolation: isolation, Claims: w.claims}
+	return &wire.Custody{Site: w.plan.Site, Leader: w.tree.Leader(), Isolation: isolation, Claims: w.claims}
 }
 
 // keep writes the result of a run whose leftovers stay. They have no deadline, and cannot be idle.
 func (w *workload) keep(release *wire.Release, answer func(*wire.Answer)) {
-	w.result.Kept, w.deadline, w.idle = true, nil, wire.Idle{}
-	w.machine.Watch(w.idle, w.config.Limits, time.Now())
-	if limit := w.config.Timeout; limit > 0 { // which still bounds the wait for the report's reader
+	w.result.Kept, w.deadline, w.idle = true, nil, config.Idle{}
+	w.machine.Watch(w.idle, w.plan.Limits, time.Now())
+	if limit := w.plan.Timeout; limit > 0 { // which still bounds the wait for the report's reader
 		time.AfterFunc(limit-time.Since(w.began), w.hurry)
 	}
 	w.machine.Record(false, time.Now())
@@ -93,15 +90,13 @@ func (w *workload) keep(release *wire.Release, answer func(*wire.Answer)) {
 	custody := w.custody()
 	w.journal, _ = journal.Open(wire.Journal{})
 	w.disk.Add(func() {
-		outcome.Report.Sandbox = protected.Check(w.config.Isolation)
+		outcome.Report.Sandbox = protected.Check(w.plan.Isolation)
 		outcome.Include(w.findings())
 		// Leftovers were asked for, a listing was not: they are kept even without one.
-		if w.config.Naming.IfKept && w.naming.register() == nil {
+		if w.plan.Naming.IfKept && w.naming.register() == nil {
 			w.naming.serve(w.control)
 		}
-		if w.config.Records {
-			finished.Finish(outcome, w.hurried.Done())
-		}
+		finished.Finish(outcome, w.hurried.Done())
 		finished.Close()
 		if release.Keeper != nil {
 			w.entrust(release.Keeper, custody)

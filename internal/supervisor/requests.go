@@ -28,9 +28,9 @@ type hostState struct {
 	delivery *wire.Delivery
 }
 
-// tell sends a notice that only a host for which the supervisor records has a use for.
+// tell sends a notice, if there still is a host to read it.
 func (w *workload) tell(notice wire.Notice) (sent bool) {
-	if sent = w.config.Records && !w.host.alone && !w.host.finished; sent {
+	if sent = !w.host.alone && !w.host.finished; sent {
 		w.notify(notice)
 	}
 	return sent
@@ -137,7 +137,7 @@ func (w *workload) hostLost() {
 			_ = w.relay(io.Discard, source, nil) // failing that, the pipe breaks
 		}
 	}
-	if sig := parentDeathSignal(w.config.Sys); sig != 0 {
+	if sig := parentDeathSignal(w.plan.Sys); sig != 0 {
 		w.signalLeader(sig, func(*wire.Answer) {})
 	}
 	w.machine.Stop(report.LeaseLost)

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/supervisor/ending"
 	"github.com/contain/contain/internal/sys/descriptor"
 	"github.com/contain/contain/internal/wire"
@@ -34,11 +35,10 @@ const (
 
 // A scenario is a workload, and what happens to it in which order.
 type scenario struct {
-	leftovers wire.Leftovers
+	leftovers config.Leftovers
 	starting  bool          // it has to become ready
 	idle      bool          // it has an idle timeout, and prints nothing
 	delivers  bool          // the host has output to deliver
-	legacy    bool          // the host is of the first release
 	hook      time.Duration // that a command before the stop takes, if there is one
 	limited   bool          // it has a sampled limit on memory
 	summary   bool          // it is recorded
@@ -94,12 +94,10 @@ func TestLongOrders(t *testing.T) {
 
 func draw(random *rand.Rand, events []string) scenario {
 	oneIn := func(n int) bool { return random.IntN(n) == 0 }
-	s := scenario{leftovers: wire.Leftovers(random.IntN(3)), legacy: oneIn(6), tree: temper(random.IntN(int(tempers))), events: events}
-	if !s.legacy {
-		s.starting, s.idle, s.delivers = oneIn(4) && s.leftovers != wire.Keep, oneIn(4), oneIn(2)
-		s.hook, s.summary = []time.Duration{0, time.Second, forever}[random.IntN(3)], oneIn(30)
-		s.limited = slices.Contains(events, "memory grows") && oneIn(3)
-	}
+	s := scenario{leftovers: config.Leftovers(random.IntN(4)), tree: temper(random.IntN(int(tempers))), events: events}
+	s.starting, s.idle, s.delivers = oneIn(4) && s.leftovers != config.Keep, oneIn(4), oneIn(2)
+	s.hook, s.summary = []time.Duration{0, time.Second, forever}[random.IntN(3)], oneIn(30)
+	s.limited = slices.Contains(events, "memory grows") && oneIn(3)
 	return s
 }
 
@@ -117,18 +115,16 @@ func simulate(t *testing.T, s scenario) {
 		tree := &playedTree{temper: s.tree, events: make(chan backend.Event, 8), unstick: make(chan struct{})}
 		host := &playedHost{requests: make(chan wire.Request, 64), dead: make(chan struct{}), scenario: s}
 		events, _ := descriptor.Copy(int(log.Fd()), "events")
-		start := &wire.Start{
-			Policy:  wire.Policy{Linger: time.Second, Grace: grace, StopSignal: syscall.SIGTERM, Leftovers: s.leftovers},
-			Timeout: deadline, Journal: wire.Journal{Events: events}, Records: !s.legacy, Delivers: s.delivers,
-		}
+		start := &wire.Start{Journal: wire.Journal{Events: events}, Delivers: s.delivers}
+		start.Timeout, start.Ending = deadline, config.Ending{Linger: time.Second, Grace: grace, StopSignal: syscall.SIGTERM, Leftovers: s.leftovers}
 		if s.starting {
-			start.Ready = &wire.Readiness{Timeout: deadline / 2}
+			start.Ready = &config.Readiness{Timeout: deadline / 2}
 		}
 		if s.idle {
-			start.Idle = wire.Idle{Timeout: deadline / 3, Output: true}
+			start.Idle = config.Idle{Timeout: deadline / 3, On: config.Output}
 		}
 		if s.hook > 0 {
-			start.Policy.BeforeStop, start.Diagnosis.BeforeStop, tree.hookTakes = hookTime, &wire.Hook{}, s.hook
+			start.Ending.BeforeStop, start.BeforeStop, tree.hookTakes = hookTime, "hook", s.hook
 		}
 		if s.limited {
 			start.Limits.Memory = playedLimit
@@ -226,18 +222,9 @@ func judge(s scenario, host *playedHost, tree *playedTree, events []report.Event
 			causes[event.Reason] = true
 		}
 	}
-	recordedByHost := s.legacy && (host.acknowledged || host.kept())
 	switch {
 	case len(host.outcomes) > 1:
 		return "the host was given two results"
-	case recordedByHost && len(results) > 0:
-		return "both have written the result"
-	case recordedByHost && len(host.outcomes) == 0:
-		return ""
-	case recordedByHost:
-		results = append(results, host.outcomes[0].Report)
-	case s.legacy && len(results) == 0 && host.mayHaveKept:
-		return "" // such a host was to write it, and died
 	case len(results) != 1 || events[len(events)-1].Kind != report.EventFinished:
 		return fmt.Sprintf("%d results were written, among %+v", len(results), events)
 	}

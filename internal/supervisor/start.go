@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,7 +28,7 @@ var errAtEnd = errors.New("it is already at end of file")
 
 // start launches a workload. If it fails, nothing is running.
 func (s *supervisor) start(start *wire.Start) (_ *workload, err error) {
-	w := &workload{supervisor: s, config: start, requests: s.requests, tasks: make(chan func())}
+	w := &workload{supervisor: s, plan: start, requests: s.requests, tasks: make(chan func())}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 	w.live, w.endLife = context.WithCancel(w.ctx)
 	w.tending, w.stopTending = context.WithCancel(w.ctx)
@@ -48,7 +47,7 @@ func (s *supervisor) start(start *wire.Start) (_ *workload, err error) {
 			for _, companion := range start.Companions {
 				companion.Close()
 			}
-			w.naming.abort()
+			w.naming.abort(err)
 			w.close()
 		}
 	}()
@@ -74,7 +73,7 @@ func (s *supervisor) start(start *wire.Start) (_ *workload, err error) {
 
 // reserve takes what the ending will need, while the workload cannot yet use it up.
 func (w *workload) reserve() error {
-	c := w.config
+	c := w.plan
 	spare, err := reserve.Descriptors(endingDescriptors + diagnosisDescriptors(c) + minClients)
 	w.naming.connections, w.naming.spare = min(minClients+spare/2, maxClients), spare
 	threads := endingThreads + len(c.Relayed) + len(w.outputs) + len(c.Companions)
@@ -93,10 +92,10 @@ func (w *workload) reserve() error {
 
 func (w *workload) watchLeases() error {
 	lost := func() { w.post(func() { w.machine.Stop(report.LeaseLost) }) }
-	if err := watchLeasePID(w.ctx, w.config.LeasePID, lost); err != nil {
+	if err := watchLeasePID(w.ctx, w.plan.LeasePID, lost); err != nil {
 		return err
 	}
-	if file := w.config.LeaseFile; file != nil {
+	if file := w.plan.LeaseFile; file != nil {
 		if err := watchFile(file, lost); err != nil {
 			return fmt.Errorf("lease on a descriptor: %w", err)
 		}
@@ -119,17 +118,15 @@ func watchLeasePID(ctx context.Context, pid int, lost func()) error {
 
 // begin starts the clocks, and tells of the leader.
 func (w *workload) begin() {
-	c, leader := w.config, w.tree.Leader()
-	w.machine = ending.New(c.Policy, c.Ready != nil || c.Naming.Starting, w)
+	c, leader := w.plan, w.tree.Leader()
+	w.machine = ending.New(c.Ending, c.Ready != nil, w)
 	if c.Timeout > 0 {
 		w.deadline = time.After(c.Timeout - time.Since(w.began))
 	}
 	if c.Ready != nil && c.Ready.Timeout > 0 {
 		w.readyBy = time.After(c.Ready.Timeout)
 	}
-	if w.idle = c.Idle; c.Naming.Log != nil {
-		w.idle = cmp.Or(w.idle, c.Naming.Log.Idle)
-	}
+	w.idle = c.Idle
 	w.machine.Watch(w.idle, c.Limits, time.Now())
 	if c.Diagnosis.Recorded() {
 		w.machine.Record(true, time.Now())
@@ -147,9 +144,10 @@ func (w *workload) begin() {
 func (w *workload) close() {
 	w.cancel()
 	w.naming.close()
+	w.system.startSuccessor(w.naming.successor.Load())
 	w.journal.Close()
 	w.dropHook()
 	w.dropRelayed()
-	w.config.Site.Lock.Close()
-	w.config.Site.Job.Close()
+	w.plan.Site.Lock.Close()
+	w.plan.Site.Job.Close()
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/helper"
 	"github.com/contain/contain/internal/helper/headstart"
+	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/state/scratch"
 	"github.com/contain/contain/internal/sys/serial"
 	"github.com/contain/contain/internal/wire"
@@ -50,6 +51,8 @@ type system interface {
 	// standAlone returns the stop requests of a supervisor that has no host to get them.
 	standAlone() <-chan os.Signal
 	continueHost()
+	// startSuccessor starts the keeper of the workload that restarts this one, if there is one.
+	startSuccessor(*registry.Successor)
 	// reusable reports whether another leader would find things as the first did.
 	reusable() bool
 }

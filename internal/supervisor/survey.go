@@ -11,7 +11,7 @@ import (
 
 // prepareHistory comes before the launch.
 func (w *workload) prepareHistory() error {
-	c := w.config
+	c := w.plan
 	if !c.Diagnosis.Recorded() && !c.Limits.Sampled() {
 		return nil
 	}
@@ -25,13 +25,13 @@ func (w *workload) mark(label string) { w.history.Mark(time.Since(w.began), labe
 func (w *workload) survey() wire.Sample {
 	began, before := time.Now(), processorTime()
 	more := backend.Memory
-	if w.config.Diagnosis.Timeline != (wire.Journal{}) {
+	if w.plan.Diagnosis.Timeline != (wire.Journal{}) {
 		more |= backend.IO
 	}
 	sample, readings := w.readProcesses(more)
 	// Processes are read one by one, so a page can count twice if its sharers come or
 	// go meanwhile. Nobody is killed on the word of one reading.
-	if limit := w.config.Limits.Memory; limit > 0 && sample.Survey.Memory > limit {
+	if limit := w.plan.Limits.Memory; limit > 0 && sample.Survey.Memory > limit {
 		if again, exact := w.readProcesses(more | backend.ExactMemory); again.Survey.Memory < sample.Survey.Memory {
 			sample, readings = again, exact
 		}

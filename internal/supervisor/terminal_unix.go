@@ -42,7 +42,7 @@ func ignoreJobControl() { signal.Ignore(unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU
 
 // isTerminal reports whether source is the other end of the workload's own terminal.
 func (w *workload) isTerminal(source *os.File) bool {
-	return w.config.Inheritance.HoldTerminal && isDevice(source)
+	return w.plan.Inheritance.HoldTerminal && isDevice(source)
 }
 
 // hangUp tells the workload that nobody reads its terminal any more, and then
@@ -55,7 +55,7 @@ func (w *workload) hangUp(terminal *os.File) {
 
 // overrideStop continues a leader that its own terminal has stopped, if no host is there to stop with it.
 func (w *workload) overrideStop(sig unix.Signal) {
-	if w.config.Inheritance.HoldTerminal && sig != unix.SIGSTOP {
+	if w.plan.Inheritance.HoldTerminal && sig != unix.SIGSTOP {
 		w.signalGroup(func() {}, unix.SIGCONT)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/state/history"
 	"github.com/contain/contain/internal/state/journal"
 	"github.com/contain/contain/internal/supervisor/ending"
@@ -24,7 +25,7 @@ const wakeInterval = 50 * time.Millisecond
 // block is done on a queue, and comes back through post.
 type workload struct {
 	*supervisor
-	config  *wire.Start
+	plan    *wire.Start
 	tree    backend.Tree
 	machine *ending.Machine
 	journal *journal.Journal
@@ -55,7 +56,7 @@ type workload struct {
 	relayed  []*relay.Parked // by the host
 	outputs  []*relay.Output
 	activity relay.Meter
-	idle     wire.Idle
+	idle     config.Idle
 
 	unwanted report.Reason // the first cause for stopping, even if the tree was empty by then
 
@@ -168,15 +169,15 @@ func (w *workload) treeChanged(event backend.Event) {
 			w.machine.LeaderExited(report.Exit)
 		}
 		w.wakeHost()
-	case event.Suspended != 0 && w.config.Inheritance.Mirror && !w.host.alone && w.outbox.Len() < backlog:
+	case event.Suspended != 0 && w.plan.Inheritance.Mirror && !w.host.alone && w.outbox.Len() < backlog:
 		w.host.suspended = true
 		w.notify(wire.Notice{Suspended: event.Suspended})
-	case event.Suspended != 0 && (!w.config.Inheritance.Mirror || w.host.alone):
+	case event.Suspended != 0 && (!w.plan.Inheritance.Mirror || w.host.alone):
 		w.overrideStop(event.Suspended)
 	case event.Resumed:
 		w.machine.Resumed(time.Now())
 		// On its own terminal a leader is continued by the host, which would take an echo for another request.
-		if !w.config.Inheritance.HoldTerminal || w.machine.Ending() {
+		if !w.plan.Inheritance.HoldTerminal || w.machine.Ending() {
 			w.wakeHost()
 		}
 	case event.Exceeded == report.CPUTime:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/supervisor/ending"
 	"github.com/contain/contain/internal/sys/signals"
 	"github.com/contain/contain/internal/wire"
@@ -92,12 +93,8 @@ func (w *workload) OfferRelease() {
 	if w.host.alone {
 		return
 	}
-	outcome, events := w.outcome(), w.journal
-	outcome.Report.Kept, w.host.offered = true, true
-	if !w.config.Records {
-		w.outbox.Add(func() { _ = events.Flush() }) // the host's last event must follow ours, and it will meet the same error
-	}
-	w.notify(wire.Notice{Keeping: outcome})
+	w.host.offered = true
+	w.notify(wire.Notice{Keeping: true})
 }
 
 func (w *workload) Hurry(cause report.Reason) {
@@ -114,12 +111,12 @@ func (w *workload) Sample(after time.Duration) { w.sample = time.After(after) }
 func (w *workload) takeSample() {
 	var sample wire.Sample
 	var more backend.Measures
-	if w.idle.IO {
+	if w.idle.Counts(config.IO) {
 		more |= backend.IO
 	}
 	at := time.Now()
 	// Idleness and CPU time are judged by changes, so their counters are always read in the same way.
-	survey, counters := w.machine.SurveyDue(at), w.idle.CPU || w.idle.IO || w.config.Limits.Metered()
+	survey, counters := w.machine.SurveyDue(at), w.idle.Counts(config.CPU|config.IO) || w.plan.Limits.Metered()
 	w.onTree(&w.readings, func() {
 		if survey {
 			sample = w.survey()

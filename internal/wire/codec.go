@@ -18,8 +18,7 @@ import (
 //	*os.File       0 for nil, or its place among the frame's files, from 1
 //	struct         how many fields are not zero; for each, its name and its value as strings
 //
-// Naming fields lets the two ends be of different releases, and omitting zero
-// ones lets a new host use an old supervisor until it asks for something new.
+// Fields are named so that two builds that differ fail, and do not misread each other.
 
 // maxExpansion bounds the memory that one message may decode into.
 const maxExpansion = 4 * maxPayload
@@ -93,11 +92,10 @@ func (e *encoder) insert(at, n int) {
 }
 
 type decoder struct {
-	data   []byte
-	files  []*os.File // each becomes nil once it has an owner
-	strict bool       // an unknown field is an error
-	spent  uint64     // bytes allocated for slices
-	err    error
+	data  []byte
+	files []*os.File // each becomes nil once it has an owner
+	spent uint64     // bytes allocated for slices
+	err   error
 }
 
 func (d *decoder) fail(err error) {
@@ -197,8 +195,8 @@ func (d *decoder) fields(v reflect.Value) {
 		if field, ok := v.Type().FieldByName(name); ok && field.IsExported() && len(field.Index) == 1 {
 			d.data = content
 			d.value(v.Field(field.Index[0]))
-		} else if d.strict {
-			d.fail(fmt.Errorf("unknown setting %.64q: the supervisor is older than its host", name))
+		} else {
+			d.fail(fmt.Errorf("unknown field %.64q; both ends must be of one release of contain", name))
 		}
 		if d.err == nil {
 			d.data = rest

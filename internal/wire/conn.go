@@ -10,7 +10,7 @@
 // A helper gets an [Order] and sends [Reply] values. A companion gets [Brief]
 // values and sends [Findings].
 //
-// Field names are the wire format: add fields, and never rename or retype one.
+// Both ends must be of one release: raise the version with any release that changes a message.
 package wire
 
 import (
@@ -27,7 +27,7 @@ import (
 // the payload as 32-bit little-endian numbers, then the payload.
 const (
 	magic      = "CNTN"
-	version    = 1
+	version    = 2
 	headerSize = len(magic) + 3*4
 
 	maxPayload = 16 << 20 // more than any system takes as arguments and environment
@@ -81,8 +81,7 @@ func (c *Conn[Out, In]) Receive() (message In, err error) {
 	if err != nil {
 		return message, err
 	}
-	// A request that is half understood would be half obeyed; a notice only informs.
-	d := decoder{data: payload, files: slices.Clone(files), strict: reflect.TypeFor[In]() != reflect.TypeFor[Notice]()}
+	d := decoder{data: payload, files: slices.Clone(files)}
 	if d.value(reflect.ValueOf(&message).Elem()); d.err != nil {
 		closeAll(files)
 		return *new(In), fmt.Errorf("%w: %w", ErrProtocol, d.err)
@@ -107,7 +106,7 @@ func readFrame(r io.Reader) (payload []byte, files int, err error) {
 		return nil, 0, fmt.Errorf("%w: the other end does not speak it", ErrProtocol)
 	}
 	if field(0) != version {
-		return nil, 0, fmt.Errorf("%w: version %d is unknown; this release speaks version %d", ErrProtocol, field(0), version)
+		return nil, 0, fmt.Errorf("%w: the other end speaks version %d, and this end version %d; both must be of one release of contain", ErrProtocol, field(0), version)
 	}
 	if err := checkSize(field(2), field(1)); err != nil {
 		return nil, 0, err

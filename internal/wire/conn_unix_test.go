@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/contain/contain/internal/config"
 )
 
 func pair(t *testing.T) (*Host, *Supervisor) {
@@ -38,10 +40,10 @@ func frame(version, files, size uint32, payload string) []byte {
 
 func TestStartArrivesWhole(t *testing.T) {
 	host, supervisor := pair(t)
-	sent := &Start{
+	sent := &Start{Config: config.Config{
 		Path: "/bin/\xff", Args: []string{"", "\xfe\n", strings.Repeat("x", 1<<20)}, Timeout: time.Hour,
 		Sys: &syscall.SysProcAttr{Setsid: true, Credential: &syscall.Credential{Groups: []uint32{1, 1 << 31}}},
-	}
+	}}
 	r, w, _ := os.Pipe()
 	defer r.Close()
 	defer w.Close()
@@ -68,28 +70,15 @@ func TestStartArrivesWhole(t *testing.T) {
 	}
 }
 
-// version1 is a Start as the first release sends it. It must always decode.
-const version1 = "\x01\x05Start\x40\x01\x04\x04Path\x05\x04/bin\x04Args\x05\x02\x01a\x01\xff" +
-	"\x06Policy\x16\x02\x05Grace\x01\x0a\x0aStopSignal\x01\x1e\x07Timeout\x01\x0e"
-
-func TestVersion1Decodes(t *testing.T) {
-	host, supervisor := pair(t)
-	host.link.Write(frame(1, 0, uint32(len(version1)), version1))
-	want := &Start{Path: "/bin", Args: []string{"a", "\xff"}, Policy: Policy{Grace: 5, StopSignal: 15}, Timeout: 7}
-	if got, err := supervisor.Receive(); err != nil || !reflect.DeepEqual(got.Start, want) {
-		t.Errorf("got %+v, %v", got.Start, err)
-	}
-}
-
 func TestBadFrames(t *testing.T) {
 	const novel = "\x01\x05Novel\x01\x01"
 	for want, data := range map[string][]byte{
-		"version 2 is unknown":    frame(2, 0, 0, ""),
-		"does not speak it":       []byte("GET / HTTP/1.1\r\n\r\n"),
-		"too large":               frame(1, 0, 1<<32-1, ""),
-		"received 0 of 1 files":   frame(1, 1, 1, "\x00"),
-		`unknown setting "Novel"`: frame(1, 0, uint32(len(novel)), novel),
-		"malformed":               frame(1, 0, 1, "\x09"),
+		"one release of contain": frame(version-1, 0, 0, ""),
+		"does not speak it":      []byte("GET / HTTP/1.1\r\n\r\n"),
+		"too large":              frame(version, 0, 1<<32-1, ""),
+		"received 0 of 1 files":  frame(version, 1, 1, "\x00"),
+		`unknown field "Novel"`:  frame(version, 0, uint32(len(novel)), novel),
+		"malformed":              frame(version, 0, 1, "\x09"),
 	} {
 		host, supervisor := pair(t)
 		host.link.Write(data)
@@ -99,19 +88,10 @@ func TestBadFrames(t *testing.T) {
 	}
 }
 
-func TestUnknownNoticeFieldIsSkipped(t *testing.T) {
-	const payload = "\x02\x05Novel\x01\x01\x09Suspended\x01\x26"
-	host, supervisor := pair(t)
-	supervisor.link.Write(frame(1, 0, uint32(len(payload)), payload))
-	if got, err := host.Receive(); err != nil || got.Suspended != 19 {
-		t.Errorf("got %+v, %v", got, err)
-	}
-}
-
 func TestOversizedMessageIsRefusedBeforeAllocation(t *testing.T) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	_, _, err := readFrame(bytes.NewReader(frame(1, 0, maxPayload+1, "")))
+	_, _, err := readFrame(bytes.NewReader(frame(version, 0, maxPayload+1, "")))
 	runtime.ReadMemStats(&after)
 	if spent := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, ErrProtocol) || spent > maxPayload/16 {
 		t.Errorf("got %v after allocating %d bytes", err, spent)
@@ -133,7 +113,9 @@ func TestClosingIsEndOfFile(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	f.Add([]byte(version1))
+	var start encoder
+	start.value(reflect.ValueOf(Request{Start: &Start{Config: config.Config{Path: "/bin", Args: []string{"a", "\xff"}, Timeout: 7}}}))
+	f.Add(start.data)
 	f.Add([]byte("\x01\x08Finished\x02\x01\x00"))
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		_, _, _ = readFrame(bytes.NewReader(payload))

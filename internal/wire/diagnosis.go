@@ -8,19 +8,10 @@ type Diagnosis struct {
 	Timeline, Summary Journal
 	TimelineIsPage    bool
 	Title             string // what they call the workload
-
-	BeforeStop *Hook // it has the time in [Policy.BeforeStop]
 }
 
 // Recorded reports whether the workload's course is to be written down.
 func (d Diagnosis) Recorded() bool { return d.Timeline != Journal{} || d.Summary != Journal{} }
-
-// A Hook is a command of the caller's, which runs outside the workload's cgroup and sandbox.
-type Hook struct {
-	Script string // for /bin/sh
-	Env    []string
-	Dir    string
-}
 
 // Sampled reports whether any limit is held by surveys of the workload's processes.
 func (l Limits) Sampled() bool { return l.Memory > 0 || l.Tasks > 0 }

@@ -4,6 +4,7 @@ import (
 	"os"
 	"reflect"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/report"
 )
 
@@ -11,8 +12,8 @@ import (
 // From then on their connection is a lease.
 type Job struct {
 	Dir    string
-	Env    []string
-	Policy Policy
+	Env    config.Env
+	Ending config.Ending
 	User   *Credential // nil for the supervisor's own
 	// Cgroup is where the command's own is to be made. It is empty if it can have none.
 	Cgroup string

@@ -16,6 +16,7 @@ type Spawn struct {
 // Spawned is the supervisor that a keeper has started.
 type Spawned struct {
 	Supervisor Started
+	Keeper     int // its own PID
 	Lease      *os.File
 }
 

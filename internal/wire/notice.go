@@ -19,7 +19,7 @@ type Notice struct {
 	AskSilence  bool           // the workload is idle, unless the host has seen output or is stopped
 	Ending      report.Reason  // the first wish that the workload be over, after which no slow reader is waited for
 	Emptied     bool           // the tree is gone, and the result waits for the host's [Delivery]
-	Keeping     *Outcome       // the leader is done, and the leftovers may be released
+	Keeping     bool           // the leader is done, and the leftovers may be released
 	Finished    *Outcome
 	Refused     string // a request was not understood, and the lease is over
 }

@@ -70,7 +70,6 @@ type Release struct {
 	Keeper   *Keeper // nil where none is needed
 	Outputs  []Output
 	Delivery Delivery // so far
-	Idle     Idle     // from a host of the first release, in place of [Start.Idle]
 }
 
 // Close releases the files of a request that is not carried out.

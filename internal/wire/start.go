@@ -2,113 +2,46 @@ package wire
 
 import (
 	"os"
-	"runtime"
-	"slices"
-	"strings"
-	"syscall"
 	"time"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/report"
 )
 
-// Start describes a workload, and asks for it to be started.
+// Start is the plan of a workload, and asks for it to be started.
 type Start struct {
-	Path  string
-	Args  []string
-	Env   []string
-	Dir   string
-	Files []*os.File // by descriptor number; nil is closed
-	Sys   *syscall.SysProcAttr
+	// Config is as planning has left it: Env and Sys are the leader's, and a command in
+	// a job has the job's settings. It has no Streams, ExtraFiles or Resources.
+	config.Config
 
+	Files []*os.File // by descriptor number; nil is closed
 	// Relayed are the streams that the host reads, to be kept open if it dies.
 	Relayed []*os.File
+	// HostEnv is the environment for [config.Config.BeforeStop].
+	HostEnv config.Env
 
 	Inheritance Inheritance
 	Site        Site
 	Limits      Limits
-	Service     Service
 	Isolation   Isolation
 	Program     Program
 	Naming      Naming
+	Journal     Journal
 	Diagnosis   Diagnosis
 	Companions  []Companion
+	Step        *Step // nil unless the supervisor is inside a job
 
-	Policy    Policy
-	Timeout   time.Duration
-	Idle      Idle
-	Ready     *Readiness // nil if it is ready at once
-	LeasePID  int
-	LeaseFile *os.File
-	Journal   Journal
-
-	// Empty and Adopt stand in for a command: there is no leader, or it is that running process.
-	Empty bool
-	Adopt int
-	Step  *Step // nil unless the supervisor is inside a job
-
-	Reuse bool // the supervisor belongs to a pool
-
-	// Roomy says that no limit on threads is near.
-	Roomy bool
-	// Records has the supervisor write the result. A host of the first release
-	// leaves it unset, writes the report itself, and then sends Acknowledge.
-	Records bool
+	// ListenPID asks for LISTEN_PID to be added to the environment, with the leader's PID.
+	ListenPID bool
+	Reuse     bool // the supervisor belongs to a pool
+	Roomy     bool // no limit on threads is near
 	// Delivers says that the host has work to do when the tree is empty, and that
 	// the result waits for its [Delivery].
 	Delivers bool
 }
 
-// Setenv sets a variable in the workload's environment.
-func (s *Start) Setenv(name, value string) {
-	s.Unsetenv(name)
-	s.Env = append(s.Env, name+"="+value)
-}
-
-// Unsetenv removes one.
-func (s *Start) Unsetenv(name string) {
-	s.Env = slices.DeleteFunc(s.Env, func(entry string) bool {
-		key, _, _ := strings.Cut(entry, "=")
-		return key == name || (runtime.GOOS == "windows" && strings.EqualFold(key, name))
-	})
-}
-
-// A Policy says how a workload is ended.
-type Policy struct {
-	Linger      time.Duration
-	Grace       time.Duration // 0 kills at once
-	StopSignal  syscall.Signal
-	LeaderFirst bool // the others are signalled once the leader has gone
-	SpareLeader bool // an adopted leader is not signalled, and is killed when the grace ends
-	Leftovers   Leftovers
-	BeforeStop  time.Duration // for [Diagnosis.BeforeStop]; 0 if there is none
-}
-
-// DefaultBeforeStop is [Policy.BeforeStop] if the caller does not say.
-const DefaultBeforeStop = 30 * time.Second
-
 // KillLimit is how long killing goes on at most, once the grace is over.
 const KillLimit = time.Minute
-
-// Leftovers says what becomes of the other processes when the leader exits by itself.
-type Leftovers int
-
-// The policies. Whether leftovers count as a failure is for the result's reader.
-const (
-	Kill Leftovers = iota
-	Wait
-	Keep
-)
-
-// Idle says what counts as activity, and how long it may be missing.
-type Idle struct {
-	Timeout         time.Duration // 0 is never
-	Output, CPU, IO bool
-}
-
-// Readiness has a workload count as starting until the host sends Ready.
-type Readiness struct {
-	Timeout time.Duration // 0 is never
-}
 
 // Journal says where the report and the events go. Each may be missing.
 type Journal struct {
@@ -174,12 +107,6 @@ func TimedOut(reason report.Reason) bool {
 	return reason == report.Timeout || reason == report.Idle || reason == report.CPUTime || reason == report.NotReady
 }
 
-// Service is what a workload needs in order to stand in for a systemd service.
-type Service struct {
-	// ListenPID asks for LISTEN_PID to be added to the environment, with the leader's PID.
-	ListenPID bool
-}
-
 // Isolation is a workload's sandbox or PID namespace.
 type Isolation struct {
 	Plan        *Plan           // nil for neither
@@ -202,11 +129,10 @@ type Naming struct {
 	Name, ID string // of its entry in the registry; empty if it is to have none
 	IfKept   bool   // it is registered only if its leftovers are kept
 
-	// Recipe is the host's own account of the workload, which the supervisor keeps in memory for a restart.
-	Recipe string
-
-	FailLeftovers bool
-	Starting      bool // from a host of the first release, in place of [Start.Ready]
+	// Description is stored for a restart, if it is not empty. Env, which is
+	// the environment that the host was given, is only ever kept in memory.
+	Description string
+	Env         config.Env
 
 	Log *Log
 	// Notify is the socket on which the host reads sd_notify messages. A
@@ -218,6 +144,5 @@ type Naming struct {
 type Log struct {
 	Limit   int64
 	Sources []*os.File
-	Idle    Idle     // from a host of the first release, in place of [Start.Idle]
 	Copy    *os.File // a pipe that gets the output too, until its reader leaves
 }

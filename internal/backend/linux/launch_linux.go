@@ -40,7 +40,7 @@ func launch(start *wire.Start, attr *syscall.ProcAttr) (child isolate.Launch, er
 	defer plan.Close()
 	defer plan.LayerLock().Close()
 	// It is the leader that must know its PID, and not the helper that is spawned here.
-	plan.ListenPID, start.Service.ListenPID = start.Service.ListenPID, false
+	plan.ListenPID, start.ListenPID = start.ListenPID, false
 	_, err = backend.Execute(start, attr, func(path string, argv []string, attr *syscall.ProcAttr) (_ int, err error) {
 		child, err = isolate.Start(plan, path, argv, attr, spawner(start))
 		return child.Leader, err
@@ -70,7 +70,7 @@ func enterForUser(attr *syscall.ProcAttr) (leave func(), err error) {
 // spawner returns the way to start a process at the workload's site.
 func spawner(start *wire.Start) helper.Spawn {
 	spawn, leaf := syscall.ForkExec, cgroup.Group(start.Site.Leaf)
-	if start.Service.ListenPID {
+	if start.ListenPID {
 		spawn = listener(leaf)
 	} else if leaf != "" {
 		spawn = leaf.StartProcess

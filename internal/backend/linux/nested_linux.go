@@ -8,12 +8,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/sys/procfs"
 )
 
 const (
-	// supervisorName is what every supervisor calls itself.
-	supervisorName = "contain-super"
+	// SupervisorName is what every supervisor calls itself.
+	SupervisorName = "contain-super"
 	// reprieve is how long a supervisor inside a workload outlives the others, to write its result.
 	reprieve = 2 * time.Second
 )
@@ -27,7 +28,7 @@ func (t *tree) stopMembers(members []procfs.Stat, sig syscall.Signal) {
 	}
 	for _, member := range members {
 		switch {
-		case member.PID == t.leader.PID && t.door != nil && t.door.start.Policy.SpareLeader:
+		case member.PID == t.leader.PID && t.door != nil && t.door.start.Ending.StopTarget == config.StopOthers:
 		case supervised[member.Parent]:
 			supervised[member.PID] = true
 		case t.filters.wasTold(member):
@@ -42,7 +43,7 @@ func (t *tree) stopMembers(members []procfs.Stat, sig syscall.Signal) {
 
 // note remembers whether a member is a supervisor, so that killing looks for none otherwise.
 func (f *family) note(member procfs.Stat) procfs.Stat {
-	if member.Name == supervisorName {
+	if member.Name == SupervisorName {
 		f.nested.Store(true)
 	}
 	return member
@@ -50,7 +51,7 @@ func (f *family) note(member procfs.Stat) procfs.Stat {
 
 // StandsAlone reports whether s is a supervisor that has been released. Only then does it catch SIGTERM.
 func StandsAlone(s procfs.Stat) bool {
-	if s.Name != supervisorName {
+	if s.Name != SupervisorName {
 		return false
 	}
 	mask := procfs.Status(s.PID, "SigCgt")
@@ -82,7 +83,7 @@ func (t *tree) killAroundSupervisors(round int) (spared bool) {
 	spared = len(guests) > 0
 	for _, member := range slices.Collect(t.members()) { // parents first, so a supervisor knows why its processes die
 		switch {
-		case member.Name != supervisorName:
+		case member.Name != SupervisorName:
 			_ = t.signal(member, unix.SIGKILL)
 		case round == 0:
 			_ = t.signal(member, unix.SIGTERM, unix.SIGCONT)

@@ -5,23 +5,27 @@ package lineage
 import (
 	"errors"
 	"fmt"
+	"os"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/wire"
 )
 
 // A Spec is what bears on a leader's lineage, besides its SysProcAttr.
 type Spec struct {
-	Mirror    bool // the host is to stop when the leader does
-	OwnGroup  bool // a process group is what holds the workload together
-	Detach    bool
-	Sandboxed bool
-	Terminal  int // the standard stream that is a terminal of its own, or -1
+	OwnGroup bool // a process group is what holds the workload together
+	Detach   bool
+	Pooled   bool
+	Stdin    *os.File
+	Terminal int // the standard stream that is a terminal of its own, or -1
 }
 
-// Plan changes start.Sys, and may put files into start.Inheritance.
-func Plan(start *wire.Start, spec Spec) error {
-	if name := refusedAttribute(start.Sys); name != "" {
-		return fmt.Errorf("SysProcAttr.%s cannot hold under a supervisor: %w", name, errors.ErrUnsupported)
+// Plan returns c as the supervisor is to have it, and what the leader inherits. The files in that are the caller's to close.
+func Plan(c config.Config, spec Spec) (config.Config, wire.Inheritance, error) {
+	if name := refusedAttribute(c.Sys); name != "" {
+		return c, wire.Inheritance{}, fmt.Errorf("SysProcAttr.%s cannot hold under a supervisor: %w", name, errors.ErrUnsupported)
 	}
-	return plan(start, spec)
+	c.Sys = new(*c.Sys)
+	from, err := plan(&c, spec)
+	return c, from, err
 }

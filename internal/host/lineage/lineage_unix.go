@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/sys/descriptor"
 	"github.com/contain/contain/internal/sys/terminal"
 	"github.com/contain/contain/internal/wire"
@@ -17,35 +18,35 @@ import (
 // against it, it shares the host's group if that has a terminal, so that prompts
 // and job control just work, and otherwise leads one, so that its "kill 0" stays
 // among its own.
-func plan(start *wire.Start, spec Spec) (err error) {
-	sys, from := start.Sys, &start.Inheritance
+func plan(c *config.Config, spec Spec) (from wire.Inheritance, err error) {
+	sys := c.Sys
 	switch {
-	case spec.Sandboxed && (sys.Pgid != 0 || sys.Foreground || sys.Setctty):
-		return errors.New("a sandbox has a session of its own, which leaves no room for Pgid, Foreground or Setctty in SysProcAttr")
+	case c.Sandbox != nil && (sys.Pgid != 0 || sys.Foreground || sys.Setctty):
+		return from, errors.New("a sandbox has a session of its own, which leaves no room for Pgid, Foreground or Setctty in SysProcAttr")
 	case spec.Detach && (sys.Foreground || sys.Pgid != 0):
-		return errors.New("a detached workload cannot be in the foreground or join a process group")
+		return from, errors.New("a detached workload cannot be in the foreground or join a process group")
 	case spec.Terminal >= 0 && (sys.Setpgid || sys.Foreground || sys.Setctty || sys.Noctty):
-		return errors.New("a terminal of its own leaves no room for Setpgid, Foreground, Setctty or Noctty in SysProcAttr")
+		return from, errors.New("a terminal of its own leaves no room for Setpgid, Foreground, Setctty or Noctty in SysProcAttr")
 	case spec.Terminal >= 0:
 		sys.Setsid, sys.Setctty, sys.Ctty, sys.Pgid = true, true, spec.Terminal, 0
-		from.HoldTerminal, from.Mirror = true, spec.Mirror && !spec.Detach
-	case spec.Detach || spec.Sandboxed:
+		from.HoldTerminal, from.Mirror = true, c.Wrapper && !spec.Detach
+	case spec.Detach || c.Sandbox != nil:
 		sys.Setsid, sys.Setpgid = true, false
 	case sys.Foreground: // Ctty is then a descriptor of the host's
 		from.Terminal, err = descriptor.Copy(sys.Ctty, "SysProcAttr.Ctty")
 	case sys.Setsid || sys.Setpgid:
-	case !terminal.HasControlling() || (spec.OwnGroup && !terminal.Is(start.Files[0])): // only one that reads the terminal gives its group up
+	case !terminal.HasControlling() || (spec.OwnGroup && !terminal.Is(spec.Stdin)): // only one that reads the terminal gives its group up
 		sys.Setpgid, sys.Pgid = true, 0
 	default:
 		// With no number for the group, the leader inherits it: see headstart.Start.
 		group, _ := unix.Getpgid(0)
 		session, _ := unix.Getsid(0)
 		sys.Setpgid, sys.Pgid = group != 0, group
-		from.SharedGroup, from.Mirror = true, spec.Mirror
+		from.SharedGroup, from.Mirror = true, c.Wrapper
 		// A supervisor that has left the session could serve no other workload.
-		from.LeaveSession = group != 0 && group == session && !start.Reuse
+		from.LeaveSession = group != 0 && group == session && !spec.Pooled
 	}
-	return err
+	return from, err
 }
 
 // Poolable reports whether a supervisor started earlier can put a leader into the host's group.

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/windows"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/sys/console"
 	"github.com/contain/contain/internal/sys/signals"
 	"github.com/contain/contain/internal/wire"
@@ -19,15 +20,16 @@ import (
 
 // plan has the leader share the host's console, so that prompts and Ctrl-C just
 // work, but not its process group, so that the CTRL_BREAK that stops it cannot reach the host.
-func plan(start *wire.Start, spec Spec) error {
-	if err := refuseFeatures(start); err != nil {
-		return err
+func plan(c *config.Config, spec Spec) (from wire.Inheritance, err error) {
+	if err := cmp.Or(refuseFeatures(c), planPaths(c)); err != nil {
+		return from, err
 	}
 	if spec.Detach { // a hidden console of its own outlives the caller's
-		start.Sys.CreationFlags |= windows.CREATE_NO_WINDOW
+		c.Sys.CreationFlags |= windows.CREATE_NO_WINDOW
 	}
-	start.Inheritance.SharedGroup = !console.IgnoresCtrlC()
-	return cmp.Or(planToken(start, start.Sys.Token), planPaths(start))
+	from.SharedGroup = !console.IgnoresCtrlC()
+	from.Token, err = copyToken(c.Sys.Token)
+	return from, err
 }
 
 // Poolable reports whether a supervisor started earlier can serve.
@@ -38,7 +40,7 @@ func OpenWorkDir() (*os.File, error) { return nil, nil } //nolint:nilnil // a ni
 
 // planPaths makes the directory and the program absolute, since the supervisor
 // stands elsewhere, and finds the program's extension as os/exec does.
-func planPaths(s *wire.Start) (err error) {
+func planPaths(s *config.Config) (err error) {
 	if s.Dir, err = filepath.Abs(s.Dir); err != nil {
 		return err
 	}
@@ -61,18 +63,17 @@ func planPaths(s *wire.Start) (err error) {
 	return nil
 }
 
-// planToken sends a copy of the token, whose number means nothing to the supervisor.
-func planToken(start *wire.Start, token syscall.Token) error {
+// copyToken returns a copy to send, since the token's number means nothing to the supervisor.
+func copyToken(token syscall.Token) (file *os.File, err error) {
 	if token == 0 {
-		return nil
+		return file, nil
 	}
 	var copied windows.Handle
 	self := windows.CurrentProcess()
 	if err := windows.DuplicateHandle(self, windows.Handle(token), self, &copied, 0, false, windows.DUPLICATE_SAME_ACCESS); err != nil {
-		return fmt.Errorf("SysProcAttr.Token: %w", err)
+		return nil, fmt.Errorf("SysProcAttr.Token: %w", err)
 	}
-	start.Inheritance.Token = os.NewFile(uintptr(copied), "token")
-	return nil
+	return os.NewFile(uintptr(copied), "token"), nil
 }
 
 // refusedAttribute names a setting that needs the leader to be the host's
@@ -97,12 +98,12 @@ func refusedAttribute(sys *syscall.SysProcAttr) string {
 }
 
 // refuseFeatures rejects what Windows has no means for.
-func refuseFeatures(start *wire.Start) error {
+func refuseFeatures(c *config.Config) error {
 	var what string
-	switch policy := start.Policy; {
-	case len(start.Files) > 3:
+	switch policy := c.Ending; {
+	case len(c.ExtraFiles) > 0:
 		what = "pass on files beyond the standard three"
-	case policy.LeaderFirst:
+	case policy.StopTarget == config.StopLeader:
 		what = "stop the leader alone"
 	case policy.StopSignal != syscall.SIGTERM && policy.StopSignal != syscall.SIGINT && policy.StopSignal != syscall.SIGKILL:
 		what = "stop a process with " + signals.Name(policy.StopSignal)

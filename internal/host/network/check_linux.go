@@ -7,15 +7,16 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/helper/gateway/rule"
 	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/report"
 )
 
-// readyPort returns the port in ReadyURL, or 0 if there is none.
-func (s Spec) readyPort() (int, error) {
-	target, err := url.Parse(s.ReadyURL)
-	if err != nil || s.ReadyURL == "" {
+// readyPort returns the port in a readiness URL, or 0 if there is none.
+func readyPort(address string) (int, error) {
+	target, err := url.Parse(address)
+	if err != nil || address == "" {
 		return 0, nil //nolint:nilerr // package ready has judged its form
 	}
 	host, _ := rule.Claimed(target.Host)
@@ -26,11 +27,9 @@ func (s Spec) readyPort() (int, error) {
 	return port, nil
 }
 
-func (s Spec) hasGateway() bool { return len(s.Allow) > 0 || len(s.Publish) > 0 }
-
 // check returns the rules, and the published ports with none left out or repeated.
-func (s Spec) check() (rules rule.Set, ports []report.PublishedPort, err error) {
-	if rules, err = rule.ParseAll(s.Allow); err != nil {
+func check(s *config.Sandbox) (rules rule.Set, ports []report.PublishedPort, err error) {
+	if rules, err = rule.ParseAll(s.AllowHosts); err != nil {
 		return nil, nil, err
 	}
 	if len(s.Publish) > MaxPublished {

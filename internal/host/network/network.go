@@ -3,17 +3,17 @@
 package network
 
 import (
+	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
 // MaxPublished is the most ports that a sandbox may publish.
 const MaxPublished = 256
 
-// A Spec is what a sandbox with a network of its own is to have.
-type Spec struct {
-	Allow   []string
-	Publish []report.PublishedPort
-
-	ReadyPorts []int
-	ReadyURL   string
+// Planned is a network's part in a workload's plan.
+type Planned struct {
+	Inside    *wire.Network // for the sandbox's init; nil if it has nothing to do
+	Gateway   *wire.Gateway // nil if there is none
+	Published []report.PublishedPort
+	Host      *Network
 }

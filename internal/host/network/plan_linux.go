@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/helper/gateway"
 	"github.com/contain/contain/internal/helper/gateway/inside"
 	"github.com/contain/contain/internal/helper/gateway/rule"
@@ -22,51 +24,41 @@ import (
 // A Network is a host's way into a sandbox's. The nil Network is none.
 type Network struct{ channel *inside.Channel }
 
-// Plan adds a network to the sandbox that start has. Whatever it opens goes into
-// start at once, to be closed with the rest of that.
-func Plan(start *wire.Start, spec Spec) (*Network, error) {
-	box := start.Isolation.Plan.Sandbox
-	probed := spec.ReadyURL != ""
-	if !box.NetworkNamespace && (probed || len(spec.ReadyPorts) > 0) {
-		return nil, remedy.For(errors.New("a port or URL cannot be reached in a sandbox that has no namespaces, and so no network"),
-			"give it the machine's with --network host, or wait for a line of output")
+// Plan plans the network of c's sandbox, which may have no namespace for one.
+// The files in the result are the caller's to close, even after an error.
+func Plan(c *config.Config, namespace bool) (p Planned, err error) {
+	want := cmp.Or(c.Ready, &config.Readiness{})
+	if !namespace && (want.HTTP != "" || len(want.Ports) > 0) {
+		return p, remedy.For(errors.New("a port or URL cannot be reached in a sandbox that has no namespaces, and so no network"),
+			"give it the machine's with "+config.Name("Sandbox.HostNetwork")+", or wait for a line of output")
 	}
-	readyPort, err := spec.readyPort()
-	if err != nil {
-		return nil, err
+	port, err := readyPort(want.HTTP)
+	if err != nil || (!c.Sandbox.HasGateway() && want.HTTP == "") {
+		return p, err
 	}
-	if !spec.hasGateway() && !probed {
-		return nil, nil //nolint:nilnil // there is none
+	if p.Inside = (&wire.Network{}); c.Sandbox.HasGateway() {
+		err = p.addGateway(c.Sandbox, append(slices.Clone(want.Ports), port))
 	}
-	box.Network = &wire.Network{}
-	if spec.hasGateway() {
-		if err := planGateway(start, spec, readyPort); err != nil {
-			return nil, err
-		}
-	}
-	if !probed {
-		return nil, nil //nolint:nilnil // the host has no part in it from here on
+	if err != nil || want.HTTP == "" {
+		return p, err
 	}
 	outer, inner, err := inside.Pair()
 	if err != nil {
-		return nil, err
+		return p, err
 	}
-	box.Network.Host = inner
+	p.Inside.Host = inner
 	channel, err := inside.Open(outer)
-	return &Network{channel}, err
+	p.Host = &Network{channel}
+	return p, err
 }
 
-func planGateway(start *wire.Start, spec Spec, readyPort int) error {
-	rules, ports, err := spec.check()
+func (p *Planned) addGateway(box *config.Sandbox, ownPorts []int) error {
+	rules, ports, err := check(box)
 	if err != nil {
 		return err
 	}
-	network, settings := start.Isolation.Plan.Sandbox.Network, &wire.Gateway{Allow: spec.Allow}
-	settings.OwnPorts = append(slices.Clone(spec.ReadyPorts), readyPort)
-	start.Companions = append(start.Companions, wire.Companion{Role: gateway.Role, Name: "network gateway", Gateway: settings})
-	if len(rules) > 0 {
-		start.Env = WithoutProxy(start.Env)
-	}
+	network, settings := p.Inside, &wire.Gateway{Allow: box.AllowHosts, OwnPorts: ownPorts}
+	p.Gateway, p.Published = settings, ports
 	if slices.ContainsFunc(rules, func(r rule.Rule) bool { return !rule.IsLoopback(r.Host) }) {
 		settings.Proxy, settings.NoProxy = variable("HTTPS_PROXY"), variable("NO_PROXY")
 		if err := gateway.CheckProxy(settings.Proxy); err != nil {
@@ -79,7 +71,6 @@ func planGateway(start *wire.Start, spec Spec, readyPort int) error {
 			return err
 		}
 	}
-	start.Isolation.Protections.Published = ports
 	for _, at := range rules.Addresses() {
 		network.Listen = append(network.Listen, wire.Endpoint{IP: string(at.Addr().AsSlice()), Port: int(at.Port())})
 	}
@@ -101,7 +92,7 @@ func publish(settings *wire.Gateway, port report.PublishedPort) error {
 			_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1) // or the last run's connections would hold it for a minute
 			err = inside.Listen(fd, wire.Endpoint{IP: string(addr.AsSlice()), Port: port.Outside})
 		}
-		other := fmt.Sprintf("choose another for the machine's side, as in --publish PORT:%d", port.Inside)
+		other := fmt.Sprintf("choose another for the machine's side, as in %s PORT:%d", config.Name("Sandbox.Publish"), port.Inside)
 		switch {
 		case err == nil, addr.Is6() && errors.Is(err, unix.EAFNOSUPPORT):
 		case errors.Is(err, unix.EADDRINUSE):

@@ -7,14 +7,14 @@ import (
 	"errors"
 	"net"
 
-	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/internal/config"
 )
 
 // A Network is never made on this system, which has no sandbox.
 type Network struct{}
 
 // Plan is never reached on this system.
-func Plan(*wire.Start, Spec) (*Network, error) { return nil, errors.ErrUnsupported }
+func Plan(*config.Config, bool) (Planned, error) { return Planned{}, errors.ErrUnsupported }
 
 // Dial is never reached on this system.
 func (*Network) Dial(context.Context, int) (net.Conn, error) { return nil, errors.ErrUnsupported }

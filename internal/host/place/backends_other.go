@@ -13,6 +13,9 @@ import (
 // MoveBack has nothing to undo on these systems.
 func (*Place) MoveBack() error { return nil }
 
+// Attach has no scope to put a process into.
+func (*Place) Attach(context.Context, int) error { return errors.ErrUnsupported }
+
 // Admit has no scope to put a keeper into.
 func (*Place) Admit(context.Context, int) error { return nil }
 

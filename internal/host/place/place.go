@@ -8,16 +8,12 @@ import (
 	"github.com/contain/contain/report"
 )
 
-// A Spec is where the caller wants a workload, and under which limits.
-type Spec struct {
+// A Request says what a workload needs of its place.
+type Request struct {
 	Backend   report.Backend // empty takes the first that works
 	Parent    string         // the cgroup to use in place of the host's own
 	Resources *specs.LinuxResources
-}
 
-// A Request says what a workload needs of its place.
-type Request struct {
-	Spec
 	Metered bool // the supervisor reads its counters to limit it
 	Sampled bool // or to tell whether it is idle
 

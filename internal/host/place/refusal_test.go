@@ -16,7 +16,7 @@ func TestExplain(t *testing.T) {
 		"the cgroup back end is not available: read-only; remount it; nor is systemd: no answer":                     nil,
 		"the limits cannot be enforced with the cgroup back end: read-only; remount it; nor with systemd: no answer": {},
 	} {
-		if err := Explain(Request{Spec: Spec{Resources: resources}}, refusals); err.Error() != want || !errors.Is(err, silent) {
+		if err := Explain(Request{Resources: resources}, refusals); err.Error() != want || !errors.Is(err, silent) {
 			t.Errorf("got %q, want %q, matching its causes", err, want)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/sys/glob"
 )
 
@@ -76,7 +77,7 @@ func (f *finder) findRepository(dir string) error {
 		}
 		if f.Workspace = dir; !trusted || f.tooWide(repo.common) {
 			if !f.exposed(repo.common) {
-				f.warn("%q is not opened, because it does not name %q as its working tree; --write opens it", repo.common, dir)
+				f.warn("%q is not opened, because it does not name %q as its working tree; %s opens it", repo.common, dir, config.Name("Sandbox.Write"))
 			}
 			f.repo = nil
 			return nil

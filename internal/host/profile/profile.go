@@ -44,6 +44,9 @@ func dev() *data {
 	return &loaded.data
 }
 
+// Names lists the profiles.
+func Names() []string { return []string{Dev} }
+
 // Check refuses a name that is no profile's.
 func Check(name string) error {
 	if name != Dev {

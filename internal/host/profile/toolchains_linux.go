@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/sys/glob"
 )
 
@@ -85,7 +86,7 @@ func (f *finder) openSettings(path string) bool {
 	for line := range strings.Lines(strings.ToLower(readSmall(path))) {
 		secret := slices.ContainsFunc([]string{"token", "password", "secret", "[env", "_key"}, func(word string) bool { return strings.Contains(line, word) })
 		if !strings.HasPrefix(strings.TrimSpace(line), "#") && (secret || strings.Contains(line, "://") && strings.Contains(line, "@")) {
-			f.warn("%q is not opened, because it may hold a credential; --read opens it", path)
+			f.warn("%q is not opened, because it may hold a credential; %s opens it", path, config.Name("Sandbox.Read"))
 			return false
 		}
 	}

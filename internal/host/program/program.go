@@ -4,6 +4,7 @@ package program
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -11,8 +12,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/state/scratch"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/internal/wire"
@@ -23,30 +26,60 @@ var ErrChecksum = errors.New("checksum does not match")
 
 // Verified is a program that must be held until the launch is over.
 type Verified struct {
+	// Path and Pinned say how to execute it.
+	Path   string
+	Pinned wire.Program
+
 	file *os.File
 	dir  string // of the link through which it is executed
 }
 
-// Verify checks start's program against a SHA-256 digest, and pins it. It may
+// Check returns the error that executing c's program would surely give.
+func Check(ctx context.Context, c *config.Config) error {
+	path := c.Path
+	if !filepath.IsAbs(path) {
+		path = cmp.Or(c.Dir, ".") + string(filepath.Separator) + path // Join would take ".." for a matter of spelling
+	}
+	if _, err := exec.LookPath(path); err != nil {
+		cause := errors.Unwrap(err)
+		return &fs.PathError{Op: "fork/exec", Path: c.Path, Err: cmp.Or(errors.Unwrap(cause), cause)}
+	} else if c.SHA256 == nil {
+		return nil
+	}
+	var v Verified
+	defer func() { v.Close() }()
+	return v.verify(ctx, c)
+}
+
+// Verify checks c's program against its digest, and pins it. It may
 // call makeDir for a private directory. Close the result even after an error.
-func Verify(ctx context.Context, start *wire.Start, want []byte, makeDir func() (string, error)) (v Verified, err error) {
+func Verify(ctx context.Context, c *config.Config, makeDir func() (string, error)) (v Verified, err error) {
+	if err := v.verify(ctx, c); err != nil {
+		return v, err
+	}
+	v.Path = c.Path
+	if err := v.pin(makeDir); err != nil {
+		return v, fmt.Errorf("hold the verified program: %w", err)
+	}
+	return v, nil
+}
+
+func (v *Verified) verify(ctx context.Context, c *config.Config) (err error) {
+	want := c.SHA256
 	if len(want) != sha256.Size {
-		return v, fmt.Errorf("SHA256 has %d bytes, and a digest has %d: it must not be in hexadecimal", len(want), sha256.Size)
+		return fmt.Errorf("SHA256 has %d bytes, and a digest has %d: it must not be in hexadecimal", len(want), sha256.Size)
 	}
 	var got []byte
-	if v.file, err = open(start); err == nil {
+	if v.file, err = open(c); err == nil {
 		got, err = digest(ctx, v.file)
 	}
 	switch {
 	case err != nil:
-		return v, fmt.Errorf("verify the program: %w", err)
+		return fmt.Errorf("verify the program: %w", err)
 	case !bytes.Equal(got, want):
-		return v, fmt.Errorf("%w: %s has the SHA-256 digest %x, not %x", ErrChecksum, Name(start.Path), got, want)
+		return fmt.Errorf("%w: %s has the SHA-256 digest %x, not %x", ErrChecksum, Name(c.Path), got, want)
 	}
-	if err := v.pin(start, makeDir); err != nil {
-		return v, fmt.Errorf("hold the verified program: %w", err)
-	}
-	return v, nil
+	return nil
 }
 
 // Close lets go of the program.

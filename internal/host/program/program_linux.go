@@ -40,7 +40,7 @@ func isRemote(fd uintptr) bool {
 // pin has the supervisor execute the file, whatever becomes of its path. A
 // script is left alone: its interpreter opens it by name, and under any name but
 // its own it would not find what lies beside it.
-func (v *Verified) pin(start *wire.Start, makeDir func() (string, error)) (err error) {
+func (v *Verified) pin(makeDir func() (string, error)) (err error) {
 	const elfMagic = "\x7fELF"
 	head := make([]byte, len(elfMagic))
 	if n, _ := v.file.ReadAt(head, 0); string(head[:n]) != elfMagic {
@@ -50,6 +50,6 @@ func (v *Verified) pin(start *wire.Start, makeDir func() (string, error)) (err e
 	if v.dir, err = makeDir(); err != nil {
 		return err
 	}
-	start.Program = wire.Program{File: v.file, Link: filepath.Join(v.dir, filepath.Base(start.Path))}
+	v.Pinned = wire.Program{File: v.file, Link: filepath.Join(v.dir, filepath.Base(v.Path))}
 	return os.Chmod(v.dir, 0o711) // for a leader with a Credential
 }

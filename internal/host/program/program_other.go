@@ -4,8 +4,6 @@ package program
 
 import (
 	"os"
-
-	"github.com/contain/contain/internal/wire"
 )
 
 // These systems give Go no way to execute an open file, or to keep its writers away.
@@ -14,4 +12,4 @@ func holdOffWriters(*os.File) error { return nil }
 
 func admitWriters(*os.File) {}
 
-func (*Verified) pin(*wire.Start, func() (string, error)) error { return nil }
+func (*Verified) pin(func() (string, error)) error { return nil }

@@ -9,17 +9,17 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/internal/config"
 )
 
 // open opens the file that exec would.
-func open(start *wire.Start) (*os.File, error) {
-	if start.Sys.Chroot != "" {
+func open(c *config.Config) (*os.File, error) {
+	if c.Sys != nil && c.Sys.Chroot != "" {
 		return nil, fmt.Errorf("SHA256 cannot hold with SysProcAttr.Chroot: %w", errors.ErrUnsupported)
 	}
-	path := start.Path
-	if start.Dir != "" && !filepath.IsAbs(path) {
-		path = start.Dir + "/" + path // Join would take ".." for a matter of spelling
+	path := c.Path
+	if c.Dir != "" && !filepath.IsAbs(path) {
+		path = c.Dir + "/" + path // Join would take ".." for a matter of spelling
 	}
 	// It may turn out to be a pipe or a terminal.
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)

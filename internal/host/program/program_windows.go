@@ -7,13 +7,13 @@ import (
 
 	"golang.org/x/sys/windows"
 
-	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/internal/config"
 )
 
 // open opens the file that would be executed. Until the launch is over,
 // nobody can write to it, remove it, or rename it or a directory above it.
-func open(start *wire.Start) (*os.File, error) {
-	path := start.Path // which is absolute by now
+func open(c *config.Config) (*os.File, error) {
+	path := c.Path // which is absolute by now
 	name, err := windows.UTF16PtrFromString(path)
 	if err != nil {
 		return nil, err
@@ -30,7 +30,7 @@ func admitWriters(*os.File) {}
 
 // pin has the file executed by a path with no link in it, since a link could
 // still be pointed elsewhere.
-func (v *Verified) pin(start *wire.Start, _ func() (string, error)) error {
+func (v *Verified) pin(_ func() (string, error)) error {
 	file := v.file
 	buffer := make([]uint16, windows.MAX_LONG_PATH)
 	if _, err := windows.GetFinalPathNameByHandle(windows.Handle(file.Fd()), &buffer[0], uint32(len(buffer)), 0); err != nil {
@@ -41,6 +41,6 @@ func (v *Verified) pin(start *wire.Start, _ func() (string, error)) error {
 	if share, ok := strings.CutPrefix(path, `\\?\UNC\`); ok {
 		path = `\\` + share
 	}
-	start.Path = strings.TrimPrefix(path, `\\?\`)
+	v.Path = strings.TrimPrefix(path, `\\?\`)
 	return nil
 }

@@ -14,19 +14,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/report"
 )
-
-// A Spec is the conditions of readiness. The API's Readiness converts to it.
-type Spec struct {
-	Ports   []int
-	HTTP    string
-	Log     *regexp.Regexp
-	Notify  bool
-	Command string        // for the host, which gives [Watch.Attempt] the means to run it
-	Timeout time.Duration // for the supervisor, which decides
-}
 
 // Members lists a workload's processes.
 type Members func() ([]report.Process, error)
@@ -35,7 +26,7 @@ type Members func() ([]report.Process, error)
 // its members. One on Windows lists them too, but only for showing.
 const seesPorts = runtime.GOOS == "linux"
 
-// A Watch looks for every condition of a Spec.
+// A Watch looks for every condition of readiness.
 type Watch struct {
 	// Tap, if not nil, returns a writer that must see one stream of output.
 	Tap func() io.Writer
@@ -60,7 +51,7 @@ type Network interface {
 
 // New checks spec. notifyAddress is where to listen for sd_notify, if that is
 // wanted. network is nil for a workload on the machine's.
-func New(spec Spec, members Members, notifyAddress string, network Network) (*Watch, error) {
+func New(spec config.Readiness, members Members, notifyAddress string, network Network) (*Watch, error) {
 	w := &Watch{members: members, over: make(chan struct{})}
 	var ports Ports
 	if seesPorts {
@@ -69,9 +60,6 @@ func New(spec Spec, members Members, notifyAddress string, network Network) (*Wa
 	for _, port := range spec.Ports {
 		if !seesPorts {
 			return nil, remedy.For(fmt.Errorf("telling whose port is open needs Linux: %w", errors.ErrUnsupported), "wait for a URL or a line of output instead")
-		}
-		if port < 1 || port > 65535 {
-			return nil, fmt.Errorf("the readiness port %d is not from 1 to 65535", port)
 		}
 		if network != nil {
 			port = network.Inside(port)
@@ -85,17 +73,18 @@ func New(spec Spec, members Members, notifyAddress string, network Network) (*Wa
 		}
 		w.probes = append(w.probes, probe)
 	}
-	if spec.Log != nil {
-		lines := NewLines(spec.Log)
+	if spec.Log != "" {
+		pattern, err := regexp.Compile(spec.Log)
+		if err != nil {
+			return nil, err
+		}
+		lines := NewLines(pattern)
 		w.probes, w.Tap = append(w.probes, lines.Probe), lines.Stream
 	}
 	if spec.Notify {
 		if err := w.listen(notifyAddress); err != nil {
 			return nil, fmt.Errorf("listen for sd_notify: %w", err)
 		}
-	}
-	if len(w.probes) == 0 && spec.Command == "" {
-		return nil, errors.New("the Readiness has no condition")
 	}
 	w.ctx, w.giveUp = context.WithCancel(context.Background())
 	return w, nil

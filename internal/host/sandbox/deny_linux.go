@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/state/protected"
 	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/wire"
@@ -237,7 +238,7 @@ func (l *layout) warn(format string, args ...any) {
 func (l *layout) warnOfIdleReads() {
 	for _, o := range l.openings {
 		if o.named && o.access == readable && l.exposes(o.path, wire.Frozen) && enclosing(l.frozen, o.path) == "" {
-			l.warn("--read %q does nothing, because it lies in a writable path; --deny-write makes it read-only", o.path)
+			l.warn("%s %q does nothing, because it lies in a writable path; %s makes it read-only", config.Name("Sandbox.Read"), o.path, config.Name("Sandbox.DenyWrite"))
 		}
 	}
 }

@@ -13,16 +13,15 @@ import (
 	"github.com/contain/contain/internal/wire"
 )
 
-// explain adds the companion that says what the sandbox refuses.
-func (l *layout) explain(start *wire.Start, policy Policy, host Host, tempDir string) error {
+// explain returns the companion that says what the sandbox refuses. files are the leader's.
+func (l *layout) explain(files []*os.File, policy Policy, host Host, tempDir string) (wire.Companion, error) {
 	if err := canWatch(host); err != nil {
-		return fmt.Errorf("refusals cannot be explained here: %w: %w", err, errors.ErrUnsupported)
+		return wire.Companion{}, fmt.Errorf("refusals cannot be explained here: %w: %w", err, errors.ErrUnsupported)
 	}
-	s := start.Isolation.Plan.Sandbox
 	e := &wire.Explain{
 		Hidden: l.hidden, Frozen: l.frozen, Home: policy.home(), Writable: []string{tempDir},
 		Namespaces: host.NoNamespaces == nil, PrivateTmp: host.NoNamespaces == nil && !l.sharesTmp,
-		NoInternet:        !policy.HostNetwork && !policy.hasGateway(), // which names what it refuses itself
+		NoInternet:        !policy.HostNetwork && !policy.HasGateway(), // which names what it refuses itself
 		UnixSocketsWaived: host.Landlock < abiUnixSockets,
 	}
 	for _, o := range l.openings {
@@ -33,13 +32,8 @@ func (l *layout) explain(start *wire.Start, policy Policy, host Host, tempDir st
 		}
 	}
 	inherited, err := descriptor.Surviving()
-	if err != nil {
-		return err
-	}
-	e.Withheld = slices.DeleteFunc(inherited, func(fd int) bool { return fd < len(start.Files) && start.Files[fd] != nil })
-	s.Watched = &wire.Watched{Calls: explain.Calls()}
-	start.Companions = append(start.Companions, wire.Companion{Role: explain.Role, Name: "watcher of refusals", Explain: e})
-	return nil
+	e.Withheld = slices.DeleteFunc(inherited, func(fd int) bool { return fd < len(files) && files[fd] != nil })
+	return wire.Companion{Role: explain.Role, Name: "watcher of refusals", Explain: e}, err
 }
 
 // canWatch reports why the paths in the workload's calls could not be read, if they could not.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/wire"
 )
@@ -33,7 +34,7 @@ func (l *layout) narrow() {
 		}
 		if frozen := enclosing(l.frozen, o.path); frozen != "" && o.access == writable && (!o.named || frozen == o.path) {
 			if o.named {
-				l.warn("--write %q does nothing, because that path is protected", o.path)
+				l.warn("%s %q does nothing, because that path is protected", config.Name("Sandbox.Write"), o.path)
 			}
 			o.access, o.named = readable, false
 		}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/host/profile"
 	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/sys/procfs"
@@ -103,9 +104,16 @@ func newLayout(policy Policy) (*layout, error) {
 		l.openings = append(l.openings, opening{path: program, access: readable})
 	}
 	if !l.exposes(l.dir, wire.Hidden) && l.dir != "/tmp" {
-		return nil, remedy.For(fmt.Errorf("the working directory %q is outside the sandbox", l.dir), "open it with --read or --write")
+		return nil, remedy.For(fmt.Errorf("the working directory %q is outside the sandbox", l.dir), "open it with "+config.Name("Sandbox.Read")+" or "+config.Name("Sandbox.Write"))
 	}
 	hide, denyWrite := l.exceptNamed(policy.found)
+	// A restart outside runs what it finds there.
+	if path, _ := (&layout{links: map[string]string{}}).reach("/", policy.Descriptions); policy.Descriptions != "" && l.exposes(path, wire.Frozen) {
+		if err := os.MkdirAll(policy.Descriptions, 0o700); err != nil {
+			return nil, fmt.Errorf("state directory: %w", err)
+		}
+		denyWrite = append(denyWrite, glob.Quote(policy.Descriptions))
+	}
 	if err := l.deny(cwd, slices.Concat(policy.Hide, hide), slices.Concat(policy.DenyWrite, denyWrite)); err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -10,34 +9,58 @@ import (
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 
+	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/helper/explain"
+	"github.com/contain/contain/internal/helper/gateway"
+	"github.com/contain/contain/internal/host/network"
 	"github.com/contain/contain/internal/host/profile"
+	"github.com/contain/contain/internal/state/layer"
 	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
-// Apply plans a sandbox on this machine, for one launch. If a protection that was
+// Plan plans a sandbox on this machine, for one launch. If a protection that was
 // not waived cannot be given, the error is a [*Refusal].
-func Apply(start *wire.Start, policy Policy) (err error) {
+func Plan(r Request) (_ Planned, err error) {
+	policy := Policy{Sandbox: *r.Sandbox, Dir: r.Dir, Program: r.Path, Descriptions: r.Descriptions}
 	if err := checkWaivers(policy.Waive); err != nil {
-		return err
+		return Planned{}, err
 	}
-	if policy.TmpSize < 0 {
-		return errors.New("TmpSize is negative")
+	if policy.user, err = account.Other(r.Sys); err != nil {
+		return Planned{}, err
 	}
-	if policy.user, err = account.Other(start.Sys); err != nil {
-		return err
+	p := &Planned{}
+	if p.Env, err = policy.applyProfile(r.Env); err == nil {
+		policy.planOverlay()
+		err = p.fill(r, policy)
 	}
-	if err := policy.applyProfile(start); err != nil {
-		return err
+	if err == nil && !policy.HostNetwork {
+		err = p.addNetwork(r)
 	}
-	policy.planOverlay()
+	if err != nil {
+		p.close()
+		return Planned{}, err
+	}
+	return *p, nil
+}
+
+func (p *Planned) close() {
+	layer.Unlock(p.Isolation.Plan.LayerLock())
+	p.Isolation.Plan.Close()
+	for _, companion := range p.Companions {
+		companion.Close()
+	}
+}
+
+func (p *Planned) fill(r Request, policy Policy) error {
 	layout, err := newLayout(policy)
 	if err != nil {
 		return err
 	}
-	tempDir, _, err := layout.resolve("/", policy.TempDir)
+	tempDir, _, err := layout.resolve("/", r.TempDir)
 	if err != nil {
 		return fmt.Errorf("the sandbox's temporary directory: %w", err)
 	}
@@ -47,11 +70,11 @@ func Apply(start *wire.Start, policy Policy) (err error) {
 	}
 	// A waiver says that the machine may lack something, so find out for sure what it has.
 	host := probe(len(policy.Waive) > 0, mounts)
-	if policy.PIDNamespace && host.NoNamespaces != nil {
+	if r.PIDNamespace && host.NoNamespaces != nil {
 		return fmt.Errorf("a PID namespace was asked for: %w", host.NoNamespaces)
-	}
-	if err := policy.checkNetwork(host); err != nil {
-		return err
+	} else if policy.HasGateway() && host.NoNamespaces != nil { // no waiver helps there
+		return remedy.For(config.Unsupported("allowing hosts and publishing ports need a network namespace: "+host.NoNamespaces.Error()),
+			"see contain doctor for how to enable namespaces, or open the whole network with "+config.Name("Sandbox.HostNetwork"))
 	}
 	policy.protects = layout.needsMounts()
 	decision := Decide(host, policy, layout.holes(mounts))
@@ -63,66 +86,77 @@ func Apply(start *wire.Start, policy Policy) (err error) {
 	if host.NoNamespaces == nil {
 		s.NetworkNamespace = !policy.HostNetwork
 		layout.decideTmp()
-		s.Mounts, tempDir = layout.view(tempDir, policy.TempDirShared)
+		s.Mounts, tempDir = layout.view(tempDir, r.TempDirShared)
 		s.Grants, s.Guard = viewGrants(s.Mounts), layout.guard(s.Mounts)
 	}
 	if err := layout.checkTmpSize(host); err != nil {
 		return err
 	}
 	s.Grants = append(s.Grants, wire.Grant{Path: "/proc", Access: readRights})
-	s.Grants = layout.grantTemp(s.Grants, tempDir, policy.TempDirShared, shared)
+	s.Grants = layout.grantTemp(s.Grants, tempDir, r.TempDirShared, shared)
 	if host.Landlock > 0 {
-		config := landlockConfig(host.Landlock)
-		s.Handled = uint64(config.HandledAccessFS)
-		if s.Ruleset, err = layout.ruleset(config); err != nil {
+		rights := landlockConfig(host.Landlock)
+		s.Handled = uint64(rights.HandledAccessFS)
+		if s.Ruleset, err = layout.ruleset(rights); err != nil {
 			return err
 		}
 	}
-	start.Isolation = wire.Isolation{
+	p.Env, p.Isolation = p.Env.With("TMPDIR", tempDir), wire.Isolation{
 		Plan:        &wire.Plan{PIDNamespace: host.NoNamespaces == nil, Sandbox: s},
 		Protections: &report.Sandbox{Enforced: Names(decision.Enforced), Waived: Names(decision.Waived), Warnings: layout.warnings},
 		Watch:       layout.watch(policy.found.Watch),
 	}
-	start.Setenv("TMPDIR", tempDir)
-	start.Inheritance.NoDescriptors = true
 	if policy.Overlay != "" {
 		if err := layout.checkOverlay(host, mounts); err != nil {
 			return err
 		}
-		if err := layout.overlay(&start.Isolation, policy.Overlay); err != nil {
+		if err := layout.overlay(&p.Isolation, policy.Overlay); err != nil {
 			return err
 		}
 	}
 	if policy.Explain {
-		if err := layout.explain(start, policy, host, shared); err != nil {
+		watcher, err := layout.explain(r.Files, policy, host, shared)
+		if err != nil {
 			return err
 		}
+		s.Watched, p.Companions = &wire.Watched{Calls: explain.Calls()}, append(p.Companions, watcher)
 	}
 	return nil
 }
 
-// applyProfile finds what the profile adds to the policy, and sets its variables.
-func (p *Policy) applyProfile(start *wire.Start) error {
-	if p.Profile == "" {
-		return nil
+func (p *Planned) addNetwork(r Request) error {
+	s := p.Isolation.Plan.Sandbox
+	planned, err := network.Plan(r.Config, s.NetworkNamespace)
+	s.Network, p.Network, p.Isolation.Protections.Published = planned.Inside, planned.Host, planned.Published
+	if planned.Gateway != nil {
+		p.Companions = append(p.Companions, wire.Companion{Role: gateway.Role, Name: "network gateway", Gateway: planned.Gateway})
 	}
-	found, err := profile.Resolve(p.Profile, cmp.Or(p.Workspace, p.Dir), start.Env, p.Write, p.user)
+	if len(r.Sandbox.AllowHosts) > 0 {
+		p.Env = network.WithoutProxy(p.Env)
+	}
+	return err
+}
+
+// applyProfile finds what the profile adds to the policy, and returns env with its variables.
+func (p *Policy) applyProfile(env config.Env) (config.Env, error) {
+	if p.Profile == "" {
+		return env, nil
+	}
+	found, err := profile.Resolve(p.Profile, cmp.Or(p.Workspace, p.Dir), env, p.Write, p.user)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	p.found, p.Workspace = *found, found.Workspace
 	for _, entry := range found.Env {
-		name := entry[:strings.IndexByte(entry, '=')+1]
-		if !slices.ContainsFunc(start.Env, func(given string) bool { return strings.HasPrefix(given, name) }) {
-			start.Env = append(start.Env, entry)
+		name, value, _ := strings.Cut(entry, "=")
+		if _, given := env.Lookup(name); !given {
+			env = env.With(name, value)
 		}
 	}
-	for i, entry := range start.Env {
-		if found.Path != "" && strings.HasPrefix(entry, "PATH=") {
-			start.Env[i] += ":" + found.Path
-		}
+	if search, ok := env.Lookup("PATH"); ok && found.Path != "" {
+		env = env.With("PATH", search+":"+found.Path)
 	}
-	return nil
+	return env, nil
 }
 
 // home returns the home directory of the workload's user.

@@ -6,13 +6,15 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
+	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/host/network"
 	"github.com/contain/contain/internal/host/profile"
 	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/internal/wire"
-	"github.com/contain/contain/report"
 )
 
 // A Protection is one promise that a sandbox makes, under its public name.
@@ -41,39 +43,37 @@ func Protections() []Protection {
 	return []Protection{Read, Write, Metadata, Network, UnixSockets, Cgroup, Signals, Trace, Privileges, Terminal}
 }
 
-// A Spec is what the caller asked for. The API's Sandbox converts to it, so a
-// setting that is added to one and not to the other does not compile.
-type Spec struct {
-	Read, Write []string // relative paths start from the host's working directory
-	HostNetwork bool
-	AllowHosts  []string
-	Publish     []report.PublishedPort
-	// ListenUnix says that the workload is useless unless it can listen on a Unix
-	// socket. Where those would all be refused, connect(2) is refused instead.
-	ListenUnix bool
-	Waive      []string
-
-	Profile, Workspace string
-	DenyWrite, Hide    []string
-	TmpSize            int64
-	Overlay            string
-	Explain            bool
-}
-
-// Waives reports whether the workload may run without p.
-func (s Spec) Waives(p Protection) bool { return slices.Contains(s.Waive, string(p)) }
-
-// A Policy is a Spec for one workload.
-type Policy struct {
-	Spec
-	Dir     string // the workload's working directory; empty for the host's
-	Program string // relative to Dir
-	TempDir string // absolute
-
-	// PIDNamespace makes a host without namespaces an error, whatever is waived.
-	PIDNamespace bool
+// A Request is a workload that is to have a sandbox.
+type Request struct {
+	*config.Config
+	Files   []*os.File // the leader's
+	TempDir string
 	// TempDirShared says that TempDir must have the same path inside as outside.
 	TempDirShared bool
+	// Descriptions is the directory of what a restart runs. It need not exist.
+	Descriptions string
+}
+
+// Planned is a sandbox's part in a workload's plan. Its files are the caller's to close.
+type Planned struct {
+	Isolation  wire.Isolation
+	Companions []wire.Companion
+	Env        config.Env
+	Network    *network.Network // the host's way in, or nil
+}
+
+// Waives reports whether the workload may run without protection.
+func (p Policy) Waives(protection Protection) bool {
+	return slices.Contains(p.Waive, string(protection))
+}
+
+// A Policy is what a sandbox is to open and to protect.
+type Policy struct {
+	config.Sandbox
+	Dir     string // the workload's working directory; empty for the host's
+	Program string // relative to Dir
+	// Descriptions is read-only, whatever is opened.
+	Descriptions string
 
 	user     *account.Account //nolint:unused // on Linux, the workload's, or nil if that is the caller
 	found    profile.Settings //nolint:unused // what the profile adds, on Linux
@@ -236,8 +236,8 @@ func Names(protections []Protection) []string {
 }
 
 // RefusesUnixSockets reports whether, on this machine, the workload could not even send to one of its own.
-func (s Spec) RefusesUnixSockets() bool {
-	if s.Waives(UnixSockets) {
+func RefusesUnixSockets(s *config.Sandbox) bool {
+	if (Policy{Sandbox: *s}).Waives(UnixSockets) {
 		return false
 	}
 	host, ok := Probe()

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -31,27 +32,27 @@ func TestDecide(t *testing.T) {
 		"ABI 8": {Host{Landlock: 8}, Policy{}, "", filter{Enabled: true, UnixSockets: true}},
 		"ABI 2": {Host{Landlock: 2}, Policy{}, "", filter{Enabled: true, UnixSockets: true}},
 		"ABI 2, sockets waived": {
-			Host{Landlock: 2}, Policy{Spec: Spec{Waive: []string{"unix-sockets"}}}, "", filter{Enabled: true},
+			Host{Landlock: 2}, Policy{Sandbox: config.Sandbox{Waive: []string{"unix-sockets"}}}, "", filter{Enabled: true},
 		},
-		"ABI 2, a server": {Host{Landlock: 2}, Policy{Spec: Spec{ListenUnix: true}}, "", filter{Enabled: true, Connect: true}},
+		"ABI 2, a server": {Host{Landlock: 2}, Policy{Sandbox: config.Sandbox{ListenUnix: true}}, "", filter{Enabled: true, Connect: true}},
 		"ABI 2, a server with a network": {
-			Host{Landlock: 2}, Policy{Spec: Spec{ListenUnix: true, HostNetwork: true}}, "unix-sockets", filter{Enabled: true},
+			Host{Landlock: 2}, Policy{Sandbox: config.Sandbox{ListenUnix: true, HostNetwork: true}}, "unix-sockets", filter{Enabled: true},
 		},
 		"ABI 2, a server with allowed hosts": {
-			Host{Landlock: 2}, Policy{Spec: Spec{ListenUnix: true, AllowHosts: []string{"example.com"}}}, "unix-sockets", filter{Enabled: true},
+			Host{Landlock: 2}, Policy{Sandbox: config.Sandbox{ListenUnix: true, AllowHosts: []string{"example.com"}}}, "unix-sockets", filter{Enabled: true},
 		},
 		"ABI 9, no namespaces": {
 			Host{Landlock: 9, NoNamespaces: errOff}, Policy{}, "metadata", filter{Enabled: true, Internet: true},
 		},
 		"ABI 6, no namespaces, a network": {
-			Host{Landlock: 6, NoNamespaces: errOff}, Policy{Spec: Spec{HostNetwork: true}}, "metadata", filter{Enabled: true, UnixSockets: true},
+			Host{Landlock: 6, NoNamespaces: errOff}, Policy{Sandbox: config.Sandbox{HostNetwork: true}}, "metadata", filter{Enabled: true, UnixSockets: true},
 		},
 		"ABI 2, no namespaces": {
 			Host{Landlock: 2, NoNamespaces: errOff}, Policy{},
 			"write metadata signals", filter{Enabled: true, Internet: true, UnixSockets: true},
 		},
 		"waiving Unix sockets exposes abstract ones": {
-			Host{Landlock: 5, NoNamespaces: errOff}, Policy{Spec: Spec{Waive: []string{"unix-sockets"}}},
+			Host{Landlock: 5, NoNamespaces: errOff}, Policy{Sandbox: config.Sandbox{Waive: []string{"unix-sockets"}}},
 			"metadata network signals", filter{Enabled: true, Internet: true},
 		},
 		"no Landlock": {Host{}, Policy{}, "write", filter{Enabled: true, UnixSockets: true}},

@@ -52,8 +52,8 @@ func (s *Streams) failure() error {
 // await waits for the draining relays, or says why it gave up on them.
 func (s *Streams) await(hurried <-chan struct{}) error {
 	var limit, hurry <-chan time.Time
-	if s.spec.WaitDelay > 0 {
-		limit = time.After(s.spec.WaitDelay)
+	if s.config.Streams.WaitDelay > 0 {
+		limit = time.After(s.config.Streams.WaitDelay)
 	}
 	var since time.Time
 	for _, o := range s.outputs {

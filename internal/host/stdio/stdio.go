@@ -4,30 +4,18 @@ package stdio
 
 import (
 	"bytes"
-	"errors"
 	"io"
 	"os"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/sys/relay"
 	"github.com/contain/contain/internal/sys/terminal"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
-
-// A Spec is the caller's streams.
-type Spec struct {
-	Stdin          io.Reader
-	Stdout, Stderr io.Writer
-	PTY            bool
-	KeepInputOpen  bool
-	// Multiplexer, if not empty, is where to make the workload's terminal.
-	Multiplexer string
-	// WaitDelay, if not zero, bounds the delivery of the last output.
-	WaitDelay time.Duration
-}
 
 // A Prompt is a writer that says that it cannot block.
 type Prompt struct{ io.Writer }
@@ -37,7 +25,9 @@ type Needs struct {
 	Private bool // the workload must not be given the host's terminal
 	Watched bool // all output must be relayed
 	Wrapper bool // the host passes its signals on
-	Members func() ([]report.Process, error)
+	// Multiplexer, if not empty, is where to make the workload's terminal.
+	Multiplexer string
+	Members     func() ([]report.Process, error)
 	// Tap, if not nil, returns a writer that is to see one stream of relayed output.
 	Tap func() io.Writer
 }
@@ -49,7 +39,7 @@ type Streams struct {
 	// Terminal is the first of them that is a terminal of its own, or -1.
 	Terminal int
 
-	spec     Spec
+	config   config.Config
 	needs    Needs
 	lent     []*os.File
 	activity relay.Meter
@@ -76,11 +66,8 @@ type output struct {
 }
 
 // Open plans the streams. They must be closed even after an error.
-func Open(spec Spec, needs Needs) (s *Streams, err error) {
-	s = &Streams{spec: spec, needs: needs, Terminal: -1}
-	if spec.KeepInputOpen && !spec.PTY {
-		return s, errors.New("KeepInputOpen has no effect without PTY")
-	}
+func Open(c *config.Config, needs Needs) (s *Streams, err error) {
+	s, spec := &Streams{config: *c, needs: needs, Terminal: -1}, c.Streams
 	files := &s.Files
 	if err = s.openTerminal(); err == nil && files[0] == nil {
 		files[0], err = s.openInput()
@@ -105,7 +92,7 @@ func (s *Streams) lend(file *os.File, err error) (*os.File, error) {
 }
 
 func (s *Streams) openInput() (*os.File, error) {
-	switch from := s.spec.Stdin.(type) {
+	switch from := s.config.Streams.Stdin.(type) {
 	case nil:
 		return s.lend(os.Open(os.DevNull))
 	case *os.File:
@@ -166,7 +153,8 @@ func sameWriter(a, b io.Writer, byFile bool) bool {
 // Divert gives the relays to the supervisor from the start, so that the log has
 // one writer. The tap gets a copy: reading the log instead could miss a line that
 // a flood has pushed out of it.
-func (s *Streams) Divert(log *wire.Log) (err error) {
+func (s *Streams) Divert(limit int64) (log *wire.Log, err error) {
+	log = &wire.Log{Limit: limit}
 	for _, o := range s.outputs {
 		log.Sources, s.lent = append(log.Sources, o.source), append(s.lent, o.source)
 	}
@@ -174,7 +162,7 @@ func (s *Streams) Divert(log *wire.Log) (err error) {
 		log.Copy, err = s.openOutput(nil)
 		s.diverted = true
 	}
-	return err
+	return log, err
 }
 
 // Sources lists the workload's streams that the host reads.

@@ -13,14 +13,14 @@ import (
 // openTerminal gives the workload a terminal of its own, if it is to have one,
 // and puts that into those of the three standard files that it serves.
 func (s *Streams) openTerminal() (err error) {
-	spec := s.spec
-	if !spec.PTY && !s.needs.Private {
+	spec := s.config.Streams
+	if !s.config.PTY && !s.needs.Private {
 		return nil
 	}
 	in, _ := spec.Stdin.(*os.File)
 	out, _ := spec.Stdout.(*os.File)
 	errOut, _ := spec.Stderr.(*os.File)
-	serves := []bool{spec.PTY || terminal.Is(in), spec.PTY || terminal.Is(out), spec.PTY || terminal.Is(errOut)}
+	serves := []bool{s.config.PTY || terminal.Is(in), s.config.PTY || terminal.Is(out), s.config.PTY || terminal.Is(errOut)}
 	if s.Terminal = slices.Index(serves, true); s.Terminal < 0 {
 		return nil
 	}
@@ -39,7 +39,7 @@ func (s *Streams) openTerminal() (err error) {
 	} else if !serves[0] {
 		keyboard, in = nil, nil
 	}
-	options := terminal.Options{Multiplexer: spec.Multiplexer, In: in, Out: out, Alone: alone, PassesSignals: s.needs.Wrapper, Polls: s.polls}
+	options := terminal.Options{Multiplexer: s.needs.Multiplexer, In: in, Out: out, Alone: alone, PassesSignals: s.needs.Wrapper, Polls: s.polls}
 	if s.pty, err = terminal.OpenPTY(options); err != nil {
 		return fmt.Errorf("open a terminal: %w", err)
 	}
@@ -52,7 +52,7 @@ func (s *Streams) openTerminal() (err error) {
 		return err
 	}
 	s.outputs[0].to = s.pty.Display(s.outputs[0].to)
-	keys, err := s.pty.Keys(keyboard, spec.KeepInputOpen)
+	keys, err := s.pty.Keys(keyboard, s.config.KeepInputOpen)
 	s.feedFrom, s.feedTo = keys, keys
 	return err
 }

@@ -6,7 +6,7 @@ import (
 )
 
 func (s *Streams) openTerminal() error {
-	if s.spec.PTY {
+	if s.config.PTY {
 		return fmt.Errorf("a terminal of its own is not available on Windows: %w", errors.ErrUnsupported)
 	}
 	return nil

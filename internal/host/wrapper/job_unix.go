@@ -29,7 +29,7 @@ type job struct {
 
 // Mirror stops the wrapper with its leader, so that the shell sees the job stop.
 func (w *Wrapper) Mirror(sig syscall.Signal) {
-	if !w.start.Inheritance.SharedGroup {
+	if !w.plan.Inheritance.SharedGroup {
 		select {
 		case w.suspended <- sig:
 		default: // the news is there already
@@ -53,13 +53,13 @@ func (j *job) suspend(sig syscall.Signal) {
 		if j.workload.Lasts() { // one that has answered by exiting leaves nothing to stop for
 			j.stop(sig)
 		}
-	case j.start.Inheritance.SharedGroup: // the leader has had it too
+	case j.plan.Inheritance.SharedGroup: // the leader has had it too
 	case j.leaderIsStopped(false):
 		j.stop(sig)
 	case sig == unix.SIGTSTP && j.pty.Foreground():
 		j.pty.Interrupt(sig)
 		j.expect(sig)
-	case (j.start.Sys.Setsid && j.pty == nil) || (sig != unix.SIGTSTP && (len(j.start.Relayed) > 0 && terminal.HasControlling())):
+	case (j.plan.Sys.Setsid && j.pty == nil) || (sig != unix.SIGTSTP && (len(j.plan.Relayed) > 0 && terminal.HasControlling())):
 		// The kernel discards these signals for a group that leads its session. And
 		// a relay's use of the terminal from the background fails until the wrapper stops.
 		j.signalGroup(unix.SIGSTOP)
@@ -106,7 +106,7 @@ func (j *job) leaderStopped(sig syscall.Signal) {
 
 // stop stops the wrapper, and returns when that has been continued.
 func (j *job) stop(sig syscall.Signal) {
-	j.asked, j.look, j.stopped = 0, nil, !j.start.Inheritance.SharedGroup
+	j.asked, j.look, j.stopped = 0, nil, !j.plan.Inheritance.SharedGroup
 	if !terminal.HasControlling() {
 		// The kernel may discard any other, and leave the workload stopped alone. SIGCONT will follow.
 		if os.Getpid() != 1 {

@@ -32,7 +32,7 @@ type Wrapper struct {
 	// Adopter is nil where orphans cannot be adopted.
 	Adopter *native.Adopter
 
-	start      *wire.Start
+	plan       *wire.Start
 	supervisor int
 	terminal   *terminal.Controlling // or nil
 	pty        *terminal.PTY         //nolint:unused // on Unix: the workload's own, or nil
@@ -46,12 +46,8 @@ type Wrapper struct {
 }
 
 // Become is the part that must precede the supervisor.
-func Become(start *wire.Start, backend report.Backend) *Wrapper {
-	w := &Wrapper{start: start, started: make(chan struct{}), closed: make(chan struct{}), suspended: make(chan syscall.Signal, 1)}
-	start.Inheritance.ShellFallback = true
-	if start.LeaseFile != nil {
-		Withhold(start, int(start.LeaseFile.Fd()))
-	}
+func Become(backend report.Backend) *Wrapper {
+	w := &Wrapper{started: make(chan struct{}), closed: make(chan struct{}), suspended: make(chan syscall.Signal, 1)}
 	if backend != report.Pgroup || os.Getpid() == 1 { // that back end leaves orphans to init
 		w.Adopter = native.Adopt()
 	}

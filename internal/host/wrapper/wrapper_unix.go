@@ -17,12 +17,7 @@ import (
 )
 
 // Withhold keeps from the workload an inherited descriptor that was meant for its wrapper.
-func Withhold(start *wire.Start, fd int) {
-	if fd > 2 {
-		unix.CloseOnExec(fd)
-		start.Inheritance.Withheld = append(start.Inheritance.Withheld, fd) // the supervisor may have it already
-	}
-}
+func Withhold(fd int) { unix.CloseOnExec(fd) }
 
 func giveUpDescriptors(stdin, stdout bool) {
 	for _, fd := range descriptor.Inherited() {
@@ -42,18 +37,18 @@ func giveUpDescriptors(stdin, stdout bool) {
 
 // Catch has the wrapper act on signals from now on. Call it just before the
 // launch, with the workload's own terminal if it has one.
-func (w *Wrapper) Catch(pty *terminal.PTY) error {
-	w.pty, w.caughtUp = pty, make(chan struct{})
+func (w *Wrapper) Catch(plan *wire.Start, pty *terminal.PTY) error {
+	w.plan, w.pty, w.caughtUp = plan, pty, make(chan struct{})
 	wanted := signals.Catchable()
 	switch {
-	case w.start.Inheritance.SharedGroup:
+	case w.plan.Inheritance.SharedGroup:
 		w.terminal = terminal.OpenControlling()
 		wanted = append(wanted, unix.SIGTSTP) // whether Ctrl-Z stops the job is for the leader to decide
-	case w.start.Naming.Log != nil: // what is being detached is no part of this job
+	case w.plan.Naming.Log != nil: // what is being detached is no part of this job
 	default:
 		wanted = append(wanted, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT)
 	}
-	if !w.start.Inheritance.SharedGroup && !w.start.Sys.Setctty { // a terminal would tell it of its size
+	if !w.plan.Inheritance.SharedGroup && !w.plan.Sys.Setctty { // a terminal would tell it of its size
 		wanted = append(wanted, unix.SIGWINCH)
 	}
 	caught := make(chan os.Signal, 2*signals.Last)
@@ -110,7 +105,7 @@ func (j *job) passOn(caught os.Signal, early bool) {
 		}
 	case sig == unix.SIGTERM || sig == unix.SIGINT || sig == unix.SIGQUIT || sig == unix.SIGABRT:
 		_ = j.workload.Stop(sig)
-	case sig == unix.SIGPIPE && j.start.Delivers: // a write of the wrapper's own may have raised it
+	case sig == unix.SIGPIPE && j.plan.Delivers: // a write of the wrapper's own may have raised it
 	default:
 		_ = j.workload.Signal(sig)
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // Withhold has nothing to do: a workload inherits only the handles that are named for it.
-func Withhold(*wire.Start, int) {}
+func Withhold(int) {}
 
 func giveUpDescriptors(stdin, stdout bool) {
 	if stdin {
@@ -40,8 +40,8 @@ func giveUp(stream **os.File, which uint32) {
 }
 
 // Catch has the wrapper act on console events from now on. Call it just before the launch.
-func (w *Wrapper) Catch(*terminal.PTY) error {
-	w.terminal = terminal.OpenControlling()
+func (w *Wrapper) Catch(plan *wire.Start, _ *terminal.PTY) error {
+	w.plan, w.terminal = plan, terminal.OpenControlling()
 	return console.Handle(func(event uint32) {
 		go w.passOn(event)
 		if event != windows.CTRL_C_EVENT && event != windows.CTRL_BREAK_EVENT {
@@ -54,8 +54,8 @@ func (w *Wrapper) Catch(*terminal.PTY) error {
 // has gone, the key must still end the wait.
 func (w *Wrapper) passOn(event uint32) {
 	<-w.started
-	deaf := w.start.Sys.CreationFlags&(console.Private|windows.CREATE_NEW_PROCESS_GROUP) != 0
-	if event != windows.CTRL_C_EVENT || !w.start.Inheritance.SharedGroup || deaf || !w.leaderLives() {
+	deaf := w.plan.Sys.CreationFlags&(console.Private|windows.CREATE_NEW_PROCESS_GROUP) != 0
+	if event != windows.CTRL_C_EVENT || !w.plan.Inheritance.SharedGroup || deaf || !w.leaderLives() {
 		_ = w.workload.Stop(0) // it may have just ended
 	}
 }

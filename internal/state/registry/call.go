@@ -76,7 +76,7 @@ func (e Entry) exchange(ctx context.Context, req Request) (response Response, er
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
-	if req.Version, req.Name = version, e.Name; req.Op == Recipe { // which the caller is about to run
+	if req.Version, req.Name = version, e.Name; req.Op == Environ { // which the caller is about to run with
 		if err := checkServer(conn); err != nil {
 			return Response{Error: err.Error()}, nil //nolint:nilerr // trying again would not help
 		}

@@ -1,10 +1,12 @@
 package registry
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,8 +17,11 @@ import (
 type Claim struct {
 	// Enter, if set before [Claim.Serve], is given the lease of each client that wants to run a command.
 	Enter func(*wire.Supervisor)
+	// Replace, which must be set with it, is given each request to [Replace] the workload.
+	Replace func(*Successor)
 
 	entry    Entry
+	first    time.Time // the start of the first of the runs that this one continues
 	dir      *os.Root
 	lock     *os.File
 	listener *listener
@@ -29,14 +34,15 @@ type Claim struct {
 }
 
 // Claim registers the workload, in place of an ended one of the same name. Of
-// racing claims to one name exactly one succeeds.
-func (e Entry) Claim(record Record) (*Claim, error) {
+// racing claims to one name exactly one succeeds. The description, if there is one,
+// is stored with it. A restart goes on with the log of the workload that it replaces.
+func (e Entry) Claim(record Record, description string, restart bool) (*Claim, error) {
 	if err := CheckName(e.Name); err != nil {
 		return nil, err
 	}
 	c := &Claim{entry: e, finished: make(chan struct{})}
 	err := e.registry.exclusively(func() error {
-		if err := e.registry.vacate(e); err != nil {
+		if err := c.clearName(restart, description); err != nil {
 			return err
 		}
 		err := c.occupy(record)
@@ -51,26 +57,47 @@ func (e Entry) Claim(record Record) (*Claim, error) {
 	return c, nil
 }
 
-func (r *Registry) vacate(heir Entry) error {
-	entries, err := r.Entries()
+// clearName puts the claim's description in place of the ended workloads that have its name.
+func (c *Claim) clearName(restart bool, description string) error {
+	entries, err := c.entry.registry.Entries()
+	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Name != c.entry.Name })
 	if err != nil {
 		return err
+	} else if slices.ContainsFunc(entries, Entry.Live) {
+		return ErrNameInUse
 	}
-	for _, entry := range entries {
-		if entry.Name != heir.Name {
-			continue
+	if err := c.entry.describe(description); err != nil {
+		return err
+	}
+	for i, old := range entries {
+		if restart && i == 0 {
+			err = c.continueFrom(old)
+		} else {
+			err = old.remove()
 		}
-		if entry.Live() {
-			return ErrNameInUse
-		}
-		if entry.ID == heir.ID { // see HandOverLog
-			continue
-		}
-		if err := entry.remove(); err != nil {
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// continueFrom takes over the directory of an ended workload, with nothing left in it but the log.
+func (c *Claim) continueFrom(old Entry) error {
+	root := old.registry.root
+	if record, err := old.Record(); err == nil {
+		c.first = record.FirstStart()
+	}
+	for _, file := range []string{recordFile, nextDraft, lastDraft, lockFile, "control"} {
+		if err := root.RemoveAll(old.dirName() + separator + file); err != nil {
+			return err
+		}
+	}
+	if old.ID == c.entry.ID { // another back end was tried first
+		return nil
+	}
+	_ = root.Remove(old.descriptionName())
+	return root.Rename(old.dirName(), c.entry.dirName())
 }
 
 // occupy writes the record last, so that whoever finds it finds the rest.
@@ -105,7 +132,7 @@ func (c *Claim) Dir() *os.Root { return c.dir }
 
 // Update replaces the record.
 func (c *Claim) Update(record Record) error {
-	record.Boot, record.Supervisor = bootID(), self()
+	record.Boot, record.Supervisor, record.First = bootID(), self(), c.first
 	record.Machine, _ = os.Hostname() // without it, any container is taken for the same one
 	return writeRecord(c.dir, nextDraft, record)
 }
@@ -113,7 +140,7 @@ func (c *Claim) Update(record Record) error {
 // Finish stores the last record, frees the name, and only then answers those
 // who wait. They get the record even if it could not be stored.
 func (c *Claim) Finish(record Record) error {
-	record.Version, record.Boot = version, bootID()
+	record.Version, record.Boot, record.First = version, bootID(), cmp.Or(record.First, c.first)
 	err := writeRecord(c.dir, lastDraft, record)
 	c.release()
 	c.final = record

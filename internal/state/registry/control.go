@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"os"
 	"time"
 
 	"github.com/contain/contain/report"
@@ -19,7 +20,6 @@ type Op string
 // The operations. Stop, Kill and Wait are answered when the workload has ended.
 const (
 	Ping   Op = "ping"
-	Ready  Op = "ready"
 	Pause  Op = "pause"
 	Resume Op = "resume"
 	Signal Op = "signal"
@@ -32,8 +32,9 @@ const (
 	ExamineArgs Op = "examine-args" // Examine, with each process's arguments
 	Interim     Op = "interim"      // Inspect, with the report as it stands
 
-	Recipe Op = "recipe" // the settings with which to start it again, which include its environment
-	Enter  Op = "enter"  // makes the connection a lease, over which to run a command in the workload
+	Environ Op = "environ" // the environment with which to start it again
+	Enter   Op = "enter"   // makes the connection a lease, over which to run a command in the workload
+	Replace Op = "replace" // makes it the connection to a keeper, which the supervisor starts as its last act
 )
 
 // A Phase is how far a live workload has come.
@@ -64,6 +65,21 @@ type Request struct {
 	// Name is the workload that is meant. Whoever can write to the state directory can move a socket.
 	Name   string `json:"name,omitzero"`
 	Signal int    `json:"signal,omitzero"`
+	// Program is the executable of the keeper, for [Replace].
+	Program []byte `json:"program,omitzero"`
+}
+
+// A Successor is a request to [Replace] a workload.
+type Successor struct {
+	Program string
+	Conn    *os.File
+}
+
+// Close ends the connection of a successor that may be nil.
+func (s *Successor) Close() {
+	if s != nil {
+		s.Conn.Close()
+	}
 }
 
 // A Response is a supervisor's answer.
@@ -71,7 +87,7 @@ type Response struct {
 	Snapshot *Snapshot `json:"snapshot,omitzero"`
 	Final    *Record   `json:"final,omitzero"` // the workload has ended
 
-	Recipe string `json:"recipe,omitzero"`
+	Environ [][]byte `json:"environ,omitzero"`
 
 	Error       string `json:"error,omitzero"`
 	Unsupported bool   `json:"unsupported,omitzero"`

@@ -40,7 +40,7 @@ func TestEverythingIsPrivate(t *testing.T) {
 	state := filepath.Dir(r.root.Name())
 	os.Chmod(r.root.Name(), 0o755)
 	must(Open(state)).Close()
-	defer must(r.Entry("web", NewID()).Claim(running())).Finish(ended())
+	defer must(r.Entry("web", NewID()).Claim(running(), "", false)).Finish(ended())
 	filepath.WalkDir(state, func(path string, entry fs.DirEntry, _ error) error {
 		if mode := must(entry.Info()).Mode(); mode&0o077 != 0 && mode&fs.ModeSocket == 0 {
 			t.Errorf("%s has mode %v", path, mode)

@@ -8,6 +8,7 @@
 //	STATE/workloads/ID.NAME/record  a Record, replaced atomically
 //	STATE/workloads/ID.NAME/control the socket on which the supervisor answers
 //	STATE/workloads/ID.NAME/log.N   the output, if it is logged
+//	STATE/workloads/descriptions/ID.NAME  its settings, for a restart
 //
 // A workload is live exactly while its lock is held. The kernel releases that
 // when its holders die or the machine stops, and no PID comes into it. As the

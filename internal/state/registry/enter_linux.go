@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -39,11 +40,17 @@ func checkServer(conn *os.File) error {
 	return nil
 }
 
-// letIn turns a client's connection into a lease, which no longer counts as a client's.
-func (c *Claim) letIn(conn connection) {
-	if fd, err := leaseOf(conn); err == nil && c.Enter == nil {
+// handOver passes on a client's connection, which then no longer counts as a client's.
+func (c *Claim) handOver(conn connection, req Request) {
+	fd, err := leaseOf(conn)
+	switch {
+	case err != nil:
+	case c.Enter == nil: // a keeper is answering
 		unix.Close(fd)
-	} else if err == nil {
+	case req.Op == Replace:
+		c.Replace(&Successor{Program: string(req.Program), Conn: os.NewFile(uintptr(fd), "successor")})
+		_, _ = io.WriteString(conn, welcome) // if the client has left, the keeper will
+	default:
 		if _, err = io.WriteString(conn, welcome); err != nil {
 			unix.Close(fd)
 			return
@@ -61,7 +68,25 @@ func leaseOf(conn syscall.Conn) (copied int, err error) {
 }
 
 // Enter returns a lease on the workload's supervisor, over which to run one command in it.
-func (e Entry) Enter(ctx context.Context) (lease *wire.Host, err error) {
+func (e Entry) Enter(ctx context.Context) (*wire.Host, error) {
+	fd, err := e.connect(ctx, Enter, "")
+	if err != nil {
+		return nil, err
+	}
+	return wire.Open[wire.Request, wire.Notice](fd, true), nil
+}
+
+// Replace has the workload's supervisor run program as a keeper once the workload has
+// ended, and returns the connection to that. So a restarted workload stays where it was.
+func (e Entry) Replace(ctx context.Context, program string) (*os.File, error) {
+	fd, err := e.connect(ctx, Replace, program)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "keeper"), nil
+}
+
+func (e Entry) connect(ctx context.Context, op Op, program string) (fd int, err error) {
 	_, err = e.retry(ctx, func() (response Response, err error) {
 		conn, err := dial(e)
 		if err != nil {
@@ -73,7 +98,7 @@ func (e Entry) Enter(ctx context.Context) (lease *wire.Host, err error) {
 		}
 		defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
 		// A name needs no quoting, and package json would take longer to start than the rest of this.
-		if _, err := fmt.Fprintf(conn, `{"version":%d,"op":%q,"name":%q}`, version, Enter, e.Name); err != nil {
+		if _, err := fmt.Fprintf(conn, `{"version":%d,"op":%q,"name":%q,"program":%q}`, version, op, e.Name, base64.StdEncoding.EncodeToString([]byte(program))); err != nil {
 			return response, err
 		}
 		first := make([]byte, len(welcome))
@@ -87,11 +112,8 @@ func (e Entry) Enter(ctx context.Context) (lease *wire.Host, err error) {
 			}
 			return Response{Error: response.Error, Unsupported: response.Unsupported}, err
 		}
-		fd, err := leaseOf(conn)
-		if err == nil {
-			lease = wire.Open[wire.Request, wire.Notice](fd, true)
-		}
+		fd, err = leaseOf(conn)
 		return response, err
 	})
-	return lease, err
+	return fd, err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/contain/contain/internal/wire"
 )
@@ -17,7 +18,10 @@ func checkClient(connection, bool) error { return nil }
 
 func checkServer(io.Closer) error { return nil }
 
-func (*Claim) letIn(connection) {}
+func (*Claim) handOver(connection, Request) {}
+
+// Replace is refused on this system.
+func (Entry) Replace(context.Context, string) (*os.File, error) { return nil, errors.ErrUnsupported }
 
 // Enter is refused on this system.
 func (Entry) Enter(context.Context) (*wire.Host, error) {

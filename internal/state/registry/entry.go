@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"syscall"
 )
 
 // An Entry is one run of a workload. A later run under the same name is another.
@@ -101,22 +102,35 @@ func (e Entry) RemoveIfHalfMade() error {
 	})
 }
 
-func (e Entry) remove() error { return e.registry.root.RemoveAll(e.dirName()) }
+func (e Entry) remove() error {
+	_ = e.registry.root.Remove(e.descriptionName()) // most have none
+	return e.registry.root.RemoveAll(e.dirName())
+}
 
-// HandOverLog leaves the directory of an ended workload, with nothing but its log,
-// to the one that is about to claim its name with that ID.
-func (e Entry) HandOverLog(id string) error {
-	return e.registry.exclusively(func() error {
-		if e.Live() {
-			return nil // the claim will be refused
-		}
-		for _, file := range []string{recordFile, nextDraft, lastDraft, lockFile, "control"} {
-			if err := e.registry.root.RemoveAll(e.dirName() + separator + file); err != nil {
-				return err
-			}
-		}
-		return e.registry.root.Rename(e.dirName(), e.registry.Entry(e.Name, id).dirName())
-	})
+func (e Entry) descriptionName() string { return descriptionsDir + separator + e.dirName() }
+
+// describe stores the entry's description. In a sandbox that shares its caller's
+// state directory it cannot, and the workload then has none.
+func (e Entry) describe(description string) error {
+	if description == "" {
+		return nil
+	}
+	err := e.registry.root.MkdirAll(descriptionsDir, 0o700)
+	if err == nil {
+		err = e.registry.root.WriteFile(e.descriptionName(), []byte(description), 0o600)
+	}
+	if errors.Is(err, syscall.EROFS) {
+		return nil
+	}
+	return err
+}
+
+// Description returns what was stored for a restart. The error matches [fs.ErrNotExist] if nothing was.
+func (e Entry) Description() ([]byte, error) { return e.registry.root.ReadFile(e.descriptionName()) }
+
+// Descriptions returns the directory, in the state directory dir, that no sandbox may write: a restart runs what it says.
+func Descriptions(dir string) string {
+	return dir + separator + workloadsDir + separator + descriptionsDir
 }
 
 // PredatesBoot reports whether the entry was made before the machine last started.

@@ -10,7 +10,7 @@ import (
 func TestStartingEntryIsNotTakenForGarbage(t *testing.T) {
 	r := newRegistry(t)
 	entry := r.Entry("web", NewID())
-	claim := must(entry.Claim(running()))
+	claim := must(entry.Claim(running(), "", false))
 	if record, err := entry.FinalRecord(); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("while it is live, FinalRecord = %+v, %v", record, err)
 	}
@@ -35,7 +35,7 @@ func TestHalfMadeEntryIsRemoved(t *testing.T) {
 
 // From the launch on, the log may take any space that is free for a moment.
 func TestRoomForEveryRecordIsTakenBeforeTheLaunch(t *testing.T) {
-	claim := must(newRegistry(t).Entry("web", NewID()).Claim(running()))
+	claim := must(newRegistry(t).Entry("web", NewID()).Claim(running(), "", false))
 	defer claim.Abandon()
 	next, last := must(claim.dir.Stat(nextDraft)), must(claim.dir.Stat(lastDraft))
 	if next.Size() == 0 || last.Size() == 0 {

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,7 +20,8 @@ type Record struct {
 	Version int       `json:"version"`
 	Command []string  `json:"command"`
 	Started time.Time `json:"started"`
-	Boot    string    `json:"boot,omitzero"` // differs after each restart of the machine
+	First   time.Time `json:"first_started,omitzero"` // of the run that restarts have continued
+	Boot    string    `json:"boot,omitzero"`          // differs after each restart of the machine
 
 	Backend report.Backend `json:"backend,omitzero"`
 	PID     int            `json:"pid,omitzero"`   // the leader's
@@ -66,6 +68,9 @@ func (r Record) Rebooted() bool {
 	now := bootID()
 	return (r.Boot != "" && now != "" && r.Boot != now) || (r.ThisBoot() && r.predatesInit())
 }
+
+// FirstStart returns when the workload was started, restarts aside.
+func (r Record) FirstStart() time.Time { return cmp.Or(r.First, r.Started) }
 
 // ThisBoot reports whether the workload is known to have begun since the last restart.
 func (r Record) ThisBoot() bool { return r.Boot != "" && r.Boot == bootID() }

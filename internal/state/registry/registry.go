@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	workloadsDir = "workloads"
-	lockFile     = "lock"
-	recordFile   = "record"
+	workloadsDir    = "workloads"
+	descriptionsDir = "descriptions"
+	lockFile        = "lock"
+	recordFile      = "record"
 
 	maxNameLength = 64
 	idLength      = 12

@@ -63,7 +63,7 @@ func TestOneOfRacingClaimsWins(t *testing.T) {
 		var racers sync.WaitGroup
 		for range cap(claims) {
 			racers.Go(func() {
-				if c, err := r.Entry("web", NewID()).Claim(running()); err == nil {
+				if c, err := r.Entry("web", NewID()).Claim(running(), "", false); err == nil {
 					claims <- c
 				} else if !errors.Is(err, ErrNameInUse) {
 					t.Error(err)
@@ -86,7 +86,7 @@ func TestLifeOfAnEntry(t *testing.T) {
 	if _, err := r.Find("web"); !errors.Is(err, fs.ErrNotExist) {
 		t.Fatalf("before the claim: %v", err)
 	}
-	c := must(r.Entry("web", NewID()).Claim(running()))
+	c := must(r.Entry("web", NewID()).Claim(running(), "", false))
 	go c.Serve(func(req Request) (Response, error) {
 		switch req.Op {
 		case Pause:
@@ -129,7 +129,7 @@ func TestLifeOfAnEntry(t *testing.T) {
 
 func TestDamagedRecordKeepsItsName(t *testing.T) {
 	r := newRegistry(t)
-	c := must(r.Entry("web", NewID()).Claim(running()))
+	c := must(r.Entry("web", NewID()).Claim(running(), "", false))
 	defer c.Finish(ended())
 	for content, want := range map[string]string{
 		"": "damaged", "{": "damaged", "null": "damaged", `{"version":1}`: "damaged",
@@ -139,7 +139,7 @@ func TestDamagedRecordKeepsItsName(t *testing.T) {
 		if _, err := must(r.Find("web")).Record(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", content, err, want)
 		}
-		if _, err := r.Entry("web", NewID()).Claim(running()); !errors.Is(err, ErrNameInUse) {
+		if _, err := r.Entry("web", NewID()).Claim(running(), "", false); !errors.Is(err, ErrNameInUse) {
 			t.Errorf("%q: second claim: %v", content, err)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -85,7 +86,7 @@ const (
 
 // A Machine is the ending of one workload. Its methods are the events.
 type Machine struct {
-	policy wire.Policy
+	policy config.Ending
 	world  World
 
 	state       state
@@ -109,7 +110,7 @@ type Machine struct {
 
 // New returns the machine of a workload whose leader is running. One that is
 // starting fails unless it becomes [Machine.Ready].
-func New(policy wire.Policy, starting bool, world World) *Machine {
+func New(policy config.Ending, starting bool, world World) *Machine {
 	return &Machine{policy: policy, world: world, starting: starting, signal: policy.StopSignal, forced: policy.Grace == 0}
 }
 
@@ -170,14 +171,14 @@ func (m *Machine) LeaderExited(how report.Reason) {
 	switch {
 	case m.state == running:
 		if m.cause == "" {
-			m.cause, m.provisional = how, how == report.Exit && m.policy.Leftovers != wire.Kill
+			m.cause, m.provisional = how, how == report.Exit && m.policy.Leftovers.Stay()
 		}
-		if m.provisional && m.policy.Leftovers == wire.Wait {
+		if m.provisional && m.policy.Leftovers == config.Wait {
 			m.state = waiting
 			return
 		}
 		m.enter(lingering, m.policy.Linger)
-	case m.state == stopping && m.policy.LeaderFirst:
+	case m.state == stopping && m.policy.StopTarget == config.StopLeader:
 		m.world.Signal(Everyone, m.signal)
 	}
 }
@@ -286,7 +287,7 @@ func (m *Machine) act() {
 		return
 	}
 	target := Everyone
-	if m.policy.LeaderFirst && !m.leaderGone {
+	if m.policy.StopTarget == config.StopLeader && !m.leaderGone {
 		target = Leader
 	}
 	m.world.Signal(target, m.signal)

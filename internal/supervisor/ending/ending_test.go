@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -95,15 +96,15 @@ func (t *trial) apply(event string) {
 
 func TestEndings(t *testing.T) {
 	type settings struct {
-		wire.Policy
+		config.Ending
 		starting bool
 		limits   wire.Limits
 	}
 	hook := func(s *settings) { s.BeforeStop = time.Minute }
 	limited := func(s *settings) { s.limits = wire.Limits{Memory: 100, Tasks: 10} }
 	usual := func(*settings) {}
-	wait := func(s *settings) { s.Leftovers = wire.Wait }
-	keep := func(s *settings) { s.Leftovers = wire.Keep }
+	wait := func(s *settings) { s.Leftovers = config.Wait }
+	keep := func(s *settings) { s.Leftovers = config.Keep }
 	starting := func(s *settings) { s.starting = true }
 	for _, c := range []struct {
 		name         string
@@ -121,7 +122,7 @@ func TestEndings(t *testing.T) {
 		{"a repeated request", usual, "request seen later request", "look all:15 kill", report.Canceled},
 		{"a first request during the grace", usual, "timeout seen later interrupt", "look all:15", report.Timeout},
 		{"no grace", func(s *settings) { s.Grace = 0 }, "timeout seen", "look kill", report.Timeout},
-		{"the leader first", func(s *settings) { s.LeaderFirst = true }, "timeout seen exit", "look leader:15 all:15", report.Timeout},
+		{"the leader first", func(s *settings) { s.StopTarget = config.StopLeader }, "timeout seen exit", "look leader:15 all:15", report.Timeout},
 		{"waiting", wait, "exit empty", "", report.Exit},
 		{"a timeout while waiting", wait, "exit timeout seen", "look all:15", report.Timeout},
 		{"a custom cancel while waiting", wait, "exit note seen", "look all:15", report.Canceled},
@@ -158,11 +159,11 @@ func TestEndings(t *testing.T) {
 		{"an exit before readiness", starting, "exit empty", "", report.NotReady},
 		{"last words that make it ready", starting, "exit empty ready", "", report.Exit},
 	} {
-		s := settings{Policy: wire.Policy{Linger: time.Millisecond, Grace: time.Minute, StopSignal: syscall.SIGTERM}}
+		s := settings{Ending: config.Ending{Linger: time.Millisecond, Grace: time.Minute, StopSignal: syscall.SIGTERM}}
 		c.change(&s)
 		world := &recorder{}
-		trial := &trial{New(s.Policy, s.starting, world), world, time.Unix(1, 0)}
-		trial.Watch(wire.Idle{Timeout: time.Hour, Output: true}, s.limits, trial.now)
+		trial := &trial{New(s.Ending, s.starting, world), world, time.Unix(1, 0)}
+		trial.Watch(config.Idle{Timeout: time.Hour, On: config.Output}, s.limits, trial.now)
 		for event := range strings.FieldsSeq(c.events) {
 			trial.apply(event)
 		}
@@ -179,22 +180,22 @@ func TestWaitForFilters(t *testing.T) {
 	for _, c := range []struct {
 		name        string
 		first, then backend.Filters
-		leftovers   wire.Leftovers
+		leftovers   config.Leftovers
 		looks       int // after which it is no longer waited for
 		cut         bool
 		last        string
 	}{
-		{"one that only holds a pipe", idle, idle, wire.Kill, 2, false, "all:15"},
-		{"one that has worked, and rests", working, idle, wire.Kill, looksASecond + 2, false, "all:15"},
-		{"one that never reads", idle, backend.Filters{Count: 1, Unread: true}, wire.Kill, 5*looksASecond + 1, true, "all:15"},
-		{"one that never finishes", working, working, wire.Kill, 60*looksASecond + 1, true, "all:15"},
-		{"a writer that will not die", held, held, wire.Kill, looksASecond + 3, false, "writers:9 all:15"},
-		{"a writer that is kept", held, held, wire.Keep, 1, false, "offer"},
-		{"one that is kept, and never finishes", working, working, wire.Keep, 60*looksASecond + 1, false, "offer"},
-		{"one that waits for its reader", working, backend.Filters{Count: 1, Blocked: true}, wire.Kill, 10000, false, "look"},
+		{"one that only holds a pipe", idle, idle, config.Kill, 2, false, "all:15"},
+		{"one that has worked, and rests", working, idle, config.Kill, looksASecond + 2, false, "all:15"},
+		{"one that never reads", idle, backend.Filters{Count: 1, Unread: true}, config.Kill, 5*looksASecond + 1, true, "all:15"},
+		{"one that never finishes", working, working, config.Kill, 60*looksASecond + 1, true, "all:15"},
+		{"a writer that will not die", held, held, config.Kill, looksASecond + 3, false, "writers:9 all:15"},
+		{"a writer that is kept", held, held, config.Keep, 1, false, "offer"},
+		{"one that is kept, and never finishes", working, working, config.Keep, 60*looksASecond + 1, false, "offer"},
+		{"one that waits for its reader", working, backend.Filters{Count: 1, Blocked: true}, config.Kill, 10000, false, "look"},
 	} {
 		world := &recorder{}
-		m := New(wire.Policy{Linger: time.Millisecond, Grace: time.Second, StopSignal: syscall.SIGTERM, Leftovers: c.leftovers}, false, world)
+		m := New(config.Ending{Linger: time.Millisecond, Grace: time.Second, StopSignal: syscall.SIGTERM, Leftovers: c.leftovers}, false, world)
 		m.LeaderExited(report.Exit)
 		looks := 0
 		for filters := c.first; m.Lingering() && looks < 10000; filters = c.then {

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -25,8 +26,8 @@ func TestPaceOfSurveys(t *testing.T) {
 		{"dear, recording", wire.Limits{}, true, wire.Survey{Cost: 40 * time.Millisecond}, 2800 * time.Millisecond},
 	} {
 		world, now := &recorder{sample: never}, time.Unix(1, 0)
-		m := New(wire.Policy{}, false, world)
-		m.Watch(wire.Idle{}, c.limits, now)
+		m := New(config.Ending{}, false, world)
+		m.Watch(config.Idle{}, c.limits, now)
 		m.Record(c.recording, now)
 		now = now.Add(time.Hour)
 		if m.Sampled(wire.Sample{Survey: &c.survey}, now); world.sample != c.want {

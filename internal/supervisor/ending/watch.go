@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -25,7 +26,7 @@ const (
 
 // A watch is what a machine makes of samples: idleness, and the limits that no system enforces.
 type watch struct {
-	idle   wire.Idle
+	idle   config.Idle
 	limits wire.Limits
 
 	latest wire.Sample
@@ -39,7 +40,7 @@ type watch struct {
 }
 
 // Watch holds the workload to these from now on, in place of any earlier ones.
-func (m *Machine) Watch(idle wire.Idle, limits wire.Limits, now time.Time) {
+func (m *Machine) Watch(idle config.Idle, limits wire.Limits, now time.Time) {
 	m.watch.idle, m.watch.limits, m.watch.active = idle, limits, now
 	m.sampleAgain(now)
 }
@@ -75,7 +76,7 @@ func (m *Machine) Heard(silence, delay time.Duration, now time.Time) {
 	w := &m.watch
 	if delay > overslept {
 		w.active = now
-	} else if w.idle.Output && silence < now.Sub(w.active) {
+	} else if w.idle.Counts(config.Output) && silence < now.Sub(w.active) {
 		w.active = now.Add(-silence)
 	}
 	// The counters are known only up to the question.
@@ -93,7 +94,7 @@ func (m *Machine) sampleAgain(now time.Time) {
 		pause = min(max(soonest, shortestReading), longestReading)
 	}
 	if w.idle.Timeout > 0 && w.asked.IsZero() {
-		if pause = min(pause, max(0, w.idle.Timeout-now.Sub(w.active))); w.idle.CPU || w.idle.IO {
+		if pause = min(pause, max(0, w.idle.Timeout-now.Sub(w.active))); w.idle.Counts(config.CPU | config.IO) {
 			pause = min(pause, w.idle.Timeout/idleSamples)
 		}
 	}
@@ -116,6 +117,6 @@ func (w *watch) isIdle(now time.Time) bool {
 // moved also counts a fall, which is what the exit of a process can look like.
 func (w *watch) moved() bool {
 	return w.latest.Paused ||
-		(w.idle.IO && w.latest.IO != w.before.IO) ||
-		(w.idle.CPU && (w.latest.CPU-w.before.CPU).Abs() > w.idle.Timeout/busyShare)
+		(w.idle.Counts(config.IO) && w.latest.IO != w.before.IO) ||
+		(w.idle.Counts(config.CPU) && (w.latest.CPU-w.before.CPU).Abs() > w.idle.Timeout/busyShare)
 }

@@ -97,7 +97,7 @@ func (k *keeper) spawn(adopt bool) error {
 	found, _ := proc.Find(s.PID) // without its birth it is never signalled, and the lease still ends it
 	k.reaped = make(chan error, 1)
 	go k.passSignals(os.Getppid(), proc.ID{PID: s.PID, Birth: found.Birth})
-	_ = k.conn.Send(wire.Notice{Spawned: &wire.Spawned{Supervisor: wire.Started{PID: s.PID, Birth: found.Birth}, Lease: lease}}) // if the host has gone, so will the supervisor
+	_ = k.conn.Send(wire.Notice{Spawned: &wire.Spawned{Supervisor: wire.Started{PID: s.PID, Birth: found.Birth}, Keeper: os.Getpid(), Lease: lease}}) // if the host has gone, so will the supervisor
 	go k.reap(s)
 	return nil
 }

@@ -16,7 +16,7 @@ const maxAccount = 64 << 20
 // attachAccounts has the step's journal write the timeline and the summary, when the guest does not.
 // An isolated guest must not hold their files, so it gets a pipe for each in inner.
 func (s *step) attachAccounts(inner *wire.Diagnosis) (pipes []*os.File, err error) {
-	own := s.config.Diagnosis
+	own := s.plan.Diagnosis
 	unsampled := history.New(own) // for a guest that dies
 	if !s.isolated {
 		return nil, unsampled.Attach(s.journal)

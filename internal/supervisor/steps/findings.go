@@ -71,8 +71,8 @@ func (s *step) awaitCompanions(q *inquiry, outcome *wire.Outcome) (all []wire.Fi
 		all, lost = backend.AwaitCompanions(ctx, q.tree, q.command)
 	}()
 	var deadline <-chan time.Time
-	if s.config.Timeout > 0 {
-		deadline = time.After(s.config.Timeout - time.Since(s.began))
+	if s.plan.Timeout > 0 {
+		deadline = time.After(s.plan.Timeout - time.Since(s.began))
 	}
 	var cause report.Reason
 	for cause == "" {

@@ -54,12 +54,12 @@ func (s *step) drain() (whole bool) {
 func (s *step) guestLost() {
 	s.guest.dismiss()
 	s.gate.Close()
-	result, complete := s.guest.Rescue(s.config.Site.Cgroup, s.leader)
+	result, complete := s.guest.Rescue(s.plan.Site.Cgroup, s.leader)
 	why := "lost its supervisor inside the job"
 	if !complete {
 		why += "; processes that had detached themselves may run until the job ends"
 	}
-	result.Version, result.Backend, result.Reason = report.Version, s.config.Site.Backend, report.SupervisorLost
+	result.Version, result.Backend, result.Reason = report.Version, s.plan.Site.Backend, report.SupervisorLost
 	result.Guarantees.EscapeesHeld, result.Sandbox, result.Error = complete, s.job.Start.Isolation.Protections, &why
 	if s.leader.PID == 0 {
 		why = "the command " + why + ": a limit on its processes or memory may be too low"

@@ -95,7 +95,7 @@ func (j *Job) Warm() {
 
 // Serve runs one host's command, and closes its lease.
 func (j *Job) Serve(host *wire.Supervisor) {
-	description := wire.Job{Env: j.Start.Env, Policy: j.Start.Policy, User: j.user(), Isolated: j.Start.Isolation.Plan != nil, Protections: j.Start.Isolation.Protections}
+	description := wire.Job{Env: j.Start.Env, Ending: j.Start.Ending, User: j.user(), Isolated: j.Start.Isolation.Plan != nil, Protections: j.Start.Isolation.Protections}
 	door, err := j.door()
 	if err == nil {
 		err = door.Describe(&description)

@@ -37,7 +37,7 @@ func (s *step) awaitStart() *wire.Start {
 
 // launch passes the command to a guest, less what stays with the job's supervisor.
 func (s *step) launch(start *wire.Start) (err error) {
-	s.config = start
+	s.plan = start
 	for _, source := range start.Relayed {
 		s.relayed = append(s.relayed, relay.Park(source))
 	}
@@ -59,7 +59,7 @@ func (s *step) launch(start *wire.Start) (err error) {
 	if err := cmp.Or(err, s.check(&inner, needed), s.job.Watch(s.ctx, start.LeasePID, func() { close(s.leaseLost) })); err != nil {
 		return err
 	}
-	inner.Reuse, inner.Records, inner.Inheritance.NoDescriptors = true, true, true
+	inner.Reuse, inner.Inheritance.NoDescriptors = true, true
 	inner.Step = &wire.Step{Search: s.job.variable("PATH"), Sandboxed: s.job.Start.Isolation.Protections != nil}
 	inner.Isolation.Protections = s.job.Start.Isolation.Protections
 	inner.Sys = cmp.Or(inner.Sys, &syscall.SysProcAttr{})
@@ -88,7 +88,7 @@ func (s *step) check(inner *wire.Start, files []*os.File) error {
 		return errEnding
 	case inner.Naming.Name != "" || inner.Isolation.Plan != nil || inner.Empty || inner.Adopt != 0:
 		return errors.New("a command in a job cannot be a job itself")
-	case s.isolated && inner.Diagnosis.BeforeStop != nil:
+	case s.isolated && inner.BeforeStop != "":
 		return fmt.Errorf("the caller's environment must not enter the job's sandbox or namespace with a command before the stop: %w", errors.ErrUnsupported)
 	case s.isolated && slices.ContainsFunc(files, func(file *os.File) bool { return !slices.Contains(inner.Files, file) }):
 		return fmt.Errorf("a setting of the command needs a descriptor, which must not enter the job's sandbox or namespace: %w", errors.ErrUnsupported)

@@ -37,7 +37,7 @@ type step struct {
 	unattend func()
 	claims   []wire.Claim
 
-	config    *wire.Start
+	plan      *wire.Start
 	guest     *guest
 	leader    wire.Started
 	gate      *os.File
@@ -145,7 +145,7 @@ func (s *step) stop(manner wire.Manner) {
 // expectEnd holds the guest to an ending that begins that long from now. In a sandbox a command can keep it from running.
 func (s *step) expectEnd(after time.Duration) {
 	const never = math.MaxInt64 / 4
-	due := time.Now().Add(min(after, never) + min(s.config.Policy.Grace, never) + min(s.config.Policy.BeforeStop, never) + slack)
+	due := time.Now().Add(min(after, never) + min(s.plan.Ending.Grace, never) + min(s.plan.Ending.BeforeStop, never) + slack)
 	if s.overdue == nil || due.Before(s.due) {
 		s.due, s.overdue = due, time.After(time.Until(due))
 	}

@@ -17,9 +17,15 @@ type Account struct {
 // places are the variables that say where the caller's own files and services are.
 var places = []string{"MAIL", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"}
 
+// own are the variables that say who the user is.
+var own = []string{"HOME", "USER", "LOGNAME", "SHELL"}
+
+// Sets reports whether [Account.Environ] sets that variable. A nil Account sets none.
+func (a *Account) Sets(name string) bool { return a != nil && slices.Contains(own, name) }
+
 // Environ returns a copy of env that describes this user in place of the caller.
 func (a *Account) Environ(env []string) []string {
-	stale := []string{"HOME", "USER", "LOGNAME", "SHELL"}
+	stale := slices.Clone(own)
 	if int(a.UID) != os.Geteuid() {
 		stale = append(stale, places...)
 	}

@@ -156,9 +156,9 @@ func parseIDs(numbers []string) (ids []uint32, err error) {
 }
 
 func ownGroups() []uint32 {
-	own, _ := os.Getgroups() // it fails only for want of room, which it makes
-	groups := make([]uint32, len(own))
-	for i, gid := range own {
+	mine, _ := os.Getgroups() // it fails only for want of room, which it makes
+	groups := make([]uint32, len(mine))
+	for i, gid := range mine {
 		groups[i] = uint32(gid)
 	}
 	return set(uint32(os.Getegid()), groups)

@@ -32,3 +32,6 @@ func Number(name string) syscall.Signal {
 	}
 	return 0
 }
+
+// Raise does nothing: no process dies of a signal here.
+func Raise(syscall.Signal) {}

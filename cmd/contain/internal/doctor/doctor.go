@@ -140,7 +140,7 @@ func (d *doctor) tryLimits() {
 		}
 		if err != nil && limit.name != "cpus" {
 			if _, err := d.try(func(cmd *contain.Cmd) { cmd.Resources, cmd.SampledLimits = &limit.resources, true }); err == nil {
-				remedy = strings.TrimPrefix(remedy+"; or "+place.SamplingRemedy, "; or ")
+				remedy = strings.TrimPrefix(remedy+"; or "+place.SamplingRemedy(), "; or ")
 			}
 		}
 		d.note(LimitFinding, limit.name, "with "+string(backend), err, remedy)
@@ -219,7 +219,7 @@ func tryRegistry(dir string) error {
 	}
 	defer names.Close()
 	id := registry.NewID()
-	claim, err := names.Entry("doctor-"+id, id).Claim(registry.Record{Started: time.Now()})
+	claim, err := names.Entry("doctor-"+id, id).Claim(registry.Record{Started: time.Now()}, "", false)
 	if err == nil {
 		claim.Abandon()
 	}
