@@ -249,7 +249,6 @@ func TestOverlayAfterAPowerCut(t *testing.T) {
 	p := newProject(t, caller{}, "")
 	const restart = "f=~/.local/state/contain/overlays/try/unflushed; test ! -e $f || echo an earlier boot >$f"
 	p.confined(layered, "touch flushed", 0)
-	p.contain("diff try", 0)
 	p.bare(restart)
 	p.contain("apply try", 0)
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/state/layer/flush"
 	"github.com/contain/contain/internal/state/protected"
 	"github.com/contain/contain/internal/state/scratch"
 	"github.com/contain/contain/internal/supervisor/ending"
@@ -78,14 +79,14 @@ func (w *workload) checkProtected() {
 
 // cleanUp removes what held the workload, and delivers what the supervisor relays.
 func (w *workload) cleanUp() (usage report.Usage, delivery wire.Delivery) {
-	claims, outputs := w.claims, w.outputs
+	claims, outputs, plan := w.claims, w.outputs, w.config.Isolation.Plan
 	w.claims = nil
 	w.await(&w.disk, func() {
 		var err error
 		usage, err = w.tree.Close()
 		delivery.Truncated = !relay.DrainAll(outputs, drainPatience)
 		w.naming.closeFiles()
-		delivery.Unclean = wire.Fail(wire.Supervising, cmp.Or(err, scratch.Disclaim(claims)))
+		delivery.Unclean = wire.Fail(wire.Supervising, cmp.Or(err, scratch.Disclaim(claims), flush.After(plan)))
 	}, 0)
 	return usage, delivery
 }
