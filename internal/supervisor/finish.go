@@ -79,7 +79,7 @@ func (w *workload) checkProtected() {
 
 // cleanUp removes what held the workload, and delivers what the supervisor relays.
 func (w *workload) cleanUp() (usage report.Usage, delivery wire.Delivery) {
-	claims, outputs, plan := w.claims, w.outputs, w.config.Isolation.Plan
+	claims, outputs, plan := w.claims, w.outputs, w.plan.Isolation.Plan
 	w.claims = nil
 	w.await(&w.disk, func() {
 		var err error
