@@ -15,7 +15,7 @@ import (
 
 	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/host"
-	"github.com/contain/contain/internal/host/profile"
+	"github.com/contain/contain/internal/sandbox/profile"
 	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/report"
 )

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/contain/contain/internal/host"
-	"github.com/contain/contain/internal/host/program"
 	"github.com/contain/contain/internal/host/stdio"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/report"
@@ -44,7 +43,7 @@ var (
 var ErrTooManyProcesses = errors.New("had too many processes and threads")
 
 // ErrChecksum is the error of a Start whose program lacks the digest in [Cmd.SHA256].
-var ErrChecksum = program.ErrChecksum
+var ErrChecksum = host.ErrChecksum
 
 // Misuse is reported in the words of os/exec, since programs compare them.
 var (
@@ -224,5 +223,5 @@ func (c *Cmd) program() string {
 	if c.commandless() {
 		return c.Name
 	}
-	return program.Name(c.Path)
+	return host.ProgramName(c.Path)
 }

@@ -1,7 +1,7 @@
 package contain
 
 import (
-	"github.com/contain/contain/internal/host/sandbox"
+	"github.com/contain/contain/internal/sandbox"
 	"github.com/contain/contain/report"
 )
 

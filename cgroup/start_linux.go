@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/helper"
-	"github.com/contain/contain/internal/helper/trampoline"
 	"github.com/contain/contain/internal/sys/procfs"
 )
 
@@ -35,7 +34,7 @@ func (g Group) StartProcess(path string, argv []string, attr *syscall.ProcAttr) 
 		return 0, fmt.Errorf("%w %s: %w", ErrCannotEnter, g, err)
 	}
 	// One errno covers clone3 and exec alike. Taking them apart settles which failed.
-	return trampoline.Start(path, argv, attr, func(pid int, env []string) ([]string, error) {
+	return helper.Trampoline(path, argv, attr, func(pid int, env []string) ([]string, error) {
 		if err := g.Add(pid); err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrCannotEnter, err)
 		}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/diff"
 
-	"github.com/contain/contain/internal/state/layer"
+	"github.com/contain/contain/internal/sandbox/layer"
 )
 
 // ErrRefused is the error of an [Apply] that has changed nothing, because a [Change] is a Conflict or Protected.

@@ -14,7 +14,7 @@ import (
 	"os"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/host/profile"
+	"github.com/contain/contain/internal/sandbox/profile"
 	"github.com/contain/contain/internal/settings"
 )
 

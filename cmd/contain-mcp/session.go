@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/state/history"
+	"github.com/contain/contain/internal/diagnose/history"
 	"github.com/contain/contain/named"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/state/history"
+	"github.com/contain/contain/internal/diagnose/history"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"

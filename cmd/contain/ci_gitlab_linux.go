@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/state/history"
+	"github.com/contain/contain/internal/diagnose/history"
 	"github.com/contain/contain/internal/state/scratch"
 	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/internal/sys/remedy"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/internal/host/profile"
+	"github.com/contain/contain/internal/sandbox/profile"
 	"github.com/contain/contain/internal/settings"
 	"github.com/contain/contain/named"
 	"github.com/contain/contain/overlay"

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/helper/gateway/rule"
+	"github.com/contain/contain/internal/gateway/rule"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/policy"
 	"github.com/contain/contain/report"

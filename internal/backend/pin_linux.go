@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/contain/contain/internal/helper/isolate"
+	"github.com/contain/contain/internal/sandbox/isolate"
 	"github.com/contain/contain/internal/wire"
 )
 

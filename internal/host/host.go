@@ -14,14 +14,13 @@ import (
 	"strings"
 
 	"github.com/contain/contain/internal/config"
-	"github.com/contain/contain/internal/host/network"
+	"github.com/contain/contain/internal/gateway/network"
 	"github.com/contain/contain/internal/host/place"
-	"github.com/contain/contain/internal/host/program"
 	"github.com/contain/contain/internal/host/ready"
 	"github.com/contain/contain/internal/host/stdio"
 	"github.com/contain/contain/internal/host/wrapper"
+	"github.com/contain/contain/internal/sandbox/layer"
 	"github.com/contain/contain/internal/state/journal"
-	"github.com/contain/contain/internal/state/layer"
 	"github.com/contain/contain/internal/state/scratch"
 	"github.com/contain/contain/internal/supervisor/keeper"
 	"github.com/contain/contain/internal/sys/reserve"
@@ -63,7 +62,7 @@ type run struct {
 	link    *link
 	job     *wire.Job // that it runs inside, or nil
 	tempDir string
-	program program.Verified
+	program verifiedProgram
 	watch   *ready.Watch
 	network *network.Network
 	streams *stdio.Streams
@@ -139,7 +138,7 @@ func (r *run) abort(ctx context.Context, err error) (*report.Report, error) {
 	if lost, ok := errors.AsType[lostError](err); ok {
 		defer r.settle(result)
 		outcome = r.rescue(wire.Started{}, lost.error)
-		err = ours(errors.Join(fmt.Errorf("%s %w%s", program.Name(r.config.Path), outcome.Lost, r.blameInitialisers(outcome.Lost)), ctx.Err()))
+		err = ours(errors.Join(fmt.Errorf("%s %w%s", ProgramName(r.config.Path), outcome.Lost, r.blameInitialisers(outcome.Lost)), ctx.Err()))
 		if r.link.watchdog.fired() && ctx.Err() != nil && result.Guarantees.EscapeesHeld && result.SurvivorCount == 0 {
 			result.Reason, err = report.Canceled, ours(ContextErr(ctx)) // which is why it was not waited for
 		}

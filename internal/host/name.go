@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/config"
-	"github.com/contain/contain/internal/host/network"
+	"github.com/contain/contain/internal/gateway/network"
 	"github.com/contain/contain/internal/state/caplog"
 	"github.com/contain/contain/internal/state/ownerless"
 	"github.com/contain/contain/internal/state/registry"

@@ -11,11 +11,9 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/internal/config"
-	"github.com/contain/contain/internal/host/lineage"
-	"github.com/contain/contain/internal/host/program"
-	"github.com/contain/contain/internal/host/sandbox"
 	"github.com/contain/contain/internal/host/stdio"
 	"github.com/contain/contain/internal/host/wrapper"
+	"github.com/contain/contain/internal/sandbox"
 	"github.com/contain/contain/internal/state/caplog"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/sys/reserve"
@@ -65,7 +63,7 @@ func (r *run) makePlan(ctx context.Context) (_ *wire.Start, err error) {
 		return nil, err
 	}
 	if p.SHA256 != nil {
-		if r.program, err = program.Verify(ctx, &p.Config, r.makeScratchDir); err != nil {
+		if r.program, err = verifyProgram(ctx, &p.Config, r.makeScratchDir); err != nil {
 			return nil, err
 		}
 		p.Path, p.Program = r.program.Path, r.program.Pinned
@@ -89,7 +87,7 @@ func (r *run) startSupervisor(ctx context.Context) (pooled bool, err error) {
 		r.becomeWrapper(c.Backend)
 	}
 	var s *process
-	if pooled = r.Pool != nil && c.Supervisor == "" && !c.Detach && lineage.Poolable(); pooled {
+	if pooled = r.Pool != nil && c.Supervisor == "" && !c.Detach && poolable(); pooled {
 		s, err = r.Pool.take(inherited())
 	}
 	if s != nil {
@@ -149,12 +147,12 @@ func (r *run) planFiles(c *config.Config) (_ []*os.File, err error) {
 
 // planLineage settles the leader's place among the host's processes.
 func (r *run) planLineage(c config.Config, stdin *os.File, pooled bool) (_ config.Config, from wire.Inheritance, err error) {
-	c, from, err = lineage.Plan(c, lineage.Spec{
+	c, from, err = planInheritance(c, lineage{
 		Detach: c.Detach || r.job != nil, Pooled: pooled, Stdin: stdin, Terminal: r.streams.Terminal,
 		OwnGroup: c.Backend == report.Pgroup || runtime.GOOS != "linux",
 	})
 	if err == nil && r.link.borrowed {
-		from.WorkDir, err = lineage.OpenWorkDir()
+		from.WorkDir, err = openWorkDir()
 	}
 	r.lent = append(r.lent, from.WorkDir, from.Terminal, from.Token)
 	from.NoDescriptors, from.Withheld, from.ShellFallback = pooled || c.Detach || c.Sandbox != nil || r.probe, r.withheld, c.Wrapper

@@ -12,8 +12,8 @@ import (
 
 	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/host/ready"
-	"github.com/contain/contain/internal/host/sandbox"
 	"github.com/contain/contain/internal/host/stdio"
+	"github.com/contain/contain/internal/sandbox"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/internal/sys/remedy"

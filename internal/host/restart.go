@@ -14,7 +14,6 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/internal/config"
-	"github.com/contain/contain/internal/host/program"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/report"
@@ -62,7 +61,7 @@ func Try(ctx context.Context, c config.Config) error {
 		return ours(err)
 	}
 	if !c.Commandless() {
-		if err := program.Check(ctx, &c); err != nil {
+		if err := checkProgram(ctx, &c); err != nil {
 			return err
 		}
 	}

@@ -13,8 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/contain/contain/internal/host/program"
-	"github.com/contain/contain/internal/state/history"
+	"github.com/contain/contain/internal/diagnose/history"
 	"github.com/contain/contain/internal/state/journal"
 	"github.com/contain/contain/internal/wire"
 )
@@ -98,7 +97,7 @@ func (r *run) openAccounts(ctx context.Context) (err error) {
 		return nil
 	}
 	if d.Title = cmp.Or(r.config.Name, "the workload"); r.config.Path != "" && r.config.Name == "" {
-		d.Title = program.Name(r.config.Path)
+		d.Title = ProgramName(r.config.Path)
 	}
 	h := func() *history.History { return history.New(*d) }
 	if name := r.config.SummaryPath; name != "" {

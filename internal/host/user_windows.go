@@ -17,8 +17,6 @@ func (*run) giveStreams(*config.Config) error            { return nil }
 
 func withJobUser(c *config.Config, _ *wire.Job) (*syscall.SysProcAttr, error) { return c.Sys, nil }
 
-func (*run) giveStreams() error { return nil }
-
 // giveToLeader would have to let another user into the host's own temporary directory.
 func giveToLeader(_ string, sys *syscall.SysProcAttr) error {
 	if sys.Token != 0 {

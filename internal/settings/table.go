@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/host/profile"
+	"github.com/contain/contain/internal/sandbox/profile"
 	"github.com/contain/contain/report"
 )
 

@@ -13,7 +13,7 @@ import (
 	"syscall"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/helper/gateway/rule"
+	"github.com/contain/contain/internal/gateway/rule"
 	"github.com/contain/contain/internal/sys/signals"
 	"github.com/contain/contain/overlay"
 )

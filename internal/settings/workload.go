@@ -15,7 +15,7 @@ import (
 
 	"github.com/contain/contain"
 	"github.com/contain/contain/internal/config"
-	"github.com/contain/contain/internal/host/profile"
+	"github.com/contain/contain/internal/sandbox/profile"
 	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/report"
 )

@@ -2,7 +2,7 @@ package supervisor
 
 import (
 	"github.com/contain/contain/internal/backend"
-	"github.com/contain/contain/internal/supervisor/waits"
+	"github.com/contain/contain/internal/diagnose/waits"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/backend"
-	"github.com/contain/contain/internal/state/layer/flush"
-	"github.com/contain/contain/internal/state/protected"
+	"github.com/contain/contain/internal/sandbox/layer/flush"
+	"github.com/contain/contain/internal/sandbox/protected"
 	"github.com/contain/contain/internal/state/scratch"
 	"github.com/contain/contain/internal/supervisor/ending"
 	"github.com/contain/contain/internal/sys/relay"

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/sandbox/protected"
 	"github.com/contain/contain/internal/state/journal"
-	"github.com/contain/contain/internal/state/protected"
 	"github.com/contain/contain/internal/sys/relay"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"

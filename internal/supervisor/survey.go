@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/backend"
-	"github.com/contain/contain/internal/state/history"
+	"github.com/contain/contain/internal/diagnose/history"
 	"github.com/contain/contain/internal/wire"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/config"
-	"github.com/contain/contain/internal/state/history"
+	"github.com/contain/contain/internal/diagnose/history"
 	"github.com/contain/contain/internal/state/journal"
 	"github.com/contain/contain/internal/supervisor/ending"
 	"github.com/contain/contain/internal/sys/relay"

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/cgroup"
-	"github.com/contain/contain/internal/helper/isolate"
+	"github.com/contain/contain/internal/sandbox/isolate"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/pidfd"
 	"github.com/contain/contain/subreaper"

@@ -15,7 +15,7 @@ import (
 
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/helper"
-	"github.com/contain/contain/internal/helper/isolate"
+	"github.com/contain/contain/internal/sandbox/isolate"
 	"github.com/contain/contain/internal/sys/descriptor"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/sys/remedy"

@@ -9,7 +9,7 @@ import (
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/backend/pgroup"
-	"github.com/contain/contain/internal/helper/isolate"
+	"github.com/contain/contain/internal/sandbox/isolate"
 	"github.com/contain/contain/internal/sys/proc"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"

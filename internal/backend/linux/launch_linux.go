@@ -11,8 +11,7 @@ import (
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/helper"
-	"github.com/contain/contain/internal/helper/isolate"
-	"github.com/contain/contain/internal/helper/trampoline"
+	"github.com/contain/contain/internal/sandbox/isolate"
 	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/internal/wire"
 )
@@ -92,9 +91,9 @@ func listener(leaf cgroup.Group) helper.Spawn {
 				return nil, fmt.Errorf("%w: %w", cgroup.ErrCannotEnter, err)
 			}
 		}
-		return trampoline.AddListenPID(pid, env)
+		return helper.AddListenPID(pid, env)
 	}
 	return func(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
-		return trampoline.Start(path, argv, attr, step)
+		return helper.Trampoline(path, argv, attr, step)
 	}
 }

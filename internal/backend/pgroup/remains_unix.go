@@ -6,7 +6,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/backend"
-	"github.com/contain/contain/internal/backend/pgroup/census"
 	"github.com/contain/contain/internal/sys/proc"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
@@ -15,18 +14,18 @@ import (
 // remains signals no group, since nothing holds its number any more.
 type remains struct {
 	leader proc.ID
-	census *census.Census
+	census *census
 	tally  backend.Tally
 }
 
 // Remains returns what can be traced to a leader or a mark, either of which may be
 // zero. inSession says that the workload began in the caller's session.
 func Remains(mark string, started wire.Started, inSession bool) backend.Remains {
-	leader, session := proc.ID{PID: started.PID, Birth: started.Birth}, census.NoSession
+	leader, session := proc.ID{PID: started.PID, Birth: started.Birth}, noSession
 	if inSession {
 		session, _ = unix.Getsid(0)
 	}
-	return &remains{leader: leader, census: census.New(leader, mark, session)}
+	return &remains{leader: leader, census: newCensus(leader, mark, session)}
 }
 
 func (r *remains) Members(limit int) ([]report.Process, int) {

@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/backend"
-	"github.com/contain/contain/internal/backend/pgroup/census"
 	"github.com/contain/contain/internal/sys/proc"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
@@ -38,7 +37,7 @@ const (
 // can become a stranger's. A leader in the host's group has no such group.
 type processGroup struct {
 	leader proc.ID
-	census *census.Census
+	census *census
 	events chan backend.Event
 
 	cancel context.CancelFunc
@@ -61,7 +60,7 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
 		return nil, errors.New("the process table is missing, or belongs to another PID namespace")
 	}
 	session, _ := unix.Getsid(0)
-	attr.Env = census.Marked(attr.Env, start.Site.Mark)
+	attr.Env = marked(attr.Env, start.Site.Mark)
 	pid, err := backend.Execute(start, attr, syscall.ForkExec)
 	if err != nil {
 		return nil, err
@@ -69,7 +68,7 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
 	leader, _ := proc.Find(pid) // only a set-ID program can be hidden from its parent
 	leader.PID = pid
 	t := &processGroup{
-		leader: leader.ID, census: census.New(leader.ID, start.Site.Mark, session),
+		leader: leader.ID, census: newCensus(leader.ID, start.Site.Mark, session),
 		events: make(chan backend.Event, 8), done: make(chan struct{}),
 	}
 	t.census.OwnSession = start.Inheritance.HoldTerminal
@@ -155,7 +154,7 @@ func (t *processGroup) awaitEmpty(ctx context.Context) bool {
 }
 
 // awaitReaping gives init a moment for the dead, which it may never use.
-func awaitReaping(c *census.Census, except proc.ID) {
+func awaitReaping(c *census, except proc.ID) {
 	deadline := time.Now().Add(reapPatience)
 	for _, id := range c.Known() {
 		for id != except && time.Now().Before(deadline) {
@@ -229,7 +228,7 @@ func (t *processGroup) Members(limit int) ([]report.Process, int) {
 	return describe(t.census, t.leader, limit)
 }
 
-func describe(c *census.Census, leaderID proc.ID, limit int) (listed []report.Process, count int) {
+func describe(c *census, leaderID proc.ID, limit int) (listed []report.Process, count int) {
 	members, _ := c.Take() // part of the list is better than none
 	leader, there := leaderID.Refresh()
 	if !there {

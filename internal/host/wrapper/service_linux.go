@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/contain/contain/internal/config"
-	"github.com/contain/contain/internal/host/wrapper/notify"
 )
 
 // Serve notes the supervisor, and hands the wrapper's standing with systemd on to
@@ -29,7 +28,7 @@ func (w *Wrapper) Serve(supervisor int, env config.Env, sandboxed bool) (_ confi
 	if isUnix := strings.HasPrefix(manager, "/") || strings.HasPrefix(manager, "@"); !isUnix || env.Get(variable) != manager {
 		return env, listenPID, nil
 	}
-	relay, err := notify.Start(manager, supervisor)
+	relay, err := startNotifyRelay(manager, supervisor)
 	if err != nil {
 		return nil, false, err
 	}

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/sys/descriptor"
-	"github.com/contain/contain/internal/sys/peer"
+	"github.com/contain/contain/internal/sys/proc"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -26,7 +26,7 @@ const welcome = "+"
 func checkClient(conn connection, strict bool) error {
 	gate.Lock()
 	defer gate.Unlock()
-	if err := descriptor.Control(conn, func(fd int) error { return peer.Check(fd, strict) }); err != nil {
+	if err := descriptor.Control(conn, func(fd int) error { return proc.CheckPeer(fd, strict) }); err != nil {
 		return fmt.Errorf("refused: unlike the workload's supervisor, the caller %w", err)
 	}
 	return nil
@@ -34,7 +34,7 @@ func checkClient(conn connection, strict bool) error {
 
 // checkServer keeps a caller's streams and secrets from a sandbox that has put its own socket in a workload's place.
 func checkServer(conn *os.File) error {
-	if err := descriptor.Control(conn, func(fd int) error { return peer.Check(fd, false) }); err != nil {
+	if err := descriptor.Control(conn, func(fd int) error { return proc.CheckPeer(fd, false) }); err != nil {
 		return fmt.Errorf("refused: unlike the caller, the workload's supervisor %w", err)
 	}
 	return nil

@@ -21,8 +21,8 @@ import (
 
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/backend/native"
+	"github.com/contain/contain/internal/sandbox/protected"
 	"github.com/contain/contain/internal/state/ownerless"
-	"github.com/contain/contain/internal/state/protected"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/internal/sys/signals"

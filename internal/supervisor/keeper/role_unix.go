@@ -16,9 +16,9 @@ import (
 
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/backend/native"
+	"github.com/contain/contain/internal/diagnose/history"
 	"github.com/contain/contain/internal/helper"
 	"github.com/contain/contain/internal/helper/headstart"
-	"github.com/contain/contain/internal/state/history"
 	"github.com/contain/contain/internal/state/journal"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/state/scratch"

@@ -5,7 +5,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/contain/contain/internal/state/history"
+	"github.com/contain/contain/internal/diagnose/history"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )

@@ -1,0 +1,226 @@
+package gateway
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/gateway/inside"
+	"github.com/contain/contain/internal/gateway/rule"
+	"github.com/contain/contain/internal/helper/companion"
+	"github.com/contain/contain/internal/sys/descriptor"
+	"github.com/contain/contain/internal/sys/relay"
+	"github.com/contain/contain/internal/sys/reserve"
+	"github.com/contain/contain/internal/wire"
+)
+
+// The bounds. A low limit on open files lowers them.
+const (
+	maxConnections = 4096 // at once
+	maxListeners   = 8192 // one for each port of each name that has been looked up
+)
+
+const (
+	// shortagePause separates attempts to accept while there is no descriptor or memory.
+	shortagePause = 20 * time.Millisecond
+	// threads is enough for the poller, the goroutine that runs, and those in a brief system call.
+	threads = 6
+)
+
+func init() { companion.Enter(Role, begin) }
+
+type gateway struct {
+	rules   rule.Set
+	inside  *inside.Channel
+	outside *outside
+	ledger  *ledger
+	names   *names
+	links   links
+
+	patience     time.Duration // see stallPatience
+	innerSockets *socketTable  // nil if the kernel has none
+	outerSockets *socketTable  // for the clients of published ports
+
+	services services
+
+	mu      sync.Mutex
+	sources []*source // of what the workload does
+}
+
+func begin(settings *wire.Companion, parent companion.Parent) (companion.Service, error) {
+	s := settings.Gateway
+	rules, err := rule.ParseAll(s.Allow)
+	if err != nil {
+		return nil, err
+	}
+	g := &gateway{rules: rules, ledger: newLedger(), patience: stallPatience}
+	go g.ledger.keepTelling(parent.Tell)
+	g.services.inside = s.OwnPorts
+	if g.outside, err = newOutside(rules, s.Proxy, s.NoProxy); err != nil {
+		return nil, err
+	}
+	if g.inside, err = inside.Open(s.Inside); err != nil {
+		return nil, err
+	}
+	// A connection takes two descriptors, and while it is being made perhaps a third.
+	files := unix.Rlimit{Cur: 1024}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files)
+	share := max(int(min(files.Cur, 1<<20))-64-len(rules.Addresses())-len(s.Published), 4) / 4
+	g.links.most = min(maxConnections, share)
+	g.names = newNames(rules, min(maxListeners, share), g.listen)
+
+	// Nothing is served until all have come, or a request to the init would take one for its answer.
+	gifts, err := g.inside.Gifts()
+	if err != nil {
+		return nil, fmt.Errorf("receiving the sandbox's sockets: %w", err)
+	}
+	for _, gift := range gifts {
+		g.take(gift.Kind, gift.FD)
+	}
+	if len(s.Published) > 0 {
+		if fd, err := inside.SocketTable(); err == nil {
+			g.outerSockets = &socketTable{fd: fd}
+		}
+	}
+	for _, p := range s.Published {
+		listener, err := relay.Pollable(p.Listener)
+		if err != nil {
+			return nil, err
+		}
+		go (&source{file: listener, step: accepting(func(conn *os.File) { g.publish(conn, p.Port) })}).run()
+	}
+	reserve.Threads(threads, true) // it shares the user's limit on processes with the workload
+	return g, nil
+}
+
+func (g *gateway) take(kind inside.Kind, fd int) {
+	switch kind {
+	case inside.Sockets:
+		g.innerSockets = &socketTable{fd: fd}
+	case inside.Queries:
+		g.watch(fd, g.answerDatagram)
+	case inside.Resolver:
+		g.watch(fd, accepting(g.answerStream))
+	case inside.Resets4, inside.Resets6:
+		g.watch(fd, func(fd int) bool { return g.noteReset(fd, kind == inside.Resets4) })
+	case inside.Listener:
+		name, _ := unix.Getsockname(fd) // cannot fail on a bound socket
+		at := addrPort(name)
+		host := at.Addr().String()
+		if rule.IsLoopback(host) && g.rules.Allows(rule.Localhost, int(at.Port())) {
+			host = rule.Localhost
+		}
+		g.serve(fd, host, int(at.Port()))
+	default:
+	}
+}
+
+// listen has connections to the ports of addr, inside, go to host. It does all of that or nothing.
+func (g *gateway) listen(host string, addr netip.Addr, ports []int) error {
+	var fds []int
+	for _, port := range ports {
+		fd, err := g.inside.Socket(unix.AF_INET)
+		if err == nil {
+			fds = append(fds, fd)
+			err = inside.Listen(fd, wire.Endpoint{IP: string(addr.AsSlice()), Port: port})
+		}
+		if err != nil {
+			for _, fd := range fds {
+				unix.Close(fd)
+			}
+			return fmt.Errorf("port %d cannot be opened in the sandbox: %w", port, err)
+		}
+	}
+	for i, fd := range fds {
+		g.serve(fd, host, ports[i])
+	}
+	return nil
+}
+
+func (g *gateway) serve(listener int, host string, port int) {
+	to := &destination{host: host, port: port}
+	g.watch(listener, accepting(func(conn *os.File) { g.forward(conn, to) }))
+}
+
+func (g *gateway) watch(fd int, step func(fd int) bool) {
+	s := &source{file: os.NewFile(uintptr(fd), "socket"), step: step}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.sources = append(g.sources, s)
+	go s.run()
+}
+
+// Findings first takes in what the kernel still holds of the workload's doings.
+func (g *gateway) Findings(question wire.Brief) wire.Findings {
+	g.mu.Lock()
+	sources := g.sources
+	g.mu.Unlock()
+	for _, s := range sources {
+		s.catchUp()
+	}
+	pending := question.Finish && g.deliver(g.ledger.began(question.Command), question.Cut)
+	return g.ledger.findings(question, pending)
+}
+
+// A source is a socket on which things arrive one by one.
+type source struct {
+	file *os.File
+	mu   sync.Mutex // held from taking a thing to having noted it
+	// step deals with one thing without waiting, and reports whether there may be more.
+	step func(fd int) bool
+}
+
+func (s *source) next(fd int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.step(fd)
+}
+
+func (s *source) run() {
+	raw, _ := s.file.SyscallConn() // which fails only for nil
+	_ = raw.Read(func(fd uintptr) bool {
+		for s.next(int(fd)) {
+			continue
+		}
+		return false
+	})
+}
+
+// catchUp is bounded, since a workload that still runs can keep a source busy.
+func (s *source) catchUp() {
+	_ = descriptor.Control(s.file, func(fd int) error {
+		for i := 0; i < maxConnections && s.next(fd); i++ {
+			continue
+		}
+		return nil
+	})
+}
+
+// accepting returns the step of a listener.
+func accepting(handle func(*os.File)) func(int) bool {
+	return func(listener int) bool {
+		switch fd, _, err := unix.Accept4(listener, unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC); err { //nolint:errorlint // it is a bare number
+		case nil:
+			handle(os.NewFile(uintptr(fd), "connection"))
+		case unix.EMFILE, unix.ENFILE, unix.ENOMEM, unix.ENOBUFS:
+			time.Sleep(shortagePause)
+		case unix.EAGAIN, unix.EINVAL:
+			return false
+		}
+		return true
+	}
+}
+
+func addrPort(address unix.Sockaddr) netip.AddrPort {
+	switch a := address.(type) {
+	case *unix.SockaddrInet4:
+		return netip.AddrPortFrom(netip.AddrFrom4(a.Addr), uint16(a.Port))
+	case *unix.SockaddrInet6:
+		return netip.AddrPortFrom(netip.AddrFrom16(a.Addr), uint16(a.Port))
+	}
+	return netip.AddrPort{}
+}

@@ -1,0 +1,61 @@
+package network
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/gateway/rule"
+	"github.com/contain/contain/internal/sys/remedy"
+	"github.com/contain/contain/report"
+)
+
+// readyPort returns the port in a readiness URL, or 0 if there is none.
+func readyPort(address string) (int, error) {
+	target, err := url.Parse(address)
+	if err != nil || address == "" {
+		return 0, nil //nolint:nilerr // package ready has judged its form
+	}
+	host, _ := rule.Claimed(target.Host)
+	if !rule.IsLoopback(host) && !strings.HasSuffix(host, "."+rule.Localhost) && host != "0.0.0.0" {
+		return 0, remedy.For(errors.New("the readiness URL of a sandbox must lead to its own loopback"), "write one like http://localhost:3000/health")
+	}
+	port, _ := strconv.Atoi(target.Port())
+	return port, nil
+}
+
+// check returns the rules, and the published ports with none left out or repeated.
+func check(s *config.Sandbox) (rules rule.Set, ports []report.PublishedPort, err error) {
+	if rules, err = rule.ParseAll(s.AllowHosts); err != nil {
+		return nil, nil, err
+	}
+	if len(s.Publish) > MaxPublished {
+		return nil, nil, fmt.Errorf("%d ports are published, and the most is %d", len(s.Publish), MaxPublished)
+	}
+	taken := map[int]int{}
+	for _, p := range s.Publish {
+		if p.Outside == 0 {
+			p.Outside = p.Inside
+		}
+		switch earlier := taken[p.Outside]; {
+		case min(p.Inside, p.Outside) < 1 || max(p.Inside, p.Outside) > 65535:
+			err = errors.New("a port is a number from 1 to 65535")
+		case earlier == p.Inside:
+			continue
+		case earlier != 0:
+			err = fmt.Errorf("it already leads to port %d", earlier)
+		case p.Inside < 1024:
+			err = fmt.Errorf("a sandbox has no privilege to listen on port %d; have the server use one from 1024 up", p.Inside)
+		case rules.Allows("127.0.0.1", p.Inside) || rules.Allows("::1", p.Inside):
+			err = fmt.Errorf("inside the sandbox, port %d already leads to the machine's", p.Inside)
+		}
+		if err != nil {
+			return nil, nil, fmt.Errorf("cannot publish port %d: %w", p.Outside, err)
+		}
+		taken[p.Outside], ports = p.Inside, append(ports, p)
+	}
+	return rules, ports, nil
+}

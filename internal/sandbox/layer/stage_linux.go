@@ -1,0 +1,320 @@
+package layer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/sandbox/layer/flush"
+)
+
+// lockFile, in the scratch directory, is the model of Git's locks.
+const lockFile = "lock"
+
+// makeScratch creates the directory that the journal names.
+func (x *transaction) makeScratch() error {
+	err := x.lower.forced("mkdir", string(x.Scratch), func(e entry) error { return unix.Mkdirat(e.dir, e.name, 0o700) })
+	if err == nil {
+		err = x.openScratch()
+	}
+	if err != nil {
+		return err
+	}
+	if fd, err := x.scratch.openFD(""); err == nil {
+		_ = unix.Fremovexattr(fd, "system.posix_acl_default") // each file brings its own
+		unix.Close(fd)
+	}
+	return cmp.Or(x.writeScratch(".gitignore", "*\n"), x.writeScratch(lockFile, x.lockText()))
+}
+
+func (x *transaction) openScratch() error {
+	return x.lower.in("open", string(x.Scratch), func(e entry) (err error) {
+		x.scratch, err = openTree(e.dir, e.name)
+		return errors.Unwrap(err)
+	})
+}
+
+func (x *transaction) writeScratch(name, content string) error {
+	fd, err := unix.Openat(x.scratch.root, name, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o644)
+	if err != nil {
+		return pathError("create", join(string(x.Scratch), name), err)
+	}
+	file := os.NewFile(uintptr(fd), join(string(x.Scratch), name))
+	_, err = file.WriteString(content)
+	return cmp.Or(err, file.Close())
+}
+
+// stage copies all that is new into the scratch directory.
+func (x *transaction) stage() error {
+	linked, err := openTree(x.scratch.root, ".")
+	if err != nil {
+		return err
+	}
+	defer linked.close()
+	copies := map[uint64]string{} // of the layer's files that have several links
+	for i := range x.Steps {
+		for j, m := range x.Steps[i].New {
+			checkpoint("stage")
+			c, to := m.change, join(slot(i), string(m.Path))
+			err := x.scratch.in("copy", to, func(e entry) error {
+				if first, ok := copies[m.Inode]; ok {
+					err := linked.in("link", first, func(from entry) error { return unix.Linkat(from.dir, from.name, e.dir, e.name, 0) })
+					if !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.EMLINK) && !errors.Is(err, unix.EOPNOTSUPP) {
+						return err
+					}
+					addNote(c, "its hard link is a copy")
+				}
+				if x.share(c, e) {
+					x.Steps[i].New[j].Shared = true
+					return nil
+				}
+				return x.copy(c, e)
+			})
+			if err != nil {
+				return fmt.Errorf("copying %q: %w", c.Path, errors.Unwrap(err))
+			}
+			if m.Linked {
+				copies[m.Inode] = to
+			}
+		}
+	}
+	return nil
+}
+
+// share links to a file of the layer, if that will do for a copy, and reports whether it has.
+// A file that replaces another is always copied: someone may write to it, meaning the old one.
+func (x *transaction) share(c *Change, to entry) bool {
+	s := stat(c.After)
+	if c.Before != nil || c.inGit != "" || !isFile(c.After) || s.Nlink > 1 || s.Mode != carried(c.After) || s.Mode&0o400 == 0 {
+		return false
+	}
+	fd, err := x.upper.openFD(c.Path)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	if size, err := unix.Flistxattr(fd, nil); size > 0 || err != nil {
+		return false
+	}
+	return x.upper.in("link", c.Path, func(e entry) error { return unix.Linkat(e.dir, e.name, to.dir, to.name, 0) }) == nil
+}
+
+// unshare gives the layer its own copy of each shared file that a rollback has had to leave
+// in the workspace. Otherwise the next run would write through to it.
+func (x *transaction) unshare() error {
+	draft := entry{unix.AT_FDCWD, x.dir + "/draft"}
+	for _, s := range x.Steps {
+		for _, m := range s.New {
+			c := Change{Path: join(string(s.Path), string(m.Path))}
+			if c.After = x.upper.peek(c.Path); !m.Shared || !isFile(c.After) || stat(c.After).Nlink == 1 {
+				continue
+			}
+			_ = draft.unlink() // which a kill may have left
+			if err := x.copy(&c, draft); err != nil {
+				return err
+			}
+			if err := cmp.Or(flush.File(draft.name), x.upper.forced("replace", c.Path, func(e entry) error { return rename(draft, e, 0) })); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func addNote(c *Change, note string) {
+	c.Note = strings.TrimPrefix(c.Note+"; "+note, "; ")
+}
+
+func (x *transaction) copy(c *Change, to entry) error {
+	s, mode := stat(c.After), carried(c.After)
+	if c.After.Mode().Type() == fs.ModeSymlink {
+		target, err := x.upper.readlink(c.Path)
+		if err != nil {
+			return err
+		}
+		return cmp.Or(unix.Symlinkat(target, to.dir, to.name), giveOwner(to, s))
+	}
+	source, err := x.upper.openFD(c.Path)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(source)
+	flags := unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL
+	if c.After.IsDir() {
+		if err := unix.Mkdirat(to.dir, to.name, 0o700); err != nil {
+			return err
+		}
+		flags, mode = unix.O_RDONLY|unix.O_DIRECTORY, mode|0o700 // until a step closes it
+	}
+	fd, err := unix.Openat(to.dir, to.name, flags|unix.O_NOFOLLOW|unix.O_CLOEXEC, mode&0o777|0o600)
+	if err != nil {
+		return err
+	}
+	if !c.After.IsDir() {
+		err = copyContent(fd, source, s)
+	}
+	var made unix.Stat_t
+	if err = cmp.Or(err, unix.Fstat(fd, &made)); made.Uid != s.Uid || made.Gid != s.Gid {
+		err = cmp.Or(err, giveOwner(to, s))
+	}
+	if err = cmp.Or(err, copyAttributes(c, fd, source)); made.Mode != mode || c.After.IsDir() {
+		err = cmp.Or(err, unix.Fchmod(fd, mode&0o7777))
+	}
+	return cmp.Or(err, unix.Close(fd))
+}
+
+// giveOwner keeps root from taking over the files of a workload that ran as another user. Others can give only a group.
+func giveOwner(e entry, like *unix.Stat_t) error {
+	err := unix.Fchownat(e.dir, e.name, int(like.Uid), int(like.Gid), unix.AT_SYMLINK_NOFOLLOW)
+	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.EINVAL) {
+		return nil
+	}
+	return err
+}
+
+// copyContent leaves a hole wherever the source has one.
+func copyContent(to, from int, s *unix.Stat_t) error {
+	if s.Blocks*512 >= s.Size {
+		return copyRange(to, from, 0, s.Size)
+	}
+	for end := int64(0); ; {
+		start, err := unix.Seek(from, end, unix.SEEK_DATA)
+		if errors.Is(err, unix.ENXIO) {
+			return unix.Ftruncate(to, s.Size)
+		} else if err == nil {
+			end, err = unix.Seek(from, start, unix.SEEK_HOLE)
+		}
+		if err == nil {
+			err = copyRange(to, from, start, end)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func copyRange(to, from int, start, end int64) error {
+	const most = 1 << 30
+	for start < end {
+		in, out, size := start, start, int(min(end-start, most))
+		n, err := unix.CopyFileRange(from, &in, to, &out, size, 0)
+		if err != nil { // as between file systems
+			if _, err = unix.Seek(to, start, io.SeekStart); err == nil {
+				in = start
+				n, err = unix.Sendfile(to, from, &in, size)
+			}
+		}
+		if err != nil {
+			return err
+		} else if n == 0 {
+			return io.ErrUnexpectedEOF
+		}
+		start += int64(n)
+	}
+	return nil
+}
+
+func copyAttributes(c *Change, to, from int) error {
+	all := attributes(from)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		var err error = unix.EPERM // a capability is as a set-ID bit
+		if name != "security.capability" {
+			err = unix.Fsetxattr(to, name, []byte(all[name]), 0)
+		}
+		if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+			return err
+		} else if err != nil {
+			addNote(c, fmt.Sprintf("its extended attribute %q is not applied: %v", name, err))
+		}
+	}
+	return nil
+}
+
+// attributes returns a file's extended attributes, less those of overlayfs and the labels that the system gives.
+func attributes(fd int) map[string]string {
+	get := func(call func([]byte) (int, error)) string {
+		size, _ := call(nil)
+		if size <= 0 {
+			return ""
+		}
+		value := make([]byte, size)
+		size, _ = call(value)
+		return string(value[:max(size, 0)])
+	}
+	all := map[string]string{}
+	for name := range strings.SplitSeq(get(func(b []byte) (int, error) { return unix.Flistxattr(fd, b) }), "\x00") {
+		if strings.HasPrefix(name, "user.") && !strings.HasPrefix(name, "user.overlay.") ||
+			strings.HasPrefix(name, "system.posix_acl_") || name == "security.capability" {
+			all[name] = get(func(b []byte) (int, error) { return unix.Fgetxattr(fd, name, b) })
+		}
+	}
+	return all
+}
+
+func (t *tree) attributes(name string) map[string]string {
+	fd, err := t.openFD(name)
+	if err != nil {
+		return nil // a link has none
+	}
+	defer unix.Close(fd)
+	return attributes(fd)
+}
+
+// date gives the files that have yet to be placed the present time, so that a build tool
+// finds them newer than whatever it has made outside. Among themselves they keep their order.
+// It also brings their marks up to date.
+func (x *transaction) date() error {
+	var times []int64
+	for _, s := range x.Steps {
+		for _, m := range s.New {
+			times = append(times, m.Modified)
+		}
+	}
+	slices.Sort(times)
+	times = slices.Compact(times)
+	outdated := x.outdated()
+	now := time.Now().UnixNano()
+	for i, s := range x.Steps {
+		if x.phase == placing && !x.state(i).waiting {
+			continue
+		}
+		for j, m := range s.New {
+			if x.phase == placing && m.Linked { // another link may have been placed
+				continue
+			}
+			order, _ := slices.BinarySearch(times, m.Modified)
+			name, date := join(slot(i), string(m.Path)), unix.NsecToTimespec(now+int64(order))
+			// An index keeps its time too, since Git trusts those in it that are earlier.
+			if m.Staged != "" || len(outdated) > 0 && outdated[join(string(s.Path), string(m.Path))] {
+				date = unix.NsecToTimespec(m.Modified)
+			}
+			err := x.scratch.in("date", name, func(e entry) error {
+				return unix.UtimesNanoAt(e.dir, e.name, []unix.Timespec{date, date}, unix.AT_SYMLINK_NOFOLLOW)
+			})
+			info := x.scratch.peek(name)
+			if err != nil || info == nil {
+				return cmp.Or(err, pathError("lstat", name, unix.ENOENT))
+			}
+			fresh := markOf(info)
+			fresh.Path, fresh.Staged, fresh.Shared, fresh.Linked = m.Path, m.Staged, m.Shared, fresh.Linked && !m.Shared
+			s.New[j] = fresh
+		}
+	}
+	return nil
+}
+
+// slot names a step's file in the scratch directory. It holds what is new, and after an exchange what was replaced.
+func slot(step int) string { return strconv.Itoa(step) }
+
+// aside names the place of what a step has moved away by any other means.
+func aside(step int) string { return slot(step) + ".old" }

@@ -1,0 +1,194 @@
+package sandbox
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
+
+	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/gateway"
+	"github.com/contain/contain/internal/gateway/network"
+	"github.com/contain/contain/internal/sandbox/explain"
+	"github.com/contain/contain/internal/sandbox/layer"
+	"github.com/contain/contain/internal/sandbox/profile"
+	"github.com/contain/contain/internal/sys/account"
+	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/sys/remedy"
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
+)
+
+// Plan plans a sandbox on this machine, for one launch. If a protection that was
+// not waived cannot be given, the error is a [*Refusal].
+func Plan(r Request) (_ Planned, err error) {
+	policy := Policy{Sandbox: *r.Sandbox, Dir: r.Dir, Program: r.Path, Descriptions: r.Descriptions}
+	if err := checkWaivers(policy.Waive); err != nil {
+		return Planned{}, err
+	}
+	if policy.user, err = account.Other(r.Sys); err != nil {
+		return Planned{}, err
+	}
+	p := &Planned{}
+	if p.Env, err = policy.applyProfile(r.Env); err == nil {
+		policy.planOverlay()
+		err = p.fill(r, policy)
+	}
+	if err == nil && !policy.HostNetwork {
+		err = p.addNetwork(r)
+	}
+	if err != nil {
+		p.close()
+		return Planned{}, err
+	}
+	return *p, nil
+}
+
+func (p *Planned) close() {
+	layer.Unlock(p.Isolation.Plan.LayerLock())
+	p.Isolation.Plan.Close()
+	for _, companion := range p.Companions {
+		companion.Close()
+	}
+}
+
+func (p *Planned) fill(r Request, policy Policy) error {
+	layout, err := newLayout(policy)
+	if err != nil {
+		return err
+	}
+	tempDir, _, err := layout.resolve("/", r.TempDir)
+	if err != nil {
+		return fmt.Errorf("the sandbox's temporary directory: %w", err)
+	}
+	mounts, err := procfs.Mounts()
+	if err != nil {
+		return err
+	}
+	// A waiver says that the machine may lack something, so find out for sure what it has.
+	host := probe(len(policy.Waive) > 0, mounts)
+	if r.PIDNamespace && host.NoNamespaces != nil {
+		return fmt.Errorf("a PID namespace was asked for: %w", host.NoNamespaces)
+	} else if policy.HasGateway() && host.NoNamespaces != nil { // no waiver helps there
+		return remedy.For(config.Unsupported("allowing hosts and publishing ports need a network namespace: "+host.NoNamespaces.Error()),
+			"see contain doctor for how to enable namespaces, or open the whole network with "+config.Name("Sandbox.HostNetwork"))
+	}
+	policy.protects = layout.needsMounts()
+	decision := Decide(host, policy, layout.holes(mounts))
+	if len(decision.Missing) > 0 {
+		return &Refusal{host, decision.Missing}
+	}
+
+	s, shared := &wire.Sandbox{Dir: layout.dir, Filter: decision.Filter}, tempDir
+	if host.NoNamespaces == nil {
+		s.NetworkNamespace = !policy.HostNetwork
+		layout.decideTmp()
+		s.Mounts, tempDir = layout.view(tempDir, r.TempDirShared)
+		s.Grants, s.Guard = viewGrants(s.Mounts), layout.guard(s.Mounts)
+	}
+	if err := layout.checkTmpSize(host); err != nil {
+		return err
+	}
+	s.Grants = append(s.Grants, wire.Grant{Path: "/proc", Access: readRights})
+	s.Grants = layout.grantTemp(s.Grants, tempDir, r.TempDirShared, shared)
+	if host.Landlock > 0 {
+		rights := landlockConfig(host.Landlock)
+		s.Handled = uint64(rights.HandledAccessFS)
+		if s.Ruleset, err = layout.ruleset(rights); err != nil {
+			return err
+		}
+	}
+	p.Env, p.Isolation = p.Env.With("TMPDIR", tempDir), wire.Isolation{
+		Plan:        &wire.Plan{PIDNamespace: host.NoNamespaces == nil, Sandbox: s},
+		Protections: &report.Sandbox{Enforced: Names(decision.Enforced), Waived: Names(decision.Waived), Warnings: layout.warnings},
+		Watch:       layout.watch(policy.found.Watch),
+	}
+	if policy.Overlay != "" {
+		if err := layout.checkOverlay(host, mounts); err != nil {
+			return err
+		}
+		if err := layout.overlay(&p.Isolation, policy.Overlay); err != nil {
+			return err
+		}
+	}
+	if policy.Explain {
+		watcher, err := layout.explain(r.Files, policy, host, shared)
+		if err != nil {
+			return err
+		}
+		s.Watched, p.Companions = &wire.Watched{Calls: explain.Calls()}, append(p.Companions, watcher)
+	}
+	return nil
+}
+
+func (p *Planned) addNetwork(r Request) error {
+	s := p.Isolation.Plan.Sandbox
+	planned, err := network.Plan(r.Config, s.NetworkNamespace)
+	s.Network, p.Network, p.Isolation.Protections.Published = planned.Inside, planned.Host, planned.Published
+	if planned.Gateway != nil {
+		p.Companions = append(p.Companions, wire.Companion{Role: gateway.Role, Name: "network gateway", Gateway: planned.Gateway})
+	}
+	if len(r.Sandbox.AllowHosts) > 0 {
+		p.Env = network.WithoutProxy(p.Env)
+	}
+	return err
+}
+
+// applyProfile finds what the profile adds to the policy, and returns env with its variables.
+func (p *Policy) applyProfile(env config.Env) (config.Env, error) {
+	if p.Profile == "" {
+		return env, nil
+	}
+	found, err := profile.Resolve(p.Profile, cmp.Or(p.Workspace, p.Dir), env, p.Write, p.user)
+	if err != nil {
+		return nil, err
+	}
+	p.found, p.Workspace = *found, found.Workspace
+	for _, entry := range found.Env {
+		name, value, _ := strings.Cut(entry, "=")
+		if _, given := env.Lookup(name); !given {
+			env = env.With(name, value)
+		}
+	}
+	if search, ok := env.Lookup("PATH"); ok && found.Path != "" {
+		env = env.With("PATH", search+":"+found.Path)
+	}
+	return env, nil
+}
+
+// home returns the home directory of the workload's user.
+func (p *Policy) home() string {
+	if p.user != nil {
+		return p.user.Home
+	}
+	return os.Getenv("HOME")
+}
+
+// viewGrants opens the file systems that exist only inside the sandbox.
+func viewGrants(mounts []wire.Mount) []wire.Grant {
+	grants := []wire.Grant{{Path: "/", Access: ll.AccessFSReadDir}} // whatever can be seen may be listed
+	for _, m := range mounts {
+		switch m.Kind {
+		case wire.Terminals:
+			grants = append(grants, wire.Grant{Path: m.Target, Access: deviceRights})
+		case wire.Memory:
+			grants = append(grants, wire.Grant{Path: m.Target, Access: writeRights})
+		default:
+		}
+	}
+	return grants
+}
+
+// checkWaivers rejects a name that is no protection's.
+func checkWaivers(waived []string) error {
+	all := append(Protections(), DenyWrite, Hide)
+	for _, p := range waived {
+		if !slices.Contains(all, Protection(p)) {
+			return fmt.Errorf("cannot waive %q: the protections are %s", p, strings.Join(Names(all), ", "))
+		}
+	}
+	return nil
+}
