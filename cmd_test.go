@@ -73,7 +73,8 @@ func TestWaitLeftoversLastsUntilTheLastExit(t *testing.T) {
 	o.Tell("exit")
 	testbed.Await(t, "the leader to exit", leader.Exited)
 	o.Tell("finish")
-	if wait(t, cmd); cmd.ProcessState.ExitCode() != 4 || out.String() != "late\n" || cmd.Result.LeftoverCount != 0 {
+	wait(t, cmd)
+	if cmd.ProcessState.ExitCode() != 4 || out.String() != "late\n" || cmd.Result.LeftoverCount != 0 {
 		t.Errorf("output %q, Result %+v", &out, cmd.Result)
 	}
 	o.AssertGone()

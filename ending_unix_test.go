@@ -60,7 +60,8 @@ func TestSignalReachesTheLeaderAlone(t *testing.T) {
 	if err := cmd.Process.Signal(syscall.SIGUSR2); err != nil {
 		t.Fatal(err)
 	}
-	if wait(t, cmd); cmd.ProcessState.ExitCode() != 5 || cmd.Result.Reason != report.Exit {
+	wait(t, cmd)
+	if cmd.ProcessState.ExitCode() != 5 || cmd.Result.Reason != report.Exit {
 		t.Errorf("Result %+v", cmd.Result)
 	}
 }
@@ -143,7 +144,8 @@ func TestHostsOwnChildKeepsItsStatus(t *testing.T) {
 	testbed.Await(t, "the host's child to exit", child.Exited)
 	cmd.Process.Kill()
 	wait(t, cmd)
-	if own.Wait(); own.ProcessState.ExitCode() != 6 {
+	own.Wait()
+	if own.ProcessState.ExitCode() != 6 {
 		t.Errorf("its status is %v", own.ProcessState)
 	}
 }

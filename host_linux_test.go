@@ -142,7 +142,8 @@ func TestStoppedMemberRunsItsHandler(t *testing.T) {
 		member.Signal(syscall.SIGSTOP)
 		testbed.Await(t, "the member to stop", func() bool { s, _ := procfs.ReadStat(member.PID); return s.State == 'T' })
 		cmd.Process.Stop()
-		if wait(t, cmd); !o.Has("handled") {
+		wait(t, cmd)
+		if !o.Has("handled") {
 			t.Error("its handler did not run")
 		}
 	})
@@ -208,7 +209,8 @@ func TestStoppedSupervisorIsWoken(t *testing.T) {
 	o.Await("leader")
 	o.Supervisor(cmd.Process.Pid).Signal(syscall.SIGSTOP)
 	cmd.Process.Stop()
-	if wait(t, cmd); cmd.Result.Reason != report.Canceled {
+	wait(t, cmd)
+	if cmd.Result.Reason != report.Canceled {
 		t.Errorf("Result %+v", cmd.Result)
 	}
 	o.AssertGone()

@@ -89,7 +89,8 @@ func TestStalledReaderIsAbandoned(t *testing.T) {
 				c.arrange(cmd)
 			}
 			start(t, cmd)
-			if testbed.Receive(t, "the first write", reader.reached); c.arrange == nil {
+			testbed.Receive(t, "the first write", reader.reached)
+			if c.arrange == nil {
 				cancel()
 			}
 			if err := wait(t, cmd); !errors.Is(err, c.want) || !cmd.Result.OutputTruncated {

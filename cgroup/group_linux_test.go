@@ -154,7 +154,8 @@ func TestOnlyADeadChildIsStillborn(t *testing.T) {
 		t.Error("it is taken for stillborn while it lives")
 	}
 	fork.Kill()
-	if testbed.Await(t, "the fork to die", fork.Exited); !cgroup.Stillborn(fork.PID) {
+	testbed.Await(t, "the fork to die", fork.Exited)
+	if !cgroup.Stillborn(fork.PID) {
 		t.Error("it is not taken for stillborn when dead")
 	}
 }

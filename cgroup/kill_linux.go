@@ -45,7 +45,8 @@ func (g Group) signal(pids []int, sig syscall.Signal) (err error) {
 	handles := map[int]*pidfd.Process{}
 	for _, pid := range slices.Compact(slices.Sorted(slices.Values(pids))) {
 		handle, failure := pidfd.Open(pid)
-		if note(failure); failure == nil {
+		note(failure)
+		if failure == nil {
 			defer handle.Close()
 			handles[pid] = handle
 		}

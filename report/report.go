@@ -6,7 +6,15 @@
 // the value could not be measured or does not apply; it never stands for zero.
 package report
 
-import "encoding/json"
+import (
+	"cmp"
+	"encoding/json"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/contain/contain/internal/sys/printable"
+)
 
 // Version is the version of the report and event formats.
 const Version = 1
@@ -206,4 +214,39 @@ func (s Sandbox) MarshalJSON() ([]byte, error) {
 	type plain Sandbox
 	s.Enforced, s.Waived = append([]string{}, s.Enforced...), append([]string{}, s.Waived...)
 	return json.Marshal(plain(s))
+}
+
+// A Duration is written in JSON as milliseconds, to the microsecond.
+type Duration struct{ time.Duration }
+
+// MarshalJSON implements [json.Marshaler].
+func (d Duration) MarshalJSON() ([]byte, error) {
+	return strconv.AppendFloat(nil, float64(d.Microseconds())/1000, 'f', -1, 64), nil
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (d *Duration) UnmarshalJSON(data []byte) error {
+	var milliseconds float64
+	if err := json.Unmarshal(data, &milliseconds); err != nil {
+		return err
+	}
+	d.Duration = time.Duration(math.Round(milliseconds*1000)) * time.Microsecond
+	return nil
+}
+
+// String describes the process in a form that is safe to print, such as
+// "node (pid 4242, port 3000)", or with its Args "node (pid 4242: node app.js)".
+func (p Process) String() string {
+	text := cmp.Or(printable.Escape(p.Name), "a process with no visible name") + " (pid " + strconv.Itoa(p.PID)
+	switch {
+	case len(p.Ports) == 1:
+		text += ", port " + strconv.Itoa(p.Ports[0])
+	case len(p.Ports) > 1:
+		text += ", ports " + printable.List(p.Ports, len(p.Ports))
+	}
+	if len(p.Args) > 0 {
+		const room = 120 // characters
+		text += ": " + printable.Shorten(printable.Command(p.Args), room)
+	}
+	return text + ")"
 }

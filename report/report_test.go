@@ -32,7 +32,8 @@ func checkWhole[T any](t *testing.T, name string) {
 			t.Fatal(err)
 		}
 		again, _ := json.Marshal(value)
-		if json.Unmarshal(again, &rewritten); !holds(rewritten, stored) {
+		json.Unmarshal(again, &rewritten)
+		if !holds(rewritten, stored) {
 			t.Errorf("stored:\n%s\nwritten back:\n%s", line, again)
 		}
 	}

@@ -52,7 +52,8 @@ func TestProcessesAreBornInTheJob(t *testing.T) {
 	}
 	got, err := job.PIDs()
 	slices.Sort(want)
-	if slices.Sort(got); err != nil || !slices.Equal(got, want) {
+	slices.Sort(got)
+	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("PIDs returned %v, %v; want %v", got, err, want)
 	}
 	members, err := job.Members()
@@ -106,7 +107,8 @@ func TestOnlyNamedHandlesAreInherited(t *testing.T) {
 			attr.Sys.AdditionalInheritedHandles = []syscall.Handle{syscall.Handle(w.Fd())}
 		}
 		p, err := job.Start(testbed.Fixture(t), []string{"fixture", ".", "write-handle", strconv.Itoa(int(w.Fd()))}, attr)
-		if w.Close(); err != nil {
+		w.Close()
+		if err != nil {
 			t.Fatal(err)
 		}
 		defer p.Close()

@@ -43,7 +43,7 @@ func collect(w workload) *output {
 	return o
 }
 
-// print writes what is still owed once the command has that result.
+// print writes what has not been printed, once the command has that result.
 func (o *output) print(result *contain.Result) error {
 	if o.asJSON {
 		return printRun(result, o.stdout.Capture, o.stderr.Capture)

@@ -39,7 +39,8 @@ func mentionLapses(result *contain.Result) {
 // mentionSandbox says what a sandbox refused, and where it did less than was asked.
 func (w workload) mentionSandbox(result *contain.Result) {
 	box := result.Sandbox
-	if mentionLapses(result); box == nil || w.Quiet {
+	mentionLapses(result)
+	if box == nil || w.Quiet {
 		return
 	}
 	for _, warning := range box.Warnings {

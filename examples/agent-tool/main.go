@@ -91,7 +91,8 @@ func main() {
 		fmt.Fprintln(os.Stderr, "usage: agent-tool [flags] 'COMMAND'")
 		flag.PrintDefaults()
 	}
-	if flag.Parse(); flag.NArg() != 1 {
+	flag.Parse()
+	if flag.NArg() != 1 {
 		flag.Usage()
 		os.Exit(2)
 	}

@@ -31,7 +31,8 @@ func BenchmarkJSONMemory(b *testing.B) {
 				testbed.Check(b, cmd.Run())
 				ratio = max(ratio, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)*1024/kept)
 			}
-			if b.ReportMetric(ratio, "x-kept"); ratio > target {
+			b.ReportMetric(ratio, "x-kept")
+			if ratio > target {
 				b.Errorf("it took %.1f times the output that it kept, and the target is %d", ratio, target)
 			}
 		})

@@ -205,7 +205,8 @@ func TestLeadersExitHangsNobodyUp(t *testing.T) {
 				return r.Has("began") && len(named(r.cmd.Process.Pid, "fixture")) == 1
 			})
 			r.Tell("finish")
-			if r.expect(0, report.Exit); r.stdout.String() != "finished\n" {
+			r.expect(0, report.Exit)
+			if r.stdout.String() != "finished\n" {
 				t.Errorf("it printed %q", &r.stdout)
 			}
 		})

@@ -101,7 +101,8 @@ func Run(t *testing.T, config Config) {
 						began := time.Now()
 						cell := setUp(t, config, ending, escape.name, escape.script, allowed)
 						if hardship := config.hardship; hardship != nil {
-							if hardship.impose(cell); hardship.busy {
+							hardship.impose(cell)
+							if hardship.busy {
 								busy()
 							}
 						}

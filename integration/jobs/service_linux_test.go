@@ -27,7 +27,8 @@ func TestSignalAndRestart(t *testing.T) {
 		if events := testbed.Read(t, u.Path("events")); strings.Count(events, `"event":"ready"`) != 1 {
 			t.Errorf("the events are %s", events)
 		}
-		u.refused("it is not running", "restart web")
+		u.must("restart web") // although it has ended
+		u.must("stop web")
 	})
 }
 

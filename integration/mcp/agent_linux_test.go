@@ -39,7 +39,8 @@ func TestTheManualsSettings(t *testing.T) {
 		if server.Dir, server.Env, server.Stderr = o.Dir, serverIn(t, o.Dir).Env, os.Stderr; text != block[1] {
 			server.Dir = "/"
 		}
-		if connectTo(t, o, server).run("touch made"); !o.Has("made") {
+		connectTo(t, o, server).run("touch made")
+		if !o.Has("made") {
 			t.Errorf("%s does not work in the repository", block[1])
 		}
 	}

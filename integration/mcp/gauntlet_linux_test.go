@@ -49,7 +49,8 @@ func (c *client) commandFor(e *escapee, script string) string {
 // background leaves a process that belongs to no call any more, but only to the job.
 func (c *client) background() *escapee {
 	e := &escapee{escape: "background", dir: c.Path("background"), name: "m" + rand.Text()[:12]}
-	if c.run(c.commandFor(e, "detached [ lock lock publish escapee hang ] await escapee.pid")); !e.alive() {
+	c.run(c.commandFor(e, "detached [ lock lock publish escapee hang ] await escapee.pid"))
+	if !e.alive() {
 		c.t.Fatal("the background process was not kept")
 	}
 	return e

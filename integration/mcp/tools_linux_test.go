@@ -142,7 +142,8 @@ func TestResultSaysWhyTheJobEnded(t *testing.T) {
 	if r, err := c.try(testbed.Context(t), "run", arguments{"command": "true"}); err != nil || !r.refused || !strings.Contains(r.text, want) {
 		t.Errorf("got %+v, %v", r, err)
 	}
-	if c.Close(); c.server.ProcessState.ExitCode() != 125 {
+	c.Close()
+	if c.server.ProcessState.ExitCode() != 125 {
 		t.Errorf("the server ended with %v", c.server.ProcessState)
 	}
 }

@@ -177,7 +177,8 @@ func TestKeeperEndsWithItsWorkload(t *testing.T) {
 	u.ok(u.fixture("start --name web --report "+u.Path("report"), "hang")...)
 	supervisor, keeper := u.owners("web")
 	u.ok("stop", "web")
-	if wantDead(t, true, supervisor, keeper); testbed.ReadReport(t, u.Path("report")).Reason != report.Canceled {
+	wantDead(t, true, supervisor, keeper)
+	if testbed.ReadReport(t, u.Path("report")).Reason != report.Canceled {
 		t.Error("the keeper has replaced the report")
 	}
 }

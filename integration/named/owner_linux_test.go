@@ -67,14 +67,16 @@ func TestPause(t *testing.T) {
 		t.Fatalf("%v, %v", events, err)
 	}
 	u.Tell("go")
-	if u.wantState("a", named.Paused); u.Has("moved") {
+	u.wantState("a", named.Paused)
+	if u.Has("moved") {
 		t.Error("it ran while paused")
 	}
 	u.ok("resume", "a")
 	testbed.Await(t, "progress", func() bool { return u.Has("moved") })
 	u.ok("pause", "a")
 	u.ok("stop", "a")
-	if u.AssertGone(); !u.Has("graceful") {
+	u.AssertGone()
+	if !u.Has("graceful") {
 		t.Error("it did not get its stop signal")
 	}
 	wantChildren(t, group, 0)
@@ -108,7 +110,8 @@ func TestGCTakesOnlyWhatIsOursAndOwnerless(t *testing.T) {
 			stat, _ := procfs.ReadStat(host.Process.Pid)
 			return stat.State == 'T'
 		})
-		if u.kill(u.supervisorOf(leader)); supervisorToo {
+		u.kill(u.supervisorOf(leader))
+		if supervisorToo {
 			host.Process.Kill()
 			host.Wait()
 		}
@@ -157,7 +160,8 @@ func TestGCBesideStartingWorkloads(t *testing.T) {
 		}
 	}()
 	defer func() {
-		if close(over); len(<-killed) > 0 {
+		close(over)
+		if len(<-killed) > 0 {
 			t.Error("gc collected a workload that had an owner")
 		}
 	}()

@@ -126,7 +126,8 @@ func TestRestartFromAnotherWorkloadStaysWhereItWas(t *testing.T) {
 		u.ok("start", "--name", "watch", "--backend", backend, "--ready-log", "done", "--", "sh", "-c", `"$0" restart api && echo done; exec sleep 100`, testbed.Contain(t))
 		server := u.Watch("the new server", *u.inspect("api").PID)
 		u.ok("stop", "watch")
-		if u.wantState("api", named.Running); !old.Gone() || server.Exited() {
+		u.wantState("api", named.Running)
+		if !old.Gone() || server.Exited() {
 			t.Errorf("%s: the old server is gone: %t; the new has exited: %t", backend, old.Gone(), server.Exited())
 		}
 		u.Supervisor(server.PID).Kill() // it has a keeper

@@ -56,7 +56,8 @@ func runInNamespaces() error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: unix.CLONE_NEWNET | unix.CLONE_NEWNS, Pdeathsig: unix.SIGKILL}
 	runtime.LockOSThread()
 	err = cmd.Run()
-	if os.RemoveAll(dir); cmd.ProcessState != nil {
+	os.RemoveAll(dir)
+	if cmd.ProcessState != nil {
 		syscall.Exit(cmd.ProcessState.ExitCode())
 	}
 	return err
@@ -208,7 +209,8 @@ func (u *user) expectDenied(want ...string) {
 			got[len(got)-1] += " => " + *d.Remedy
 		}
 	}
-	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+	slices.Sort(got)
+	if !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		u.t.Errorf("refused %q, want %q", got, want)
 	}
 }

@@ -176,7 +176,8 @@ func (s *site) web(handler http.Handler) *site {
 		ErrorLog:  log.New(io.Discard, "", 0),
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}},
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if s.log.add("a request for " + r.Host + r.URL.Path); handler == nil {
+			s.log.add("a request for " + r.Host + r.URL.Path)
+			if handler == nil {
 				fmt.Fprintln(w, "hello")
 			} else {
 				handler.ServeHTTP(w, r)

@@ -23,7 +23,8 @@ func TestDeadlineFiresWhileTheHostIsStoppedMidAnswer(t *testing.T) {
 	host, supervisor := start.process(), testbed.Observe(t).Supervisor(leader.PID)
 	// A supervisor that works on while its host is stopped has a question to answer.
 	for range 200 {
-		if host.Suspend(t); !supervisor.Asleep() {
+		host.Suspend(t)
+		if !supervisor.Asleep() {
 			break
 		}
 		host.Signal(syscall.SIGCONT)
@@ -141,7 +142,8 @@ func TestWhatWasKeptEndsWithItsLease(t *testing.T) {
 				run.start()
 				kept := s.Await("kept")
 				s.Tell("exit")
-				if run.want(0); kept.Exited() {
+				run.want(0)
+				if kept.Exited() {
 					t.Fatal("it was not kept")
 				}
 				end()

@@ -41,7 +41,8 @@ func TestInterruptedStartSaysSo(t *testing.T) {
 			host.Signal(sig)
 			testbed.Await(t, "the signal to be taken", func() bool { return host.Exited() || host.Asleep() })
 			testbed.Check(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_UN))
-			if start.wait(); start.status != 125 { // which it is if the leader was never seen to die of the signal
+			start.wait()
+			if start.status != 125 { // which it is if the leader was never seen to die of the signal
 				start.want(status)
 			}
 			start.wantOneLine(cause)

@@ -161,7 +161,8 @@ func TestSuccessorToASupervisorsPIDIsLeftAlone(t *testing.T) {
 				// The counter is this namespace's own.
 				testbed.Check(t, os.WriteFile("/proc/sys/kernel/ns_last_pid", []byte(strconv.Itoa(supervisor.PID-1)), 0))
 				child = exec.Command("sleep", "100")
-				if testbed.Start(t, child); child.Process.Pid != supervisor.PID {
+				testbed.Start(t, child)
+				if child.Process.Pid != supervisor.PID {
 					child.Process.Kill()
 					child.Wait()
 				}

@@ -133,7 +133,8 @@ func (c *call) wait() *call {
 
 func (c *call) want(status int) *call {
 	c.t.Helper()
-	if c.wait(); c.status != status {
+	c.wait()
+	if c.status != status {
 		c.t.Fatalf("contain %s: status %d, want %d; it said: %.300s", c.line, c.status, status, c.stderr)
 	}
 	return c

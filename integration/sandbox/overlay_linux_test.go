@@ -71,7 +71,8 @@ func TestOverlayRefusesBeforeItChangesAnything(t *testing.T) {
 			p.bare(c.outside)
 			p.confined(layered, "true", 0) // a later run must not forget
 			before := p.bare(snapshot)
-			if p.contain("apply try", 125, c.want); p.bare(snapshot) != before {
+			p.contain("apply try", 125, c.want)
+			if p.bare(snapshot) != before {
 				t.Error("the workspace changed")
 			}
 		})

@@ -116,7 +116,8 @@ func TestManualsExamplesRun(t *testing.T) {
 			scripts++
 		}
 	}
-	if p.bare("cat result; git log --format=%s", "ok\nfix\n"); scripts < 4 {
+	p.bare("cat result; git log --format=%s", "ok\nfix\n")
+	if scripts < 4 {
 		t.Errorf("only %d examples were found", scripts)
 	}
 }

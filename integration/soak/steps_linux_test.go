@@ -50,7 +50,8 @@ func TestKillAtEachStep(t *testing.T) {
 	for _, scene := range scenes {
 		for _, victim := range scene.victims {
 			t.Run(scene.name+"/"+victim, func(t *testing.T) {
-				if t.Parallel(); scene.name == "sandbox" {
+				t.Parallel()
+				if scene.name == "sandbox" {
 					needSandbox(t)
 				}
 				stride, f, kills := scene.stride, newField(t), 0
@@ -60,7 +61,8 @@ func TestKillAtEachStep(t *testing.T) {
 				for step := 1 + int(*seed%uint64(stride)); f.killAt(t, scene, victim, step); step += stride {
 					kills++
 				}
-				if t.Logf("killed at %d steps", kills); kills < max(1, 10/stride) {
+				t.Logf("killed at %d steps", kills)
+				if kills < max(1, 10/stride) {
 					t.Error("the tracer saw too few steps")
 				}
 			})

@@ -100,7 +100,8 @@ func (w *worker) run(random *rand.Rand) ([]string, error) {
 	default:
 		err = tr.runAlone(held)
 	}
-	if held.Close(); err == nil && !hungUp(witness) {
+	held.Close()
+	if err == nil && !hungUp(witness) {
 		err = tr.findLiving() // it may be only a fork of this process that holds the pipe
 	}
 	if err != nil {
@@ -131,7 +132,8 @@ func (tr *trial) runAlone(held *os.File) error {
 			cmd.CgroupParent = string(tr.parent)
 			return
 		}
-		if tr.house(cmd); tr.draw("pool", 3) {
+		tr.house(cmd)
+		if tr.draw("pool", 3) {
 			cmd.Pool = tr.pool
 		}
 		if ending == "pids" {
@@ -178,7 +180,8 @@ func (tr *trial) discard(cmd *contain.Cmd) error {
 // runInJob runs a command beside what an earlier one left to the job.
 func (tr *trial) runInJob(held *os.File) error {
 	job := &contain.Cmd{Empty: true, Name: tr.name, Dir: tr.work, Grace: 30 * time.Millisecond}
-	if tr.house(job); job.Start() != nil {
+	tr.house(job)
+	if job.Start() != nil {
 		return fmt.Errorf("the job: %s", *job.Result.Error)
 	}
 	argv := tr.argv("detached [ hang ]")
@@ -207,7 +210,8 @@ func (tr *trial) end(ending string, held *os.File, adjust func(*contain.Cmd)) er
 	argv := tr.argv(tr.script + last)
 	cmd := contain.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Dir, cmd.ExtraFiles, cmd.Grace, cmd.Linger = tr.work, []*os.File{held}, 30*time.Millisecond, time.Millisecond
-	if adjust(cmd); tr.draw("no grace", 2) {
+	adjust(cmd)
+	if tr.draw("no grace", 2) {
 		cmd.Grace = contain.NoGrace
 	}
 	if cmd.PTY = tr.draw("terminal", 8); tr.draw("relay", 2) {

@@ -55,7 +55,8 @@ func TestServiceRefusalNamesTheSetting(t *testing.T) {
 	} {
 		_, launcher := service(t)
 		r := prepare(t, append(launcher, words...), "--memory 64M", "touch ran").start().wait()
-		if r.expect(125, report.StartFailed, want); r.Has("ran") {
+		r.expect(125, report.StartFailed, want)
+		if r.Has("ran") {
 			t.Error("the command ran")
 		}
 	}
@@ -66,7 +67,8 @@ func TestServiceWithNoBusFallsBackQuietly(t *testing.T) {
 	for _, user := range []string{"nobody", "tester"} { // tester has a manager, but the service's limits come first
 		unit, launcher := service(t, "User="+user)
 		r := prepare(t, launcher, "", "cat /proc/self/cgroup").start().wait()
-		if r.expect(0, report.Exit); r.report.Backend != report.Subreaper || r.output != "0::/system.slice/"+unit {
+		r.expect(0, report.Exit)
+		if r.report.Backend != report.Subreaper || r.output != "0::/system.slice/"+unit {
 			t.Errorf("as %s it ran on %s", user, r.report.Backend)
 		}
 	}
@@ -84,7 +86,8 @@ func TestServiceStopEndsAScope(t *testing.T) {
 			_, err := os.Stat(string(group.Parent()))
 			return err != nil
 		})
-		if expectNoScope(t, group); r.wait().report.Reason != reason {
+		expectNoScope(t, group)
+		if r.wait().report.Reason != reason {
 			t.Errorf("after %s the reason is %q", signal, r.report.Reason)
 		}
 	}

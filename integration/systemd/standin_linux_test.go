@@ -104,7 +104,8 @@ func TestManagerThatHangs(t *testing.T) {
 		return r.start()
 	}
 	auto, explicit := start(""), start("--backend systemd")
-	if auto.wait().expect(0, report.Exit); auto.output != "" {
+	auto.wait().expect(0, report.Exit)
+	if auto.output != "" {
 		t.Error("the fallback was not quiet")
 	}
 	explicit.wait().expect(125, report.StartFailed, "systemd did not answer on "+runtimeDir)

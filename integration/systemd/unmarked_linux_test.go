@@ -26,7 +26,8 @@ func TestScopeIsNotTakenFromAServiceWithNoMark(t *testing.T) {
 		const gate = `echo $$ >"$0/pid" && mv "$0/pid" "$0/service.pid"; until [ -e "$0/go" ]; do sleep 0.05; done; exec "$@"`
 		r := prepare(t, append(launcher, "sh", "-c", strings.ReplaceAll(gate, "$", "$$"), o.Dir), "--memory 64M", "true").start()
 		group, err := cgroup.Of(o.Await("service").PID)
-		if testbed.Check(t, err); path.Base(string(group)) != unit {
+		testbed.Check(t, err)
+		if path.Base(string(group)) != unit {
 			t.Fatalf("the service is in %s", group)
 		}
 		for _, mark := range []string{"user.delegate", "trusted.delegate"} {

@@ -53,7 +53,8 @@ func TestWatchedStreamsStayApart(t *testing.T) {
 	var stdout, stderr strings.Builder
 	h := newHost(t, "say out warn err", "--idle-timeout", "1h")
 	h.cmd.Stdout, h.cmd.Stderr = &stdout, &stderr // which are two pipes to contain
-	if h.start().wait(0); stdout.String() != "out\n" || stderr.String() != "err\n" {
+	h.start().wait(0)
+	if stdout.String() != "out\n" || stderr.String() != "err\n" {
 		t.Errorf("the output is %q, and the errors are %q", &stdout, &stderr)
 	}
 }

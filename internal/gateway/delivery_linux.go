@@ -70,7 +70,7 @@ func (l *link) watch(patience time.Duration) error {
 			return nil
 		case innerGone && up.stalled(&l.up) > limit:
 			return fmt.Errorf("it took nothing for %v", limit)
-		case innerGone && up.stalled(&l.up) > partingPatience && l.up.owed() == 0:
+		case innerGone && up.stalled(&l.up) > partingPatience && l.up.undelivered() == 0:
 			return nil // its check of a request waits for an answer that nobody wants
 		case outerGone && down.stalled(&l.down) > partingPatience && l.inner.queued(unix.SIOCINQ) >= bufferSize:
 			return nil // the workload is held up in a write, and does not read
@@ -100,7 +100,7 @@ func (l *link) delivered() bool {
 	return l.up.arrived() || (serial.Closed(l.up.done) && l.onlyFarewell() && l.up.queued(unix.SIOCOUTQNSD) == 0)
 }
 
-func (l *link) onlyFarewell() bool { return l.down.written.Load() > 0 && l.up.owed() <= farewell }
+func (l *link) onlyFarewell() bool { return l.down.written.Load() > 0 && l.up.undelivered() <= farewell }
 
 // admitAnswer comes before bytes go to the workload. Bytes for a socket that it has
 // closed would make its kernel drop what that still has to send.
@@ -119,7 +119,7 @@ func (l *link) admitAnswer() error {
 // sent. A peer that first answered, or ended its half in order, has told it otherwise.
 func (l *link) lostUnawares() bool {
 	told := l.answered.Load() || l.down.endedInOrder()
-	return l.account != nil && !told && l.up.owed() > 0 && !l.onlyFarewell() && l.closesSoon()
+	return l.account != nil && !told && l.up.undelivered() > 0 && !l.onlyFarewell() && l.closesSoon()
 }
 
 // closesSoon reports whether the workload leaves the connection, rather than wait for an answer.
@@ -177,7 +177,7 @@ func (g *gateway) deliver(since time.Time, cut bool) (pending bool) {
 			l.awaited.Store(true)
 			l.nudge()
 		case connected:
-			g.fail(l, errCutOff, l.up.owed() > 0 && !l.onlyFarewell())
+			g.fail(l, errCutOff, l.up.undelivered() > 0 && !l.onlyFarewell())
 			reset(l.outer)
 		default:
 			g.fail(l, errCutOff, l.holdsData())
@@ -254,7 +254,8 @@ func (ls *links) replace(old, l *link) {
 func (ls *links) remove(l *link) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if delete(ls.open, l); ls.freed != nil {
+	delete(ls.open, l)
+	if ls.freed != nil {
 		close(ls.freed)
 		ls.freed = nil
 	}

@@ -74,12 +74,12 @@ func begin(settings *wire.Companion, parent companion.Parent) (companion.Service
 	g.names = newNames(rules, min(maxListeners, share), g.listen)
 
 	// Nothing is served until all have come, or a request to the init would take one for its answer.
-	gifts, err := g.inside.Gifts()
+	sockets, err := g.inside.Sockets()
 	if err != nil {
 		return nil, fmt.Errorf("receiving the sandbox's sockets: %w", err)
 	}
-	for _, gift := range gifts {
-		g.take(gift.Kind, gift.FD)
+	for _, socket := range sockets {
+		g.take(socket.Kind, socket.FD)
 	}
 	if len(s.Published) > 0 {
 		if fd, err := inside.SocketTable(); err == nil {

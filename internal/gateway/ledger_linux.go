@@ -40,7 +40,8 @@ func newLedger() *ledger { return &ledger{changed: make(chan struct{}, 1)} }
 func (l *ledger) change(f func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if f(); len(l.changed) == 0 {
+	f()
+	if len(l.changed) == 0 {
 		l.changed <- struct{}{}
 	}
 }

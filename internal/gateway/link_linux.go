@@ -164,8 +164,11 @@ func (g *gateway) relay(l *link, check checkFunc) {
 	go func() {
 		if err := l.down.pass(math.MaxInt64); l.refused.Load() {
 			close(l.down.done)
-		} else if l.down.end(err); l.down.failed() {
-			_, _ = io.Copy(io.Discard, l.outer) // a peer that is held up in a write would not read the rest
+		} else {
+			l.down.end(err)
+			if l.down.failed() {
+				_, _ = io.Copy(io.Discard, l.outer) // a peer that is held up in a write would not read the rest
+			}
 		}
 	}()
 	go l.upload(check)

@@ -59,13 +59,13 @@ func (p *pump) queued(queue uint) int64 {
 	return p.to.queued(queue)
 }
 
-// owed counts the bytes that the gateway has acknowledged, and their destination has not.
-func (p *pump) owed() int64 {
+// undelivered counts the bytes that the gateway has acknowledged, and their destination has not.
+func (p *pump) undelivered() int64 {
 	return p.from.queued(unix.SIOCINQ) + p.held.Load() + p.queued(unix.SIOCOUTQ)
 }
 
 // arrived reports whether the source has no more, and the destination has it all.
-func (p *pump) arrived() bool { return serial.Closed(p.done) && p.owed() == 0 }
+func (p *pump) arrived() bool { return serial.Closed(p.done) && p.undelivered() == 0 }
 
 // send has write pass on n bytes, and keeps the counts.
 func (p *pump) send(n int, write func() error) (err error) {

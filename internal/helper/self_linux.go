@@ -1,6 +1,10 @@
 package helper
 
-import "golang.org/x/sys/unix"
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
 
 // Executable returns a path to the running program. Unlike that of
 // [os.Executable], it still names this program after an upgrade or a removal.
@@ -20,3 +24,10 @@ func privileged() bool {
 }
 
 func neededToLoad(name string) bool { return name == "LD_LIBRARY_PATH" }
+
+// SetTitle replaces the "exe" that process lists would show. It needs the main
+// thread, and the kernel keeps 15 bytes.
+func SetTitle(title string) {
+	text := []byte(title + "\x00")
+	_, _, _ = unix.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_NAME, uintptr(unsafe.Pointer(&text[0])), 0)
+}

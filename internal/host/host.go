@@ -82,7 +82,8 @@ func Start(ctx context.Context, c *config.Config, caller Caller) (*Session, *rep
 		defer layer.Unlock(r.plan.Isolation.Plan.LayerLock()) // by then the sandbox has its own, or is gone
 		leader, err = r.launch(ctx)
 	}
-	if r.launched(); err != nil {
+	r.launched()
+	if err != nil {
 		result, err := r.abort(ctx, err)
 		return nil, result, err
 	}

@@ -77,7 +77,8 @@ func (p *process) kill() {
 func (p *process) wait() (err error) {
 	p.waited.Do(func() {
 		p.spare.Close()
-		if p.lease.Close(); p.remote {
+		p.lease.Close()
+		if p.remote {
 			return
 		}
 		defer p.diagnostics.close()
@@ -93,7 +94,8 @@ func (p *process) wait() (err error) {
 				err = keeper.Death(state, p.diagnostics.read)
 				return
 			case <-time.After(prodInterval):
-				if p.wake(); waited >= exitPatience {
+				p.wake()
+				if waited >= exitPatience {
 					p.kill()
 				}
 				if p.keeper != nil && waited >= exitPatience+exitPatience/2 { // it may have been stopped
@@ -108,7 +110,8 @@ func (p *process) wait() (err error) {
 
 // leave lets go of a supervisor that goes on alone. It is still the host's child.
 func (p *process) leave() {
-	if p.lease.Close(); p.remote {
+	p.lease.Close()
+	if p.remote {
 		return
 	}
 	p.diagnostics.close()

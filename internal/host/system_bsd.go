@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // inherited sums up what a child takes from this process, and a supervisor keeps. It is only ever compared.
@@ -24,3 +26,13 @@ func currentUmask() int {
 }
 
 func insideWorkload() bool { return false }
+
+const searchOnly = unix.O_SEARCH
+
+// refusedAttribute names a setting that needs the leader to be the host's own child.
+func refusedAttribute(sys *syscall.SysProcAttr) string {
+	if sys.Ptrace {
+		return "Ptrace"
+	}
+	return ""
+}

@@ -14,15 +14,15 @@ import (
 )
 
 // explain returns the companion that says what the sandbox refuses. files are the leader's.
-func (l *layout) explain(files []*os.File, policy Policy, host Host, tempDir string) (wire.Companion, error) {
-	if err := canWatch(host); err != nil {
+func (l *layout) explain(files []*os.File, policy Policy, machine Machine, tempDir string) (wire.Companion, error) {
+	if err := canWatch(machine); err != nil {
 		return wire.Companion{}, fmt.Errorf("refusals cannot be explained here: %w: %w", err, errors.ErrUnsupported)
 	}
 	e := &wire.Explain{
 		Hidden: l.hidden, Frozen: l.frozen, Home: policy.home(), Writable: []string{tempDir},
-		Namespaces: host.NoNamespaces == nil, PrivateTmp: host.NoNamespaces == nil && !l.sharesTmp,
+		Namespaces: machine.NoNamespaces == nil, PrivateTmp: machine.NoNamespaces == nil && !l.sharesTmp,
 		NoInternet:        !policy.HostNetwork && !policy.HasGateway(), // which names what it refuses itself
-		UnixSocketsWaived: host.Landlock < abiUnixSockets,
+		UnixSocketsWaived: machine.Landlock < abiUnixSockets,
 	}
 	for _, o := range l.openings {
 		if o.access == readable {
@@ -37,12 +37,12 @@ func (l *layout) explain(files []*os.File, policy Policy, host Host, tempDir str
 }
 
 // canWatch reports why the paths in the workload's calls could not be read, if they could not.
-func canWatch(host Host) error {
-	if host.NoSeccomp != nil {
-		return host.NoSeccomp
+func canWatch(machine Machine) error {
+	if machine.NoSeccomp != nil {
+		return machine.NoSeccomp
 	}
 	text, _ := procfs.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
-	if scope := strings.TrimSpace(string(text)); scope == "3" || scope > "0" && host.NoNamespaces != nil && os.Geteuid() != 0 {
+	if scope := strings.TrimSpace(string(text)); scope == "3" || scope > "0" && machine.NoNamespaces != nil && os.Geteuid() != 0 {
 		return fmt.Errorf("kernel.yama.ptrace_scope is %s", scope)
 	}
 	return nil

@@ -24,9 +24,9 @@ func (p *Policy) planOverlay() {
 }
 
 // checkOverlay refuses a workspace that an overlay cannot cover.
-func (l *layout) checkOverlay(host Host, mounts []procfs.Mount) error {
-	if host.NoNamespaces != nil {
-		return fmt.Errorf("an overlay needs namespaces (%w): %w", host.NoNamespaces, errors.ErrUnsupported)
+func (l *layout) checkOverlay(machine Machine, mounts []procfs.Mount) error {
+	if machine.NoNamespaces != nil {
+		return fmt.Errorf("an overlay needs namespaces (%w): %w", machine.NoNamespaces, errors.ErrUnsupported)
 	}
 	if !slices.ContainsFunc(l.openings, func(o opening) bool { return o.path == l.workspace && o.access == writable && o.dir }) {
 		return fmt.Errorf("an overlay needs a writable directory, and %q is none", l.workspace)

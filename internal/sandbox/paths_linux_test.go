@@ -101,7 +101,7 @@ func TestHoles(t *testing.T) {
 	mounts := []procfs.Mount{{Point: "/", Type: "ext4"}, {Point: "/proc", Type: "proc"}, {Point: "/my groups", Type: "cgroup2"}}
 	for path, want := range map[string]string{"/": "cgroup privileges", "/my groups/a": "cgroup", "/my": "", "/proc/sys": "privileges"} {
 		l := &layout{openings: []opening{{"/", readable, true, false}, {path, writable, true, false}}}
-		if got := missing(Decide(Host{Landlock: 9}, Policy{}, l.holes(mounts))); got != want {
+		if got := missing(Decide(Machine{Landlock: 9}, Policy{}, l.holes(mounts))); got != want {
 			t.Errorf("writing %q loses %q, want %q", path, got, want)
 		}
 	}

@@ -69,45 +69,45 @@ func (p *Planned) fill(r Request, policy Policy) error {
 		return err
 	}
 	// A waiver says that the machine may lack something, so find out for sure what it has.
-	host := probe(len(policy.Waive) > 0, mounts)
-	if r.PIDNamespace && host.NoNamespaces != nil {
-		return fmt.Errorf("a PID namespace was asked for: %w", host.NoNamespaces)
-	} else if policy.HasGateway() && host.NoNamespaces != nil { // no waiver helps there
-		return remedy.For(config.Unsupported("allowing hosts and publishing ports need a network namespace: "+host.NoNamespaces.Error()),
+	machine := probe(len(policy.Waive) > 0, mounts)
+	if r.PIDNamespace && machine.NoNamespaces != nil {
+		return fmt.Errorf("a PID namespace was asked for: %w", machine.NoNamespaces)
+	} else if policy.HasGateway() && machine.NoNamespaces != nil { // no waiver helps there
+		return remedy.For(config.Unsupported("allowing hosts and publishing ports need a network namespace: "+machine.NoNamespaces.Error()),
 			"see contain doctor for how to enable namespaces, or open the whole network with "+config.Name("Sandbox.HostNetwork"))
 	}
 	policy.protects = layout.needsMounts()
-	decision := Decide(host, policy, layout.holes(mounts))
+	decision := Decide(machine, policy, layout.holes(mounts))
 	if len(decision.Missing) > 0 {
-		return &Refusal{host, decision.Missing}
+		return &Refusal{machine, decision.Missing}
 	}
 
 	s, shared := &wire.Sandbox{Dir: layout.dir, Filter: decision.Filter}, tempDir
-	if host.NoNamespaces == nil {
+	if machine.NoNamespaces == nil {
 		s.NetworkNamespace = !policy.HostNetwork
 		layout.decideTmp()
 		s.Mounts, tempDir = layout.view(tempDir, r.TempDirShared)
 		s.Grants, s.Guard = viewGrants(s.Mounts), layout.guard(s.Mounts)
 	}
-	if err := layout.checkTmpSize(host); err != nil {
+	if err := layout.checkTmpSize(machine); err != nil {
 		return err
 	}
 	s.Grants = append(s.Grants, wire.Grant{Path: "/proc", Access: readRights})
 	s.Grants = layout.grantTemp(s.Grants, tempDir, r.TempDirShared, shared)
-	if host.Landlock > 0 {
-		rights := landlockConfig(host.Landlock)
+	if machine.Landlock > 0 {
+		rights := landlockConfig(machine.Landlock)
 		s.Handled = uint64(rights.HandledAccessFS)
 		if s.Ruleset, err = layout.ruleset(rights); err != nil {
 			return err
 		}
 	}
 	p.Env, p.Isolation = p.Env.With("TMPDIR", tempDir), wire.Isolation{
-		Plan:        &wire.Plan{PIDNamespace: host.NoNamespaces == nil, Sandbox: s},
+		Plan:        &wire.Plan{PIDNamespace: machine.NoNamespaces == nil, Sandbox: s},
 		Protections: &report.Sandbox{Enforced: Names(decision.Enforced), Waived: Names(decision.Waived), Warnings: layout.warnings},
 		Watch:       layout.watch(policy.found.Watch),
 	}
 	if policy.Overlay != "" {
-		if err := layout.checkOverlay(host, mounts); err != nil {
+		if err := layout.checkOverlay(machine, mounts); err != nil {
 			return err
 		}
 		if err := layout.overlay(&p.Isolation, policy.Overlay); err != nil {
@@ -115,7 +115,7 @@ func (p *Planned) fill(r Request, policy Policy) error {
 		}
 	}
 	if policy.Explain {
-		watcher, err := layout.explain(r.Files, policy, host, shared)
+		watcher, err := layout.explain(r.Files, policy, machine, shared)
 		if err != nil {
 			return err
 		}

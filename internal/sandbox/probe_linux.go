@@ -14,14 +14,14 @@ import (
 )
 
 // Probe finds out what this machine offers, by trying.
-func Probe() (host Host, ok bool) { return probe(true, nil), true }
+func Probe() (machine Machine, ok bool) { return probe(true, nil), true }
 
 // probe tries namespaces if it is told to or has cause for doubt. A trial costs
 // as much as the launch, and a launch that was wrong to hope fails closed.
-func probe(thorough bool, mounts []procfs.Mount) Host {
-	host := Host{Landlock: landlockABI(), NoSeccomp: isolate.CheckSeccomp()}
-	if thorough || host.Landlock == 0 || namespacesInDoubt(mounts) {
-		host.NoNamespaces = isolate.Try(&wire.Plan{PIDNamespace: true, Sandbox: &wire.Sandbox{
+func probe(thorough bool, mounts []procfs.Mount) Machine {
+	machine := Machine{Landlock: landlockABI(), NoSeccomp: isolate.CheckSeccomp()}
+	if thorough || machine.Landlock == 0 || namespacesInDoubt(mounts) {
+		machine.NoNamespaces = isolate.Try(&wire.Plan{PIDNamespace: true, Sandbox: &wire.Sandbox{
 			NetworkNamespace: true,
 			Mounts: []wire.Mount{
 				{Kind: wire.Scaffold, Target: "/"},
@@ -30,7 +30,7 @@ func probe(thorough bool, mounts []procfs.Mount) Host {
 			},
 		}})
 	}
-	return host
+	return machine
 }
 
 // landlockABI returns the version that go-landlock will agree to use.

@@ -7,7 +7,7 @@ import (
 )
 
 // Probe reports that this system has no sandbox.
-func Probe() (host Host, ok bool) { return Host{}, false }
+func Probe() (machine Machine, ok bool) { return Machine{}, false }
 
 // Plan is never reached on this system.
 func Plan(Request) (Planned, error) { return Planned{}, errors.ErrUnsupported }

@@ -80,8 +80,8 @@ type Policy struct {
 	protects []Protection     // DenyWrite and Hide, if they are called for
 }
 
-// A Host is what a machine offers.
-type Host struct {
+// A Machine says which protections this machine can give.
+type Machine struct {
 	Landlock     int   // the usable ABI version; 0 for none
 	NoSeccomp    error // why there is no seccomp filter, if there is none
 	NoNamespaces error // why there are no namespaces, if there are none
@@ -111,16 +111,16 @@ type Gap struct {
 	Reason     string
 }
 
-// Decide works out what host can give of policy. Each of holes is a protection
+// Decide works out what machine can give of policy. Each of holes is a protection
 // that the policy's own paths defeat. A waiver only permits a gap: a protection
 // that can be given is, unless that would take refusing every Unix socket.
-func Decide(host Host, policy Policy, holes []Gap) Decision {
-	d := Decision{Filter: chooseFilter(host, policy)}
+func Decide(machine Machine, policy Policy, holes []Gap) Decision {
+	d := Decision{Filter: chooseFilter(machine, policy)}
 	for _, p := range append(Protections(), DenyWrite, Hide) {
 		if p == Network && policy.HostNetwork || (p == DenyWrite || p == Hide) && !slices.Contains(policy.protects, p) {
 			continue
 		}
-		reason := host.lacks(p, d.Filter)
+		reason := machine.lacks(p, d.Filter)
 		if i := slices.IndexFunc(holes, func(g Gap) bool { return g.Protection == p }); i >= 0 {
 			reason = holes[i].Reason
 		}
@@ -136,13 +136,13 @@ func Decide(host Host, policy Policy, holes []Gap) Decision {
 	return d
 }
 
-func chooseFilter(host Host, policy Policy) wire.Filter {
-	if host.NoSeccomp != nil {
+func chooseFilter(machine Machine, policy Policy) wire.Filter {
+	if machine.NoSeccomp != nil {
 		return wire.Filter{}
 	}
-	f := wire.Filter{Enabled: true, Internet: !policy.HostNetwork && host.NoNamespaces != nil}
+	f := wire.Filter{Enabled: true, Internet: !policy.HostNetwork && machine.NoNamespaces != nil}
 	switch {
-	case host.Landlock >= abiUnixSockets || policy.Waives(UnixSockets):
+	case machine.Landlock >= abiUnixSockets || policy.Waives(UnixSockets):
 	case !policy.ListenUnix:
 		f.UnixSockets = true
 	case !policy.HostNetwork && len(policy.AllowHosts) == 0: // which would be no network without connect
@@ -151,15 +151,15 @@ func chooseFilter(host Host, policy Policy) wire.Filter {
 	return f
 }
 
-// lacks says what the host would need in order to give p, or "" if it can.
-func (h Host) lacks(p Protection, f wire.Filter) string {
-	namespaces := h.NoNamespaces == nil
+// lacks says what the machine would need in order to give p, or "" if it can.
+func (m Machine) lacks(p Protection, f wire.Filter) string {
+	namespaces := m.NoNamespaces == nil
 	socketsRefused := f.UnixSockets || f.Connect
 	if needsFilter := p == Network || p == Cgroup || p == Privileges || p == Terminal; needsFilter && !f.Enabled {
 		return "needs seccomp"
 	}
 	either := func(abi int) string {
-		if namespaces || h.Landlock >= abi {
+		if namespaces || m.Landlock >= abi {
 			return ""
 		}
 		return fmt.Sprintf("needs namespaces or Landlock ABI %d", abi)
@@ -168,7 +168,7 @@ func (h Host) lacks(p Protection, f wire.Filter) string {
 	case Read, Trace, Cgroup, Privileges:
 		return either(abiFiles)
 	case Write:
-		if h.Landlock < abiFiles { // a read-only mount does not stop writes to a FIFO or a device
+		if m.Landlock < abiFiles { // a read-only mount does not stop writes to a FIFO or a device
 			return "needs Landlock"
 		}
 		return either(abiTruncate)
@@ -181,7 +181,7 @@ func (h Host) lacks(p Protection, f wire.Filter) string {
 			return either(abiScopes)
 		}
 	case UnixSockets:
-		if !socketsRefused && h.Landlock < abiUnixSockets {
+		if !socketsRefused && m.Landlock < abiUnixSockets {
 			return fmt.Sprintf("needs Landlock ABI %d, or a seccomp filter that refuses them", abiUnixSockets)
 		}
 	case Signals:
@@ -196,7 +196,7 @@ func (h Host) lacks(p Protection, f wire.Filter) string {
 
 // A Refusal is the error for a sandbox that would be weaker than was asked.
 type Refusal struct {
-	Host    Host
+	Machine Machine
 	Missing []Gap
 }
 
@@ -207,18 +207,18 @@ func (r *Refusal) Error() string {
 		names = append(names, string(gap.Protection))
 	}
 	return fmt.Sprintf("the sandbox cannot enforce %s; this machine has %s; to run anyway, waive %s",
-		strings.Join(gaps, ", "), r.Host, strings.Join(names, ","))
+		strings.Join(gaps, ", "), r.Machine, strings.Join(names, ","))
 }
 
 // Is reports that a refusal matches [errors.ErrUnsupported].
 func (*Refusal) Is(target error) bool { return target == errors.ErrUnsupported }
 
-func (h Host) String() string {
+func (m Machine) String() string {
 	has := []string{"no Landlock", "seccomp", "namespaces"}
-	if h.Landlock > 0 {
-		has[0] = fmt.Sprintf("Landlock ABI %d", h.Landlock)
+	if m.Landlock > 0 {
+		has[0] = fmt.Sprintf("Landlock ABI %d", m.Landlock)
 	}
-	for i, err := range []error{h.NoSeccomp, h.NoNamespaces} {
+	for i, err := range []error{m.NoSeccomp, m.NoNamespaces} {
 		if err != nil {
 			has[i+1] = fmt.Sprintf("no %s (%v)", has[i+1], err)
 		}
@@ -240,6 +240,6 @@ func RefusesUnixSockets(s *config.Sandbox) bool {
 	if (Policy{Sandbox: *s}).Waives(UnixSockets) {
 		return false
 	}
-	host, ok := Probe()
-	return ok && Decide(host, Policy{}, nil).Filter.UnixSockets
+	machine, ok := Probe()
+	return ok && Decide(machine, Policy{}, nil).Filter.UnixSockets
 }

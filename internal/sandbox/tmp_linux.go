@@ -62,12 +62,12 @@ func (l *layout) grantTemp(grants []wire.Grant, inside string, keepPath bool, te
 	return grants
 }
 
-func (l *layout) checkTmpSize(host Host) error {
+func (l *layout) checkTmpSize(machine Machine) error {
 	switch {
 	case l.tmpSize == 0:
 		return nil
-	case host.NoNamespaces != nil:
-		return fmt.Errorf("bounding /tmp needs namespaces (%w): %w", host.NoNamespaces, errors.ErrUnsupported)
+	case machine.NoNamespaces != nil:
+		return fmt.Errorf("bounding /tmp needs namespaces (%w): %w", machine.NoNamespaces, errors.ErrUnsupported)
 	case l.sharesTmp || l.opensBeneathRoot("/dev/shm") || l.opensInside("/dev/shm"):
 		return errors.New("/tmp and /dev/shm cannot be bounded, because the sandbox is given the machine's own")
 	}

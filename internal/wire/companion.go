@@ -3,6 +3,7 @@ package wire
 import (
 	"cmp"
 	"errors"
+	"os"
 	"reflect"
 	"slices"
 
@@ -105,11 +106,37 @@ func (o *Outcome) Include(all []Findings, lost error) {
 		lost = errors.New(Sum(all).Lost)
 	}
 	o.CompanionLost = Fail(Supervising, lost)
-	if o.Note(o.CompanionLost); len(all) == 0 || o.Report.Sandbox == nil {
+	o.Note(o.CompanionLost)
+	if len(all) == 0 || o.Report.Sandbox == nil {
 		return
 	}
 	sum := Sum(all)
 	sandbox := *o.Report.Sandbox // which other outcomes share
 	sandbox.Denied, sandbox.DeniedUnlisted, sandbox.Hosts = sum.Denied, sum.Unlisted, sum.Hosts
 	o.Report.Sandbox = &sandbox
+}
+
+// Watched has a sandbox show some of its system calls to a watcher, which lets each go on.
+type Watched struct {
+	Calls  []WatchedCall
+	Socket *os.File // on which to send the watcher its seccomp listener
+}
+
+// A WatchedCall is shown unless its argument FlagsArg has one of SkipFlags.
+type WatchedCall struct {
+	Number, FlagsArg, SkipFlags uint32
+}
+
+// Explain is what a watcher must know in order to tell which calls a sandbox refuses.
+type Explain struct {
+	Socket *os.File // the other end of [Watched.Socket]
+
+	Readable, Writable []string
+	Hidden, Frozen     []string
+	Home               string
+	Namespaces         bool
+	PrivateTmp         bool
+	NoInternet         bool  // IP is closed, and nothing else reports that
+	UnixSocketsWaived  bool  // any that can be seen can be reached
+	Withheld           []int // the caller's descriptors that the workload does not get
 }

@@ -82,7 +82,8 @@ func (c *Conn[Out, In]) Receive() (message In, err error) {
 		return message, err
 	}
 	d := decoder{data: payload, files: slices.Clone(files)}
-	if d.value(reflect.ValueOf(&message).Elem()); d.err != nil {
+	d.value(reflect.ValueOf(&message).Elem())
+	if d.err != nil {
 		closeAll(files)
 		return *new(In), fmt.Errorf("%w: %w", ErrProtocol, d.err)
 	}

@@ -123,7 +123,8 @@ func FuzzDecode(f *testing.F) {
 			var encodings [2][]byte
 			for i, data := 0, payload; i < len(encodings); i++ {
 				d, value := decoder{data: data}, reflect.New(message).Elem()
-				if d.value(value); d.err != nil {
+				d.value(value)
+				if d.err != nil {
 					if i > 0 {
 						t.Fatalf("what was encoded does not decode: %v", d.err)
 					}

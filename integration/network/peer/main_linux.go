@@ -198,7 +198,8 @@ func short(args []string) error {
 		}
 		fmt.Fprintf(conn, "GET / HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n\r\n", args[0])
 		answer, err := io.ReadAll(conn)
-		if conn.Close(); err != nil || !strings.HasPrefix(string(answer), "HTTP/1.1 200") {
+		conn.Close()
+		if err != nil || !strings.HasPrefix(string(answer), "HTTP/1.1 200") {
 			return errors.Join(err, fmt.Errorf("got %q", answer))
 		}
 	}

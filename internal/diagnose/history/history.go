@@ -137,7 +137,8 @@ func (h *History) Add(at, cpu time.Duration, readings []backend.Reading) {
 	for id, s := range h.living {
 		if s.sample != h.samples {
 			delete(h.living, id)
-			if h.retire(s, (h.latest+at)/2); s.orphan {
+			h.retire(s, (h.latest+at)/2)
+			if s.orphan {
 				h.totals.readGone += s.last.Read
 				h.totals.writtenGone += s.last.Written
 			}

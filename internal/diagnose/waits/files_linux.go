@@ -78,7 +78,8 @@ func (s *scene) holders(target string, counts func(openFile) bool) (pids []int) 
 		}
 		s.inside = s.index(func(int) bool { return true }, members)
 	}
-	if among(s.inside); len(pids) > 0 {
+	among(s.inside)
+	if len(pids) > 0 {
 		return pids
 	}
 	if s.wantedEverywhere = true; s.everywhere && s.outside == nil {

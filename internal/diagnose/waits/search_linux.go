@@ -51,7 +51,8 @@ func search(processes []report.Process, q Query, deadline time.Time, found func(
 			running[i], lastSeenRunning = a, time.Now()
 		}
 		s.wantedEverywhere = false
-		if found(i, s.explain(p.PID, threads)); s.wantedEverywhere {
+		found(i, s.explain(p.PID, threads))
+		if s.wantedEverywhere {
 			unexplained = append(unexplained, i)
 		}
 	}

@@ -76,7 +76,8 @@ func readThreads(pid int) (threads []thread) {
 		case stat.State == 'R':
 			t.call = running
 		case stat.State == 'S':
-			if t.parseCall(string(read(t.dir + "syscall"))); t.call == unknown {
+			t.parseCall(string(read(t.dir + "syscall")))
+			if t.call == unknown {
 				t.exact, t.args = false, [6]uint64{}
 				t.call, t.guessed = fromChannel(string(read(t.dir + "wchan")))
 			}

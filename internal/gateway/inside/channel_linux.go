@@ -50,22 +50,22 @@ func Open(outer *os.File) (*Channel, error) {
 // Close interrupts the other methods.
 func (c *Channel) Close() error { return c.file.Close() }
 
-// A Gift is a socket that comes unasked. Like every other, it is non-blocking.
-type Gift struct {
+// A Socket is one that the init sends at the start, without a request. Like every other, it is non-blocking.
+type Socket struct {
 	Kind Kind
 	FD   int
 }
 
-// Gifts returns all of them. The gateway must call it before any other method.
-func (c *Channel) Gifts() (gifts []Gift, err error) {
+// Sockets returns all of them. The gateway must call it before any other method.
+func (c *Channel) Sockets() (sockets []Socket, err error) {
 	for {
 		switch tag, fd, err := c.receive(); {
 		case err != nil || Kind(tag) == End:
-			return gifts, err
+			return sockets, err
 		case fd < 0:
 			return nil, unix.EMFILE // the kernel drops a file for which there is no room
 		default:
-			gifts = append(gifts, Gift{Kind(tag), fd})
+			sockets = append(sockets, Socket{Kind(tag), fd})
 		}
 	}
 }

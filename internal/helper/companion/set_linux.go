@@ -104,7 +104,8 @@ func (c *companion) listen() {
 func (s Set) Watch(lost func()) {
 	for _, c := range s {
 		go func() {
-			if <-c.silent; !c.last {
+			<-c.silent
+			if !c.last {
 				lost()
 			}
 		}()

@@ -75,7 +75,7 @@ func (p *Place) provide(parent cgroup.Group, request Request, needed []string) e
 	}
 	own := slices.DeleteFunc([]int{os.Getpid(), request.SupervisorPID, request.KeeperPID}, func(pid int) bool { return pid == 0 })
 	if request.MayMoveHost && holdsOnly(parent, own...) {
-		p.vacated, p.MovedSupervisor, p.MovedHost = parent, true, true
+		p.left, p.MovedSupervisor, p.MovedHost = parent, true, true
 		if err := stepAside(parent, own...); err != nil {
 			return err
 		}
@@ -113,11 +113,11 @@ func stepAside(g cgroup.Group, pids ...int) error {
 
 // MoveBack leaves the host's cgroup as it was found, able to take the service's next process.
 func (p *Place) MoveBack() error {
-	g := p.vacated
+	g := p.left
 	if g == "" {
 		return nil
 	}
-	p.vacated = ""
+	p.left = ""
 	children, err := g.Children()
 	if err != nil || slices.ContainsFunc(children, isWorkload) {
 		return err // that workload may depend on the controllers

@@ -39,7 +39,7 @@ type Place struct {
 
 	home    cgroup.Group // the parent, if that is the host's own
 	scope   cgroup.Group // that systemd made, or ""
-	vacated cgroup.Group // that the host stepped out of, or ""
+	left cgroup.Group // that the host stepped out of, or ""
 }
 
 // Prepare makes a place. If it fails, it leaves at most a scope that goes with

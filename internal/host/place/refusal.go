@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/report"
 )
 
@@ -48,4 +49,9 @@ func (e *RefusedError) Unwrap() []error {
 		causes[i] = refusal.Err
 	}
 	return causes
+}
+
+// SamplingRemedy is what can be done about a limit on memory or processes that the kernel cannot enforce.
+func SamplingRemedy() string {
+	return "use " + config.Name("SampledLimits") + ", to have the workload watched and ended when it passes the limit"
 }

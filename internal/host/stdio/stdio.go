@@ -200,7 +200,8 @@ func (s *Streams) Start(broke func(source int)) {
 	}
 	for i, o := range s.outputs {
 		o.Output = relay.Copy(o.to, o.source, &s.activity, func(err error) {
-			if o.file.Close(); err != nil {
+			o.file.Close()
+			if err != nil {
 				broke(i)
 			}
 		})

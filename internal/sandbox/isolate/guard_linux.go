@@ -64,7 +64,8 @@ func pin(pins wire.Pins) error {
 			return err
 		}
 		err = mountAt(tree, path)
-		if unix.Close(tree); err != nil {
+		unix.Close(tree)
+		if err != nil {
 			return err
 		}
 	}

@@ -370,7 +370,8 @@ func TestFullDisk(t *testing.T) {
 			r.want(before, "on a full disk")
 			r.outside("git fsck; truncate -s -8K ../ballast")
 		}
-		if r.want(after, "once there was room"); failures < 2 {
+		r.want(after, "once there was room")
+		if failures < 2 {
 			t.Errorf("the disk was full %d times", failures)
 		}
 	})
@@ -401,7 +402,8 @@ func TestChangeAtTheWorstMomentIsAConflict(t *testing.T) {
 		for _, plain := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, " ", plain), func(t *testing.T) {
 				r := newTrial(t, "", "git init -q --template=; git commit --allow-empty -qm first; mkdir d; echo old | tee f d/f")
-				if r.inside(c.inside); plain {
+				r.inside(c.inside)
+				if plain {
 					renameat2 = plainRename
 				}
 				want := ""
@@ -488,7 +490,8 @@ func TestGitIsLockedOut(t *testing.T) {
 		r.outside(`for act in 'add -A' 'update-ref refs/heads/main HEAD' 'config d.e f' 'pack-refs --all' 'symbolic-ref HEAD refs/heads/x'; do
 			git -c core.packedRefsTimeout=0 $act 2>&1 | grep -q lock; done`)
 	})
-	if testbed.Check(t, apply()); !tried {
+	testbed.Check(t, apply())
+	if !tried {
 		t.Error("no step was taken")
 	}
 }

@@ -82,7 +82,8 @@ func formatGitConfig(settings []setting) string {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	var text strings.Builder
 	for _, s := range settings {
-		if text.WriteString("[" + s.section); s.subsection != "" {
+		text.WriteString("[" + s.section)
+		if s.subsection != "" {
 			text.WriteString(` "` + escape.Replace(s.subsection) + `"`)
 		}
 		text.WriteString("]\n\t" + s.name + ` = "` + escape.Replace(s.value) + "\"\n")

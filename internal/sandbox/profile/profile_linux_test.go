@@ -38,7 +38,8 @@ func TestIdentityFollowsConditionalIncludes(t *testing.T) {
 		}
 	}
 	f := &finder{home: home, homes: []string{home}, repo: &repository{gitDir: home + "/job/a/.git"}}
-	if f.load(&f.global, home+"/config", true); f.global.get("user", "name") != "Job" || len(f.global.files) != 3 {
+	f.load(&f.global, home+"/config", true)
+	if f.global.get("user", "name") != "Job" || len(f.global.files) != 3 {
 		t.Errorf("got %+v", f.global)
 	}
 }

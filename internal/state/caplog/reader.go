@@ -142,7 +142,8 @@ func (r *Reader) SeekTail(lines int) error {
 	for try := 1; ; try++ {
 		tail, at, overtaken, err := findTail(r.dir, lines)
 		if err != nil || (overtaken && try < tries) {
-			if closeSegments(tail); err != nil {
+			closeSegments(tail)
+			if err != nil {
 				return err
 			}
 			continue

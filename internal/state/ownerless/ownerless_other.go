@@ -15,3 +15,6 @@ func Sweep(context.Context, string, bool) ([]Cgroup, error) { return nil, nil }
 
 // NoteTempDirs has no cgroup to leave a note with.
 func NoteTempDirs(string, []wire.Claim) {}
+
+// Stranded finds nothing where another process's descriptors cannot be listed.
+func Stranded(context.Context, string, bool) ([]string, error) { return nil, nil }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/windows"
 )
@@ -84,3 +85,12 @@ func unlock(file *os.File) {
 
 // bootID is not needed here: a job's processes die with its supervisor.
 func bootID() string { return "" }
+
+func self() Holder { return Holder{} }
+
+// CutOff reports false, as a pipe cannot be deleted.
+func (Entry) CutOff() bool { return false }
+
+func (Record) predatesInit() bool { return false }
+
+func bootTime() time.Time { return time.Now().Add(-windows.DurationSinceBoot()) }

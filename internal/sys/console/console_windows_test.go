@@ -17,7 +17,8 @@ func TestShieldHandlesEveryEvent(t *testing.T) {
 func TestIgnoreCtrlC(t *testing.T) {
 	defer IgnoreCtrlC(IgnoresCtrlC())
 	for _, ignore := range []bool{true, false} {
-		if IgnoreCtrlC(ignore); IgnoresCtrlC() != ignore {
+		IgnoreCtrlC(ignore)
+		if IgnoresCtrlC() != ignore {
 			t.Errorf("after IgnoreCtrlC(%v), IgnoresCtrlC says otherwise", ignore)
 		}
 	}

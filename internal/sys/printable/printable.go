@@ -2,6 +2,7 @@
 package printable
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -94,4 +95,43 @@ func sequenceLength(text string) int {
 		end++
 	}
 	return end
+}
+
+// Command joins and escapes arguments, and quotes those whose bounds would not show.
+func Command(args []string) string {
+	var words []string
+	for _, arg := range args {
+		if arg == "" || strings.ContainsAny(arg, " '") {
+			arg = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
+		}
+		words = append(words, Escape(arg))
+	}
+	return strings.Join(words, " ")
+}
+
+// Shorten cuts the middle out of a text of more than limit characters.
+func Shorten(text string, limit int) string {
+	runes := []rune(text)
+	if len(runes) <= limit {
+		return text
+	}
+	return string(runes[:limit/2]) + "…" + string(runes[len(runes)-(limit-1)/2:])
+}
+
+// maxListed is how many processes, or ports of one, fit a line.
+const maxListed = 4
+
+// List names the first few of count items, each of which must print safely, in one line.
+func List[T any](items []T, count int) string {
+	var names []string
+	for _, item := range items[:min(len(items), maxListed)] {
+		names = append(names, fmt.Sprint(item))
+	}
+	text := strings.Join(names, ", ")
+	if len(names) == 0 && count > 0 {
+		return fmt.Sprintf("at least %d that could not be seen", count)
+	} else if count > len(names) {
+		text += fmt.Sprintf(" and %d more", count-len(names))
+	}
+	return text
 }

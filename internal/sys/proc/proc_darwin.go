@@ -2,10 +2,14 @@ package proc
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"os"
+	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/darwin"
 )
@@ -86,4 +90,16 @@ func Peek(pid int) (Child, error) {
 		Utime: syscall.NsecToTimeval(usage.User.Nanoseconds()),
 		Stime: syscall.NsecToTimeval(usage.System.Nanoseconds()),
 	}}, nil
+}
+
+// readArgs parses the number of arguments, the executable's path, padding and the arguments.
+func readArgs(pid, _ int) []string {
+	const countSize = 4
+	area, err := unix.SysctlRaw("kern.procargs2", pid)
+	if err != nil || len(area) < countSize {
+		return nil
+	}
+	_, rest, _ := strings.Cut(string(area[countSize:]), "\x00")
+	texts := strings.Split(strings.TrimLeft(rest, "\x00"), "\x00")
+	return texts[:min(len(texts), int(binary.NativeEndian.Uint32(area)))]
 }

@@ -165,3 +165,11 @@ func Peek(pid int) (child Child, err error) {
 		return Child{StopSignal: syscall.Signal(child.Status >> 8)}, nil
 	}
 }
+
+func readArgs(pid, _ int) []string {
+	data, err := unix.SysctlRaw("kern.proc.args", pid)
+	if err != nil || len(data) == 0 {
+		return nil
+	}
+	return strings.Split(strings.TrimRight(string(data), "\x00"), "\x00")
+}

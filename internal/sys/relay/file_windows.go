@@ -39,3 +39,15 @@ func Pollable(file *os.File) (*os.File, error) { return file, nil }
 
 // BrokenPipe reports whether err says that the other end of a pipe was closed.
 func BrokenPipe(err error) bool { return winpipe.Broken(err) }
+
+// Parked keeps a stream open that another process is reading.
+type Parked struct{ file *os.File }
+
+// Park takes file over.
+func Park(file *os.File) *Parked { return &Parked{file} }
+
+// Take returns the stream the first time, and after that nil.
+func (p *Parked) Take() (file *os.File) {
+	file, p.file = p.file, nil
+	return file
+}

@@ -70,7 +70,8 @@ func TestBusyStreamArrivesWholeAndInOrder(t *testing.T) {
 		}
 	}()
 	got, err := io.ReadAll(reader)
-	if <-output.Done(); err != nil || output.Err() != nil || !bytes.Equal(got, want) {
+	<-output.Done()
+	if err != nil || output.Err() != nil || !bytes.Equal(got, want) {
 		t.Errorf("got %d bytes of %d, the same: %t; %v, %v", len(got), len(want), bytes.Equal(got, want), err, output.Err())
 	}
 }

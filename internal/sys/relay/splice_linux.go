@@ -31,3 +31,7 @@ func splicer(to io.Writer, from *source) func() {
 		})
 	}
 }
+
+func growPipe(fd uintptr, size int) {
+	_, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, size) // refused for a terminal, or over the user's quota
+}

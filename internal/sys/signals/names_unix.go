@@ -6,6 +6,7 @@ package signals
 
 import (
 	"cmp"
+	"os"
 	"strconv"
 	"syscall"
 
@@ -23,3 +24,17 @@ func Name(sig syscall.Signal) string {
 // Number is the inverse of [Name] for signals with names, and also knows such
 // as "SIGRTMIN+3". Otherwise it is 0.
 func Number(name string) syscall.Signal { return cmp.Or(unix.SignalNum(name), realTime(name)) }
+
+// Catchable lists the signals that a Go program can catch, less those of job control and terminals.
+func Catchable() (all []os.Signal) {
+	for sig := syscall.Signal(1); sig <= Last; sig++ {
+		switch sig {
+		case unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT, unix.SIGWINCH, unix.SIGCHLD:
+		case unix.SIGKILL, unix.SIGSTOP, unix.SIGPROF, 32, 33, 34: // the kernel, the runtime and the C library keep these
+		case unix.SIGURG: // the runtime sends it to itself
+		default:
+			all = append(all, sig)
+		}
+	}
+	return all
+}

@@ -33,7 +33,8 @@ func DropUncatchable() {
 	const ignore = 1 // SIG_IGN
 	for _, sig := range []syscall.Signal{32, firstRealTime} {
 		var now action
-		if sigaction(sig, nil, &now); now[0] == 0 {
+		sigaction(sig, nil, &now)
+		if now[0] == 0 {
 			sigaction(sig, &action{ignore}, nil)
 		}
 	}

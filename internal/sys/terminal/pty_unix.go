@@ -67,7 +67,8 @@ func OpenPTY(options Options) (_ *PTY, err error) {
 		go p.follow()
 	}
 	p.resize()
-	if p.keyboard.adjust(); p.keyboard != nil && p.screen != nil && !options.Alone {
+	p.keyboard.adjust()
+	if p.keyboard != nil && p.screen != nil && !options.Alone {
 		go p.keyboard.watchModes()
 	}
 	return p, nil
@@ -96,7 +97,8 @@ func (p *PTY) follow() {
 	for {
 		select {
 		case sig := <-p.signals:
-			if p.resize(); sig == unix.SIGCONT {
+			p.resize()
+			if sig == unix.SIGCONT {
 				p.keyboard.continued()
 			}
 		case <-p.closed:

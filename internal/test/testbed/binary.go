@@ -46,7 +46,8 @@ func Main(m *testing.M) {
 	os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0")
 	resetIgnoredSignals()
 	unmeter := func() {}
-	if flag.Parse(); flag.Lookup("test.bench").Value.String() != "" {
+	flag.Parse()
+	if flag.Lookup("test.bench").Value.String() != "" {
 		unmeter = meter()
 	}
 	status := m.Run()

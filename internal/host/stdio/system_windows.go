@@ -1,6 +1,8 @@
 package stdio
 
 import (
+	"errors"
+	"fmt"
 	"os"
 
 	"golang.org/x/sys/windows"
@@ -37,4 +39,11 @@ func sameObject(a, b uintptr) bool {
 func isConsole(handle uintptr) bool {
 	var mode uint32
 	return windows.GetConsoleMode(windows.Handle(handle), &mode) == nil
+}
+
+func (s *Streams) openTerminal() error {
+	if s.config.PTY {
+		return fmt.Errorf("a terminal of its own is not available on Windows: %w", errors.ErrUnsupported)
+	}
+	return nil
 }

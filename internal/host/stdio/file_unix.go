@@ -3,6 +3,7 @@
 package stdio
 
 import (
+	"os"
 	"slices"
 	"strings"
 
@@ -23,4 +24,10 @@ func (s *Streams) polls() bool {
 			return strings.Contains(p.WaitChannel, wait)
 		})
 	})
+}
+
+func sameFile(a, b *os.File) bool {
+	infoA, errA := a.Stat()
+	infoB, errB := b.Stat()
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }

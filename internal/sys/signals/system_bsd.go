@@ -39,3 +39,21 @@ func Raise(sig syscall.Signal) {
 	_, _, _ = unix.RawSyscall(syscall.SYS_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&fallback)), 0)
 	_ = unix.Kill(os.Getpid(), sig)
 }
+
+func realTime(string) syscall.Signal { return 0 }
+
+// DropUncatchable has nothing to do here.
+func DropUncatchable() {}
+
+// Shield makes signals harmless to this process, and changes nothing for the
+// processes that it starts, as ignoring them would. After lift, os/signal can
+// catch that signal again.
+func Shield(sigs ...syscall.Signal) (lift func(syscall.Signal)) {
+	dropped := make(chan os.Signal, 1)
+	for _, sig := range sigs {
+		if !signal.Ignored(sig) {
+			signal.Notify(dropped, sig)
+		}
+	}
+	return func(syscall.Signal) {}
+}
