@@ -1,7 +1,6 @@
 package readytls
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,10 +9,13 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/contain/contain/internal/host/ready"
 	"github.com/contain/contain/internal/test/testbed"
@@ -58,33 +60,60 @@ func TestAnotherMachineMustBeTrusted(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	_, _, err = handshake(t.Context(), conn, "example.com", false, true)
+	_, err = get(t.Context(), conn, ready.Request{Host: "example.com", Path: "/", Browser: true})
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); !ok {
 		t.Errorf("the handshake gave %v", err)
 	}
 }
 
-func TestTheLibraryDoesNotLinkTLS(t *testing.T) {
-	if _, err := exec.LookPath("go"); err != nil {
-		t.Skip("it reads the source with the go command, which a VM or Wine lacks")
+const portVariable = "READYTLS_TEST_PORT"
+
+// TestMain also plays a server that speaks only HTTP/2, and is ready at its second such request.
+func TestMain(m *testing.M) {
+	port := os.Getenv(portVariable)
+	if port == "" {
+		testbed.Main(m)
+		return
 	}
-	out, err := exec.Command("go", "list", "-deps", "..").Output()
-	if err != nil || !strings.Contains(string(out), "/internal/host/ready\n") || strings.Contains(string(out), "\ncrypto/tls\n") {
-		t.Errorf("%v; its imports are:\n%s", err, out)
+	var requests atomic.Int32
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, password, _ := r.BasicAuth(); r.ProtoMajor != 2 || password != "secret" || requests.Add(1) < 2 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	listener, err := net.Listen("tcp", "127.0.0.1:"+port)
+	if err != nil {
+		log.Fatal(err)
 	}
+	server.Listener, server.EnableHTTP2 = listener, true
+	server.StartTLS()
+	time.Sleep(2 * time.Minute)
 }
 
-func FuzzHTTP2(f *testing.F) {
-	f.Add(frame{headersFrame, endHeaders, 1, []byte{0x88}}.encode())
-	f.Add(frame{headersFrame, endHeaders | padded | prioritised, 1, []byte{9, 0, 0, 0, 0, 0, 0x88}}.encode())
-	f.Add([]byte("HTTP/1.1 200 OK\r\n\r\n"))
-	f.Fuzz(func(t *testing.T, response []byte) {
-		status, err := http2(struct {
-			io.Reader
-			io.Writer
-		}{bytes.NewReader(response), io.Discard}, ready.Request{})
-		if err == nil && status < 200 {
-			t.Errorf("%q gave %d", response, status)
-		}
-	})
+func TestTheCommandAsksTheSecondProgram(t *testing.T) {
+	self, err := os.Executable()
+	testbed.Check(t, err)
+	start := func(program, user, timeout string) (string, error) {
+		free, err := net.Listen("tcp", "127.0.0.1:0")
+		testbed.Check(t, err)
+		free.Close()
+		_, port, _ := net.SplitHostPort(free.Addr().String())
+		defer exec.Command(program, "stop", "--kill", "web").Run()
+		out, err := exec.CommandContext(testbed.Context(t), program, "start", "--name", "web", "--env", portVariable+"="+port,
+			"--ready-http", "https://"+user+"localhost:"+port, "--ready-timeout", timeout, "--", self).CombinedOutput()
+		return string(out), err
+	}
+	contain := testbed.Contain(t)
+	testbed.Binary(t, "cmd/contain-mcp")
+	if out, err := start(contain, "me:secret@", "0"); err != nil {
+		t.Errorf("with the password: %v: %s", err, out)
+	}
+	if out, err := start(contain, "", testbed.Margin.String()); err == nil || !strings.Contains(out, "status 503") {
+		t.Errorf("without it: %v: %s", err, out)
+	}
+	alone := filepath.Join(t.TempDir(), filepath.Base(contain))
+	testbed.WriteProgram(t, alone, []byte(testbed.Read(t, contain)))
+	if out, err := start(alone, "", "0"); err == nil || !strings.Contains(out, "go install ./cmd/...") {
+		t.Errorf("with no second program: %v: %s", err, out)
+	}
 }

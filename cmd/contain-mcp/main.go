@@ -1,24 +1,26 @@
-// Contain-mcp is the part of "contain mcp" that speaks the Model Context Protocol.
-// It is a program of its own because the protocol's packages would slow the start
+// Contain-mcp is the second program of contain, which runs it for all that needs
+// net/http, TLS or the Model Context Protocol. Those packages would slow the start
 // of every "contain run".
 //
-// "contain mcp" starts a job that lasts as long as its own process, and then
-// becomes this program, with the job's name as the one argument.
+// Its first argument names a role.
 package main
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/contain/contain/internal/host/ready"
+	"github.com/contain/contain/internal/second"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/named"
+	_ "github.com/contain/contain/readytls" // for the probe
 )
 
 // version is set by the linker in a release.
@@ -27,12 +29,25 @@ var version string
 // maxRequest is the longest message that a client may send.
 const maxRequest = 4 << 20
 
+// A role is one job of this program.
+type role struct {
+	args int // how many follow its name
+	run  func(args []string) error
+}
+
+var roles = map[string]role{
+	second.MCP:   {1, func(args []string) error { return serve(args[0]) }},
+	second.Probe: {0, func([]string) error { return ready.ServeProbe() }},
+}
+
 func main() {
-	if len(os.Args) != 2 || strings.HasPrefix(os.Args[1], "-") {
-		fmt.Fprintln(os.Stderr, `contain-mcp: this program is run by "contain mcp"; see: contain help mcp`)
-		os.Exit(125)
+	err := errors.New(second.Name + ` is run by the contain of its own version, as for "contain mcp"; see: contain help mcp`)
+	if len(os.Args) > 1 {
+		if r, ok := roles[os.Args[1]]; ok && len(os.Args[2:]) == r.args {
+			err = r.run(os.Args[2:])
+		}
 	}
-	if err := serve(os.Args[1]); err != nil {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "contain:", printable.Escape(err.Error()))
 		os.Exit(125)
 	}

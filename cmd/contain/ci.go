@@ -1,13 +1,17 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"os/user"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/ci"
 	"github.com/contain/contain/internal/settings"
 )
 
@@ -31,9 +35,6 @@ Run as root, it needs --user: no job runs as root unless that says "root".
 CONTAIN_GRACE and the other variables are ignored here, since a job could set them.
 `
 
-// A runner is what "contain ci" was told.
-type runner struct{ workload }
-
 func ciCommand() command {
 	var jobEnv []string
 	return command{
@@ -47,15 +48,50 @@ func ciCommand() command {
 		},
 		define: func(flags *pflag.FlagSet) action {
 			f := defineWorkload(flags, settings.CI)
-			return func(args []string) (status, error) {
-				w, err := f.workload(&contain.Cmd{Env: jobEnv, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr})
-				if err != nil {
-					return 0, err
-				}
-				return (&runner{w}).serve(args)
-			}
+			return func(args []string) (status, error) { return serveCI(f, jobEnv, args) }
 		},
 	}
+}
+
+func serveCI(f *workloadFlags, jobEnv, args []string) (status, error) {
+	if len(args) == 0 {
+		return 0, errors.New("ci takes one of github, gitlab and buildkite; see: contain help ci")
+	}
+	if err := checkGitLabFlags(f, args); err != nil {
+		return 0, err
+	}
+	w, err := f.workload(&contain.Cmd{Env: jobEnv})
+	if err != nil {
+		return 0, err
+	}
+	hook := ci.Hook{Cmd: w.Cmd, User: w.User, StateDir: w.StateDir, StopAll: w.Given("stop-target"), Log: jobLog{}}
+	s, err := hook.Serve(ci.Runner(args[0]), args[1:]...)
+	if w.Result != nil && w.Detach {
+		w.mentionSandbox(w.Result)
+	}
+	return status(s), err
+}
+
+// checkGitLabFlags refuses a flag that comes too early or too late to act on the job.
+func checkGitLabFlags(f *workloadFlags, args []string) error {
+	if len(args) < 2 || ci.Runner(args[0]) != ci.GitLab {
+		return nil
+	}
+	honoured, limited := map[string][]string{"config": nil, "run": {"state-dir", "user"}, "cleanup": {"state-dir"}}[args[1]]
+	for _, v := range f.given {
+		if limited && !slices.Contains(honoured, v.Name) {
+			return fmt.Errorf("--%s has no effect on ci gitlab %s; give it to ci gitlab prepare", v.Name, args[1])
+		}
+	}
+	return nil
+}
+
+// A jobLog is the standard error, with no long wait for its reader.
+type jobLog struct{}
+
+func (jobLog) Write(p []byte) (int, error) {
+	say(string(p))
+	return len(p), nil
 }
 
 // resetHome has ~ in the operator's policy file mean the account's home, and not a job's choice.

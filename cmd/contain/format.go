@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,19 +23,11 @@ func formatCPU(d *report.Duration) string {
 
 func formatCommand(args []string) string { return cmp.Or(printable.Command(args), unknown) }
 
-// formatMemory is shorter than [printable.Size], for a column.
 func formatMemory(bytes *uint64) string {
 	if bytes == nil {
 		return unknown
 	}
-	size, units := float64(*bytes), "BKMGTPE"
-	for ; size >= 1000; units = units[1:] {
-		size /= 1024
-	}
-	if size < 10 && units[0] != 'B' {
-		return fmt.Sprintf("%.1f%c", size, units[0])
-	}
-	return fmt.Sprintf("%.0f%c", size, units[0])
+	return printable.ShortSize(*bytes)
 }
 
 func formatPorts(ports []int) string {

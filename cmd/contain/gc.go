@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/contain/contain/internal/outcome"
 	"github.com/contain/contain/internal/settings"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/named"
@@ -54,7 +55,7 @@ func gc(options named.CollectOptions) error {
 	garbage, err := named.Collect(context.Background(), options)
 	var out strings.Builder
 	for _, g := range garbage {
-		switch remains := processes(g.Processes, "") + " in " + printable.Escape(g.Cgroup); {
+		switch remains := outcome.Processes(g.Processes, "") + " in " + printable.Escape(g.Cgroup); {
 		case g.Stranded:
 			fmt.Fprintf(&out, "%s %s, whose state directory was deleted\n", ended, printable.Escape(g.Name))
 		case g.Cgroup == "":

@@ -14,12 +14,16 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/cmd/contain/internal/early"
 	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/host/ready"
+	"github.com/contain/contain/internal/outcome"
 	"github.com/contain/contain/internal/settings"
+	"github.com/contain/contain/internal/sys/signals"
 )
 
 // A command is a subcommand of contain.
@@ -38,6 +42,11 @@ type command struct {
 	beforeFlags func() error
 }
 
+// A status is how contain ends.
+type status = outcome.Status
+
+const statusFailed = outcome.Failed
+
 // An action is given the arguments that are not flags. Its error is printed, and
 // makes the status statusFailed.
 type action func(args []string) (status, error)
@@ -55,13 +64,17 @@ func commands() []command {
 
 func main() {
 	config.Spelling = settings.Flag
+	ready.TLS = ready.InSecondProgram
 	status, err := dispatch(os.Args[1:])
 	if err != nil {
 		complain(err.Error())
 		status = statusFailed
 	}
 	early.Finish()
-	status.exit()
+	if status < 0 && os.Getpid() != 1 { // which cannot die of its own signal
+		signals.Raise(syscall.Signal(-status))
+	}
+	os.Exit(int(status.Code()))
 }
 
 func dispatch(args []string) (status, error) {

@@ -5,17 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime"
 	"syscall"
 
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain"
-	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/second"
 	"github.com/contain/contain/internal/settings"
 	"github.com/contain/contain/internal/state/registry"
-	"github.com/contain/contain/internal/sys/remedy"
 )
 
 const mcpHelp = `
@@ -28,9 +26,6 @@ Examples:
   contain mcp
   contain mcp --memory 4G --allow-host packages.example.com --overlay review
 `
-
-// mcpProgram speaks the protocol. Linked into this one, it would slow every run.
-const mcpProgram = "contain-mcp"
 
 func mcpCommand() command {
 	return command{
@@ -52,7 +47,7 @@ func serveMCP(f *workloadFlags, args []string) (status, error) {
 	if runtime.GOOS != "linux" {
 		return 0, fmt.Errorf("mcp needs Linux: %w", errors.ErrUnsupported)
 	}
-	server, err := findSibling(mcpProgram)
+	server, err := second.Find()
 	if err != nil {
 		return 0, err
 	}
@@ -70,25 +65,11 @@ func serveMCP(f *workloadFlags, args []string) (status, error) {
 	if err := c.Start(); err != nil {
 		return 0, err
 	}
-	env := config.Variables{Unset: []string{"GODEBUG", "GOGC", "GOMEMLIMIT", "GOTRACEBACK"}}.Apply(os.Environ()) // which are for the commands
-	return 0, &os.PathError{Op: "exec", Path: server, Err: syscall.Exec(server, []string{mcpProgram, c.Name}, env)}
+	return 0, &os.PathError{Op: "exec", Path: server, Err: syscall.Exec(server, []string{second.Name, second.MCP, c.Name}, second.Environ())}
 }
 
 func isStdout(name string) bool {
 	file, err := os.Stat(name)
 	stdout, _ := os.Stdout.Stat()
 	return err == nil && os.SameFile(file, stdout)
-}
-
-// findSibling does not search PATH, on which a workspace can have a say.
-func findSibling(name string) (string, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return "", err
-	}
-	path := filepath.Join(filepath.Dir(self), name)
-	if _, err := os.Stat(path); err != nil {
-		return "", remedy.For(fmt.Errorf("%s is not installed", path), "make install, the packages and \"go install ./cmd/...\" put it beside contain")
-	}
-	return path, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/outcome"
 	"github.com/contain/contain/internal/settings"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/report"
@@ -102,8 +103,8 @@ func run(f *workloadFlags, job string, args []string) (status, error) {
 	output := collect(w)
 	err = w.Run()
 	result := w.Result
-	if line := explain(w.Cmd, err); line != "" && (!w.Quiet || isFailure(result, err)) {
-		for _, line := range withWaits(result, line) {
+	if line := outcome.Explain(w.Cmd, err); line != "" && (!w.Quiet || outcome.IsFailure(result, err)) {
+		for _, line := range outcome.WithWaits(result, line) {
 			complain(line)
 		}
 	}
@@ -113,7 +114,7 @@ func run(f *workloadFlags, job string, args []string) (status, error) {
 	if w.Stats && result.Reason != report.StartFailed {
 		say(formatStats(result))
 	}
-	return exitStatus(w.Cmd, err), output.print(result)
+	return outcome.OfRun(w.Cmd, err), output.print(result)
 }
 
 // refuse also gives a caller that expects an object one for a command that never ran.

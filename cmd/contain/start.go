@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/outcome"
 	"github.com/contain/contain/internal/settings"
 	"github.com/contain/contain/report"
 )
@@ -100,19 +101,19 @@ func (w workload) detach() status {
 	}
 	switch result := c.Result; {
 	case result.Reason == report.StartFailed:
-		complain(explainStart(c, err))
-	case result.Reason == report.Canceled && !isFailure(result, err):
+		complain(outcome.ExplainStart(c, err))
+	case result.Reason == report.Canceled && !outcome.IsFailure(result, err):
 		// The error would tell how the leader took it, which is not the cause.
 		complain(c.Name + " was stopped before it was ready, by a signal or by contain stop")
 	default:
 		w.mentionHook()
-		for _, line := range likelyCauses(result) {
+		for _, line := range outcome.LikelyCauses(result) {
 			complain(line)
 		}
 		say(err.Error() + "\n") // it may quote several lines of the log, made safe
 	}
 	// A shell must see a Ctrl-C end this process, or its loop would go on.
-	if s := exitStatus(c, err); c.Result.Reason != report.Canceled || s == -status(syscall.SIGINT) {
+	if s := outcome.OfRun(c, err); c.Result.Reason != report.Canceled || s == -status(syscall.SIGINT) {
 		return s
 	}
 	return statusFailed

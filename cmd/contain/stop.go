@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/contain/contain/internal/outcome"
 	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
 )
@@ -75,7 +76,7 @@ func (r *stopRequest) stopOne(ctx context.Context, name string) error {
 		mentionLapses(w.Report)
 	}
 	if err == nil && w.Report != nil && w.Ended != nil && w.Ended.Before(asked) && w.Report.Reason != report.Canceled &&
-		w.Report.Reason != report.LeaseLost && endStatus(w.Report, w.FailLeftovers) != 0 {
+		w.Report.Reason != report.LeaseLost && outcome.OfEnding(w.Report, w.FailLeftovers) != 0 {
 		complain(fmt.Sprintf("%s had already failed (%s)", name, describeFailure(w.Report)))
 	}
 	return err

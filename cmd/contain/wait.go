@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/contain/contain/internal/outcome"
 	"github.com/contain/contain/internal/settings"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/named"
@@ -49,7 +50,7 @@ func wait(args []string, asJSON bool, limit time.Duration) (status, error) {
 	if errors.Is(err, context.Canceled) {
 		if w, err = named.Inspect(context.Background(), name); err == nil && w.State != named.Ended { // a short limit can pass before the first look
 			complain(fmt.Sprintf("%s had not ended after %v", name, limit))
-			return statusTimeout, nil
+			return outcome.Timeout, nil
 		}
 	}
 	if err != nil {
@@ -64,7 +65,7 @@ func wait(args []string, asJSON bool, limit time.Duration) (status, error) {
 		complain(name + ": " + line)
 	}
 	mentionLapses(w.Report)
-	return endStatus(w.Report, w.FailLeftovers).code(), err // a signal was not meant for the caller, as it may be under run
+	return outcome.OfEnding(w.Report, w.FailLeftovers).Code(), err // a signal was not meant for the caller, as it may be under run
 }
 
 // explainReport says what an exit status does not.
@@ -79,7 +80,7 @@ func explainReport(result *report.Report) string {
 	case result.Reason != report.Exit && result.Reason != report.Signal:
 		return fmt.Sprintf("it was ended, with reason %s", result.Reason)
 	case result.LeftoverCount > 0:
-		return explainLeftovers(result)
+		return outcome.ExplainLeftovers(result)
 	}
 	return ""
 }

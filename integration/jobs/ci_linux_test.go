@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -8,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/contain/contain"
+	"github.com/contain/contain/ci"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/test/testbed"
 )
@@ -214,5 +217,49 @@ func TestGitLab(t *testing.T) {
 	}
 	if r := second.stage("step_script", "true"); r.status != 12 {
 		t.Errorf("a stage with no job: %+v", r)
+	}
+}
+
+func TestGitLabEndsAnIdleStage(t *testing.T) {
+	t.Parallel()
+	j := newGitLabJob(t, newOperator(t), "--idle-timeout 2")
+	stage := j.stageCommand("step_script", "fixture . daemon [ publish leak hang ] publish step hang")
+	if r := j.finish(stage); r.status != 11 || testbed.Read(t, j.Path("code")) != "124" || !strings.Contains(r.errOut, "ERROR: contain: the job was ended for being idle") {
+		t.Errorf("a silent stage: %+v", r)
+	}
+	if r := j.stage("after_script", "touch ran"); r.status == 0 || j.Has("ran") {
+		t.Errorf("a stage after that: %+v", r)
+	}
+}
+
+func TestCIRefusesWhatItCannotHonour(t *testing.T) {
+	t.Parallel()
+	u, flags := newUser(t), newOperator(t).flags
+	for _, setting := range []string{"--env A=b", "--unset-env A", "--clear-env", "--chdir /"} {
+		u.refused("cannot be given other variables or another directory", "ci github"+flags+setting)
+	}
+	for _, call := range []string{"config --state-dir x", "run --memory 1G script stage", "run --idle-timeout 3 script stage", "cleanup --grace 1", "cleanup --user root"} {
+		u.refused("give it to ci gitlab prepare", "ci gitlab "+call)
+	}
+}
+
+func TestCIJobFromGo(t *testing.T) {
+	t.Parallel()
+	u, ctx := newUser(t), testbed.Context(t)
+	job, err := ci.Begin(&contain.Cmd{Dir: u.Dir, Variables: contain.Variables{Set: []string{"STAGE=test"}}})
+	testbed.Check(t, err)
+	t.Cleanup(func() { job.End(context.Background()) })
+	argv := u.Argv("daemon [ publish leak hang ] await leak.pid")
+	testbed.Check(t, job.Command(ctx, argv[0], argv[1:]...).Run())
+	leak := u.Await("leak")
+	out, err := job.Command(ctx, "sh", "-c", "echo $STAGE $CONTAIN_STATE_DIR").Output()
+	if stage, state, _ := strings.Cut(strings.TrimSpace(string(out)), " "); err != nil || stage != "test" || state == "" || state == os.Getenv("CONTAIN_STATE_DIR") || leak.Exited() {
+		t.Errorf("the second step printed %q (%v); the first one's daemon has exited: %t", out, err, leak.Exited())
+	}
+	summary, err := job.End(ctx)
+	testbed.Check(t, err)
+	u.AssertGone()
+	if first := summary.Lines[0]; first.Severity != ci.Warning || !strings.Contains(first.Text, "leaked 1 process") || !strings.Contains(string(summary.Markdown("Tests")), "Tests") {
+		t.Errorf("the summary is %v\n%s", summary.Lines, summary.Markdown("Tests"))
 	}
 }

@@ -98,7 +98,7 @@ func Apply(cmd *contain.Cmd, use Use, flags []Value) (*Workload, error) {
 	if err := cmp.Or(err, w.settleSandbox(use, values), w.settleLimits()); err != nil {
 		return nil, err
 	}
-	if w.User != "" {
+	if w.User != "" && use != CI { // there it depends on the runner
 		err = cmd.SetUser(w.User)
 	}
 	return w, err

@@ -5,23 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/url"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/contain/contain/internal/sys/remedy"
 )
-
-// A Handshake begins TLS on conn, and returns the way to speak what was agreed.
-// local says that the server is on this machine, and multiplex that HTTP/2 is to be offered.
-type Handshake func(ctx context.Context, conn net.Conn, host string, local, multiplex bool) (net.Conn, Exchange, error)
-
-// TLS is set by package readytls. Linking crypto/tls slows every start of a
-// program, so only a program that imports that package pays for it.
-var TLS Handshake
 
 const (
 	// overlapAfter is how long a request goes unanswered before another is made beside it.
@@ -37,11 +26,13 @@ func HTTP(address string, ports Ports, network Network) (Probe, error) {
 	if err != nil {
 		return nil, err
 	}
-	if target.Scheme == "https" && TLS == nil {
-		return nil, remedy.For(fmt.Errorf("readiness over https is not linked into this program: %w", errors.ErrUnsupported),
-			`import _ "github.com/contain/contain/readytls"`)
+	p := &page{target: target, exchange: plainHTTP, ports: ports, network: network, patience: overlapAfter}
+	if target.Scheme == "https" {
+		if p.exchange, err = TLS(); err != nil {
+			return nil, err
+		}
 	}
-	return (&page{target: target, ports: ports, network: network, patience: overlapAfter}).await, nil
+	return p.await, nil
 }
 
 func parseURL(address string) (*url.URL, error) {
@@ -65,6 +56,7 @@ func portOf(target *url.URL) string {
 // A page is a URL that is asked for until it loads.
 type page struct {
 	target   *url.URL
+	exchange Exchange
 	ports    Ports
 	network  Network // or nil
 	patience time.Duration
@@ -161,20 +153,12 @@ func (p *page) ask(ctx context.Context, conn net.Conn, asBrowser bool) (err erro
 			return fmt.Errorf("another server has the port: %w", err)
 		}
 	}
-	stream, exchange := conn, Exchange(HTTP1)
-	if p.target.Scheme == "https" {
-		if stream, exchange, err = TLS(ctx, conn, p.target.Hostname(), local, asBrowser); err != nil {
-			return err
-		}
-		defer stream.Close()
-	}
-	status, err := exchange(stream, newRequest(p.target, asBrowser))
+	r := newRequest(p.target, asBrowser)
+	r.Local = local
+	status, err := p.exchange(ctx, conn, r)
 	if err != nil {
 		return err
 	}
-	// Hanging up in mid-response makes many servers log a broken pipe.
-	_ = stream.SetDeadline(time.Now().Add(100 * time.Millisecond))
-	_, _ = io.Copy(io.Discard, stream)
 	if status >= 400 {
 		return fmt.Errorf("status %d", status)
 	}

@@ -23,7 +23,7 @@ func load(t *testing.T, address string) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience())
 	defer cancel()
-	if err := (&page{target: target, patience: 10 * time.Millisecond}).await(ctx); err != nil {
+	if err := (&page{target: target, exchange: plainHTTP, patience: 10 * time.Millisecond}).await(ctx); err != nil {
 		t.Error(err)
 	}
 }

@@ -1,5 +1,4 @@
-// Package ready tells when a server has started. It speaks just enough HTTP
-// itself to spare every importer the start-up cost of net/http.
+// Package ready tells when a server has started.
 package ready
 
 import (

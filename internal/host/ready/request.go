@@ -3,32 +3,36 @@ package ready
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // MaxHead is how much may come before the final status. Browsers allow less.
 const MaxHead = 1 << 20
 
-// ErrNotHTTP is the error of an [Exchange] with a server that speaks something else.
-var ErrNotHTTP = errors.New("the answer is not HTTP")
+// Drain is how long the rest of a response is read. Hanging up sooner makes many servers log a broken pipe.
+const Drain = 100 * time.Millisecond
 
-// An Exchange sends a request, and returns the final status of the response.
-type Exchange func(io.ReadWriter, Request) (status int, err error)
+var errNotHTTP = errors.New("the answer is not HTTP")
 
 // A Request is a GET.
 type Request struct {
 	Host, Path string
 	Headers    [][2]string // each a name and its value
+	Browser    bool        // it is made as a browser would, which offers HTTP/2
+	Local      bool        // the server is on this machine
 }
 
 func newRequest(target *url.URL, asBrowser bool) Request {
-	r := Request{Host: target.Host, Path: escape(target.RequestURI()), Headers: [][2]string{{"User-Agent", "contain"}, {"Accept", "*/*"}}}
+	r := Request{Browser: asBrowser, Host: target.Host, Path: escape(target.RequestURI()), Headers: [][2]string{{"User-Agent", "contain"}, {"Accept", "*/*"}}}
 	if asBrowser {
 		r.Headers = [][2]string{
 			{"User-Agent", "Mozilla/5.0 (compatible; contain)"},
@@ -57,12 +61,17 @@ func escape(uri string) string {
 	return string(escaped)
 }
 
-// HTTP1 is the [Exchange] for HTTP/1.1.
-func HTTP1(conn io.ReadWriter, r Request) (int, error) {
+// plainHTTP is the [Exchange] for http. It spares every importer the start-up cost of net/http.
+func plainHTTP(_ context.Context, conn net.Conn, r Request) (int, error) {
 	if _, err := io.WriteString(conn, r.text()); err != nil {
 		return 0, err
 	}
-	return readStatus(io.LimitReader(conn, MaxHead))
+	status, err := readStatus(io.LimitReader(conn, MaxHead))
+	if err == nil {
+		_ = conn.SetDeadline(time.Now().Add(Drain))
+		_, _ = io.Copy(io.Discard, conn)
+	}
+	return status, err
 }
 
 func (r Request) text() string {
@@ -84,11 +93,11 @@ func readStatus(response io.Reader) (int, error) {
 			continue
 		}
 		if len(fields) < 2 || !strings.HasPrefix(strings.ToUpper(fields[0]), "HTTP/") {
-			return 0, ErrNotHTTP
+			return 0, errNotHTTP
 		}
 		status, err := strconv.Atoi(fields[1])
 		if err != nil || status < 100 || status > 999 {
-			return 0, ErrNotHTTP
+			return 0, errNotHTTP
 		}
 		if status >= 200 {
 			return status, nil

@@ -36,3 +36,15 @@ func Age(d time.Duration) string {
 		return fmt.Sprintf("%dd%02dh", s/86400, s/3600%24)
 	}
 }
+
+// ShortSize is shorter than [Size], for a column.
+func ShortSize(bytes uint64) string {
+	size, units := float64(bytes), "BKMGTPE"
+	for ; size >= 1000; units = units[1:] {
+		size /= 1024
+	}
+	if size < 10 && units[0] != 'B' {
+		return fmt.Sprintf("%.1f%c", size, units[0])
+	}
+	return fmt.Sprintf("%.0f%c", size, units[0])
+}

@@ -1,4 +1,4 @@
-package main
+package ci
 
 import (
 	"cmp"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/contain/contain"
 	"github.com/contain/contain/internal/host"
+	"github.com/contain/contain/internal/outcome"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/named"
@@ -25,9 +26,13 @@ const workerGrace = 30 * time.Second
 
 // github is both hooks of GitHub's runner. The first adopts the job's worker, of
 // which every step and action descends. The second finds that done.
-func (r *runner) github(args []string) (status, error) {
+func (h *Hook) github(args []string) (outcome.Status, error) {
 	if len(args) > 0 {
 		return 0, errors.New("ci github takes only flags")
+	}
+	if v := h.Cmd.Variables; len(v.Set)+len(v.Unset) > 0 || v.Clear || h.Cmd.Dir != "" {
+		return 0, remedy.For(errors.New("GitHub's worker is already running, and cannot be given other variables or another directory"),
+			"leave out --env, --unset-env, --clear-env and --chdir, and set variables in the runner's .env")
 	}
 	lineage, err := upToWorker()
 	if err != nil {
@@ -42,35 +47,41 @@ func (r *runner) github(args []string) (status, error) {
 	name := "github-" + digest(filepath.Dir(filepath.Dir(program)))
 	switch job, err := named.Inspect(context.Background(), name); {
 	case err == nil && job.PID != nil && *job.PID == worker:
-		return completeGitHubJob(name, lineage)
+		return h.completeGitHubJob(name, lineage)
 	case err == nil && job.State != named.Ended:
-		r.endCrashed(name)
+		h.endCrashed(name)
 	}
-	c := r.Cmd
+	c := h.Cmd
 	c.Adopt, c.Grace = worker, cmp.Or(c.Grace, workerGrace)
-	if !r.Given("stop-target") {
+	if c.StopTarget == contain.StopAll && !h.StopAll {
 		c.StopTarget = contain.StopOthers
 	}
-	if err := r.checkUser(); err != nil {
+	if err := h.checkUser(); err != nil {
 		cause, _ := remedy.Split(err)
 		return 0, remedy.For(cause, "run the runner's service as an ordinary user, or give contain ci --user root if that is meant")
 	}
-	if err := r.begin(name, nil); err != nil {
-		return 0, err
+	wanted := Hook{Cmd: &contain.Cmd{}}
+	if h.User != "" {
+		if err := wanted.Cmd.SetUser(h.User); err != nil {
+			return 0, err
+		}
 	}
-	if r.changesUser() {
+	if wanted.changesUser() {
 		return 0, remedy.For(errors.New("GitHub's worker is already running, and cannot be given another user"), "run the runner's service as that user")
 	}
-	c.SysProcAttr = nil // --user named the worker's own
-	if s := r.detach(); s != 0 {
-		return s, nil
+	if err := h.begin(name, nil); err != nil {
+		return 0, err
 	}
-	return 0, appendTo("GITHUB_ENV", []byte(stateVariable+"="+r.ownDir(name)+"\n"))
+	c.Variables.Set = nil // GITHUB_ENV carries the one that begin has set
+	if err := h.detach(); err != nil {
+		return 0, err
+	}
+	return 0, appendTo("GITHUB_ENV", []byte(stateVariable+"="+h.ownDir(name)+"\n"))
 }
 
 // completeGitHubJob gives the account of a job whose last hook, with that lineage, is
 // running. The supervisor's own result comes only after the runner has closed the log.
-func completeGitHubJob(name string, lineage []int) (status, error) {
+func (h *Hook) completeGitHubJob(name string, lineage []int) (outcome.Status, error) {
 	result, err := host.Interim(context.Background(), name)
 	if err != nil {
 		return 0, err
@@ -78,21 +89,21 @@ func completeGitHubJob(name string, lineage []int) (status, error) {
 	others := slices.DeleteFunc(result.Leftovers, func(p report.Process) bool { return slices.Contains(lineage, p.PID) })
 	result.Leftovers, result.LeftoverCount = others, len(others)
 	result.Reason = cmp.Or(result.Reason, report.Exit)
-	sayAccount(accountOf(result), markForGitHub)
-	if err := appendTo("GITHUB_STEP_SUMMARY", summary("The job", result)); err != nil {
-		complain(err.Error())
+	h.say(linesOf(result), markForGitHub)
+	if err := appendTo("GITHUB_STEP_SUMMARY", markdown("The job", result)); err != nil {
+		h.complain(err.Error())
 	}
 	if cutShort(result) { // its step may have taken the stop signal calmly
-		return reportStatus(result), nil
+		return outcome.OfReport(result), nil
 	}
 	return 0, nil
 }
 
 // markForGitHub makes a workflow command of a line that has a severity. The runner
 // decodes % in those, and also obeys an older form of command, ##[NAME], anywhere in any line.
-func markForGitHub(s severity, line string) string {
+func markForGitHub(s Severity, line string) string {
 	line = strings.ReplaceAll(line, "##[", `##\x5b`)
-	if s == plain {
+	if s == Plain {
 		return line
 	}
 	return "::" + string(s) + "::" + strings.ReplaceAll(line, "%", "%25")

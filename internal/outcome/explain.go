@@ -1,4 +1,4 @@
-package main
+package outcome
 
 import (
 	"errors"
@@ -14,31 +14,33 @@ import (
 	"github.com/contain/contain/report"
 )
 
-// explain returns the line to print about a run that returned err, if any.
-func explain(cmd *contain.Cmd, err error) string {
+// Explain returns the line to print about a run that returned err, if any.
+func Explain(cmd *contain.Cmd, err error) string {
 	result := cmd.Result
 	switch {
 	case result.Reason == report.StartFailed:
-		return explainStart(cmd, err)
+		return ExplainStart(cmd, err)
 	case result.Error != nil && (err == nil || !strings.Contains(err.Error(), *result.Error)):
 		return *result.Error
-	case isFailure(result, err), result.Reason == report.LeaseLost, result.Reason == report.OOM, result.Reason == report.PIDs:
+	case IsFailure(result, err), result.Reason == report.LeaseLost, result.Reason == report.OOM, result.Reason == report.PIDs:
 		return err.Error()
 	case result.TreeCount > 0:
-		return fmt.Sprintf("%v; ended %s: %s", err, processes(result.TreeCount, ""), printable.List(result.Tree, result.TreeCount))
+		return fmt.Sprintf("%v; ended %s: %s", err, Processes(result.TreeCount, ""), printable.List(result.Tree, result.TreeCount))
 	case errors.Is(err, contain.ErrTimeout), wire.TimedOut(result.Reason):
 		return err.Error()
 	case result.LeftoverCount > 0 && result.Reason != report.Canceled && !result.Kept:
-		return explainLeftovers(result)
+		return ExplainLeftovers(result)
 	}
 	return ""
 }
 
-func explainLeftovers(result *contain.Result) string {
-	return fmt.Sprintf("ended %s: %s", processes(result.LeftoverCount, "leftover "), printable.List(result.Leftovers, result.LeftoverCount))
+// ExplainLeftovers names the processes that outlived the leader.
+func ExplainLeftovers(result *contain.Result) string {
+	return fmt.Sprintf("ended %s: %s", Processes(result.LeftoverCount, "leftover "), printable.List(result.Leftovers, result.LeftoverCount))
 }
 
-func explainStart(cmd *contain.Cmd, err error) string {
+// ExplainStart says why cmd could not be started.
+func ExplainStart(cmd *contain.Cmd, err error) string {
 	if errors.Is(err, contain.ErrNotFound) {
 		return cmd.Args[0] + ": command not found"
 	}
@@ -55,7 +57,8 @@ func explainStart(cmd *contain.Cmd, err error) string {
 	return "cannot run " + failed.Path + ": " + cause
 }
 
-func processes(count int, kind string) string {
+// Processes counts processes of a kind, which is empty or ends with a space.
+func Processes(count int, kind string) string {
 	if count == 1 {
 		return "1 " + kind + "process"
 	}
@@ -65,18 +68,18 @@ func processes(count int, kind string) string {
 // maxWaitLines is how many processes have their waits printed.
 const maxWaitLines = 8
 
-// withWaits returns the lines to print about an ending: what its processes were
+// WithWaits returns the lines to print about an ending: what its processes were
 // waiting for, and then line.
-func withWaits(result *contain.Result, line string) []string {
-	causes := likelyCauses(result)
+func WithWaits(result *contain.Result, line string) []string {
+	causes := LikelyCauses(result)
 	if waits := result.Waits(); causes == nil && len(waits) > 0 {
 		line += "; " + waits[0]
 	}
 	return append(causes, line)
 }
 
-// likelyCauses has a line for each wait, unless all are mere sleep, which is no hang.
-func likelyCauses(result *contain.Result) []string {
+// LikelyCauses has a line for each wait, unless all are mere sleep, which is no hang.
+func LikelyCauses(result *contain.Result) []string {
 	awake := slices.DeleteFunc(slices.Clone(result.Tree), func(p report.Process) bool {
 		return p.WaitsFor != nil && p.WaitsFor.Kind == report.WaitTimer
 	})

@@ -1,4 +1,4 @@
-package main
+package ci
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/outcome"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/state/scratch"
 	"github.com/contain/contain/report"
@@ -22,8 +23,8 @@ import (
 const annotatePatience = 15 * time.Second
 
 // buildkite runs the agent's bootstrap, which runs the whole job.
-func (r *runner) buildkite(bootstrap []string) (status, error) {
-	c, agent := r.Cmd, buildkiteAgent()
+func (h *Hook) buildkite(bootstrap []string) (outcome.Status, error) {
+	c, agent := h.Cmd, buildkiteAgent()
 	switch {
 	case len(bootstrap) == 0 && agent == "":
 		return 0, errors.New("ci buildkite must be run by Buildkite's agent, and BUILDKITE_BIN_PATH is not set")
@@ -32,53 +33,53 @@ func (r *runner) buildkite(bootstrap []string) (status, error) {
 	case !strings.Contains(bootstrap[0], "/"):
 		return 0, errors.New("name the bootstrap by its path, since a job can set PATH")
 	}
-	if err := r.dropJobVariables(); err != nil {
+	if err := h.dropJobVariables(); err != nil {
 		return 0, err
 	}
 	// The agent signals our whole group, and a second signal would cut the bootstrap's clean-up short.
 	c.SysProcAttr = cmp.Or(c.SysProcAttr, &syscall.SysProcAttr{})
 	c.SysProcAttr.Setsid = true
-	if err := r.begin("buildkite-"+registry.NewID(), bootstrap); err != nil {
+	if err := h.begin("buildkite-"+registry.NewID(), bootstrap); err != nil {
 		return 0, err
 	}
 	if c.Sandbox != nil && c.Sandbox.Profile != "" {
 		return 0, errors.New("a sandbox's profile follows variables that a job can set; name its paths with --read and --write")
 	}
 	c.Wrapper, c.LeasePID = true, cmp.Or(c.LeasePID, os.Getppid())
-	if !r.Given("stop-target") {
+	if c.StopTarget == contain.StopAll && !h.StopAll {
 		c.StopTarget = contain.StopLeader
 	}
 	if seconds, err := strconv.Atoi(os.Getenv("BUILDKITE_SIGNAL_GRACE_PERIOD_SECONDS")); err == nil && seconds > 0 && c.Grace == 0 {
 		c.Grace = time.Duration(seconds) * time.Second
 	}
 	err := c.Run()
-	_ = scratch.Remove(r.ownDir(c.Name)) // or a later job does
-	if isFailure(c.Result, err) {
-		complain(explain(c, err))
+	_ = scratch.Remove(h.ownDir(c.Name)) // or a later job does
+	if outcome.IsFailure(c.Result, err) {
+		h.complain(outcome.Explain(c, err))
 	}
 	if c.Result.Reason == report.StartFailed {
-		return exitStatus(c, err), nil
+		return outcome.OfRun(c, err), nil
 	}
-	remarks := accountOf(c.Result)
-	sayAccount(remarks, markForBuildkite)
-	if style := remarks[0].severity; style != plain && agent != "" {
-		annotate(agent, c, style)
+	lines := linesOf(c.Result)
+	h.say(lines, markForBuildkite)
+	if style := lines[0].Severity; style != Plain && agent != "" {
+		h.annotate(agent, c, style)
 	}
-	return exitStatus(c, err), nil
+	return outcome.OfRun(c, err), nil
 }
 
 // dropJobVariables leaves this process none that a pipeline could have set to steer it,
 // such as a proxy. Under this runner alone, a job's variables are mixed with the operator's.
-func (r *runner) dropJobVariables() error {
+func (h *Hook) dropJobVariables() error {
 	var passed []string
-	for _, entry := range r.Variables.Set { // while a bare name still has its value
+	for _, entry := range h.Cmd.Variables.Set { // while a bare name still has its value
 		if strings.Contains(entry, "=") || strings.ContainsAny(entry, "*?[") || entry == "" { // the last two are refused later
 			passed = append(passed, entry)
 		} else if value, ok := os.LookupEnv(entry); ok {
 			passed = append(passed, entry+"="+value)
 		}
 	}
-	r.Variables.Set = passed
+	h.Cmd.Variables.Set = passed
 	var err error
 	ours := []string{stateVariable, "XDG_RUNTIME_DIR", "HOME"} // which have been set afresh
 	for _, entry := range os.Environ() {
@@ -98,20 +99,20 @@ func buildkiteAgent() string {
 }
 
 // markForBuildkite begins a group of the log that is shown open. The header has none of the job's text.
-func markForBuildkite(s severity, line string) string {
-	if s == plain {
+func markForBuildkite(s Severity, line string) string {
+	if s == Plain {
 		return line
 	}
 	return "+++ contain: " + string(s) + "\n" + line
 }
 
 // annotate puts the summary of a job that has ended on its build's page. A failure does not fail the job.
-func annotate(agent string, job *contain.Cmd, style severity) {
+func (h *Hook) annotate(agent string, job *contain.Cmd, style Severity) {
 	c := contain.Command(agent, "annotate", "--style", string(style), "--context", "contain-"+job.Name)
 	c.Env, c.Timeout = job.Environ(), annotatePatience
 	c.SysProcAttr = &syscall.SysProcAttr{Credential: job.SysProcAttr.Credential} // since it has the job's variables
-	c.Stdin = bytes.NewReader(summary(cmp.Or(os.Getenv("BUILDKITE_LABEL"), "The job"), job.Result))
+	c.Stdin = bytes.NewReader(markdown(cmp.Or(os.Getenv("BUILDKITE_LABEL"), "The job"), job.Result))
 	if _, err := c.Output(); err != nil {
-		complain("the build could not be annotated: " + strings.TrimPrefix(err.Error(), "contain: "))
+		h.complain("the build could not be annotated: " + strings.TrimPrefix(err.Error(), "contain: "))
 	}
 }

@@ -1,0 +1,142 @@
+// Package ci runs the jobs of a CI runner. The steps of a job share its limits, all
+// of their processes end with it, and a summary says what it leaked and used.
+//
+// A runner written in Go calls [Begin], runs each step that [Job.Command] returns,
+// and calls [Job.End]. For the runners of GitHub, GitLab and Buildkite there is [Hook].
+//
+// It needs Linux.
+package ci
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/contain/contain"
+	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/named"
+	"github.com/contain/contain/report"
+)
+
+const stateVariable = "CONTAIN_STATE_DIR"
+
+// A Job is a workload in which steps run. It is safe for concurrent use.
+type Job struct {
+	name string
+	idle idleRule
+}
+
+// Begin starts a job with the limits, user, environment, directory and sandbox of cmd,
+// which has no command and no streams. It fills in cmd, and makes up a Name if that has none.
+//
+// The job ends when the caller exits, unless cmd.LeasePID names another process. It has a
+// state directory of its own, so the names of its workloads meet no other job's.
+// An IdleTimeout that counts output applies to each step.
+func Begin(cmd *contain.Cmd) (*Job, error) {
+	cmd.Empty, cmd.LeasePID = true, cmp.Or(cmd.LeasePID, os.Getpid())
+	cmd.Name = cmp.Or(cmd.Name, "ci-"+registry.NewID())
+	cmd.TempDirEnv = append(slices.Clip(cmd.TempDirEnv), stateVariable)
+	job := &Job{name: cmd.Name, idle: takeIdleRule(cmd)}
+	if err := detach(cmd); err != nil {
+		return nil, err
+	}
+	return job, nil
+}
+
+func detach(job *contain.Cmd) error {
+	job.Detach = true
+	sample(job)
+	err := job.Start()
+	if err == nil && job.Sandbox != nil {
+		_ = job.Wait() // it has been released, so this only fetches the Result, with the sandbox's warnings
+	}
+	return err
+}
+
+// sample has the job's use of the machine measured, as it is for any that asks for a summary.
+func sample(job *contain.Cmd) { job.SummaryPath = cmp.Or(job.SummaryPath, os.DevNull) }
+
+// Command returns a step, which is yet to be run. Its program is looked for in the job.
+// What it leaves running lasts until the job ends.
+func (j *Job) Command(ctx context.Context, name string, arg ...string) *contain.Cmd {
+	c := contain.CommandContext(ctx, name, arg...)
+	c.Job, c.Path, c.Err = j.name, name, nil
+	c.Leftovers, c.Linger = contain.KeepLeftovers, contain.NoLinger
+	c.IdleTimeout, c.IdleOn = j.idle.Timeout, j.idle.On
+	c.BeforeStop, c.BeforeStopTimeout = string(j.idle.BeforeStop), j.idle.BeforeStopTimeout
+	return c
+}
+
+// End stops every process of the job, unless a limit has already, and waits until they are
+// dead. The summary is nil only if the job has no report, and then there is an error.
+func (j *Job) End(ctx context.Context) (*Summary, error) {
+	job, err := named.Stop(ctx, j.name)
+	if job.Report == nil {
+		return nil, cmp.Or(err, errors.New("the job "+j.name+" has left no report"))
+	}
+	if job.Report.Reason == report.Canceled { // which is how every job that runs its course ends
+		job.Report.Reason = report.Exit
+	}
+	return &Summary{Result: job.Report, Lines: linesOf(job.Report)}, err
+}
+
+// An idleRule is an idle timeout for each step of a job.
+type idleRule struct {
+	Timeout           time.Duration
+	On                contain.Activity
+	BeforeStop        []byte // JSON would change a string that is not UTF-8
+	BeforeStopTimeout time.Duration
+}
+
+// takeIdleRule takes from a job an idle timeout that counts output, since only its steps have any.
+func takeIdleRule(job *contain.Cmd) idleRule {
+	if job.IdleTimeout <= 0 || cmp.Or(job.IdleOn, contain.OnOutput)&contain.OnOutput == 0 {
+		return idleRule{}
+	}
+	rule := idleRule{job.IdleTimeout, job.IdleOn, []byte(job.BeforeStop), job.BeforeStopTimeout}
+	job.IdleTimeout, job.IdleOn = 0, 0
+	if job.Timeout == 0 && job.CPUTime == 0 {
+		job.BeforeStop, job.BeforeStopTimeout = "", 0
+	}
+	return rule
+}
+
+// A Runner is a program that takes jobs from a CI service.
+type Runner string
+
+// The runners that a [Hook] serves.
+const (
+	GitHub    Runner = "github"
+	GitLab    Runner = "gitlab"
+	Buildkite Runner = "buildkite"
+)
+
+// A Hook is the body of a program that a runner calls for each job, as "contain ci" is.
+// It takes over the process: it uses the standard streams, and removes the variables
+// through which a job could steer it.
+type Hook struct {
+	// Cmd has the job's settings, and no command. Of GitLab's calls, only prepare applies them.
+	Cmd *contain.Cmd
+	// User is given to [contain.Cmd.SetUser]. Root must name one, if only "root".
+	User string
+	// StateDir holds the records of the jobs. The default is /tmp/contain-ci-UID.
+	StateDir string
+	// StopAll has a zero Cmd.StopTarget mean [contain.StopAll], and not the one that suits the runner.
+	StopAll bool
+	// Log gets the lines for the job's log. The default is the standard error.
+	Log io.Writer
+}
+
+// Serve answers one call from a runner, whose args are those that follow its name in
+// "contain ci". It returns the status to exit with, or -N if signal N killed the job.
+func (h Hook) Serve(runner Runner, args ...string) (status int, err error) {
+	if h.Cmd = cmp.Or(h.Cmd, &contain.Cmd{}); h.Log == nil {
+		h.Log = os.Stderr
+	}
+	s, err := h.serve(runner, args)
+	return int(s), err
+}
