@@ -177,6 +177,14 @@ func TestOverlayNeverRemovesAnObject(t *testing.T) {
 		p.contain("apply try", 0)
 		p.bare("git fsck; git show keep:f", "1\n")
 	})
+	for _, again := range []string{"rm -rf .git; git init -q", "rm -rf .git/*; git init -q"} {
+		t.Run(again, func(t *testing.T) {
+			p := newProject(t, caller{}, repository+"; git tag v side")
+			p.confined(layered, again+"; touch new", 0)
+			p.contain("apply try", 0, "history is never removed")
+			p.bare("git fsck; test -f new; git reflog side; git show side:f v:f", "1\n1\n")
+		})
+	}
 	t.Run("the repository", func(t *testing.T) {
 		p := newProject(t, caller{}, repository+"; git init -q nested")
 		p.confined(layered, "rm -rf .git nested", 0)
@@ -218,6 +226,32 @@ func TestOverlayIsOlderThanWhatWasEditedOutside(t *testing.T) {
 	p.bare("echo new >src")
 	p.contain("apply try", 0)
 	p.bare("make -s; cat out", "new\n")
+}
+
+func TestOverlayLeavesNoStaleBuild(t *testing.T) {
+	needProgram(t, "make")
+	needProgram(t, "git")
+	const (
+		sources = `echo a1 >a; echo b1 >b; echo text >README; printf 'out: a b\n\tcat a b >out\n' >Makefile; touch -d '-1 hour' *; `
+		tick    = "touch ../now; until test -n \"$(touch ../later; find ../later -newer ../now)\"; do :; done; "
+	)
+	for name, c := range map[string]struct{ before, inside, outside, want string }{
+		"no Git":                 {"", "make", "echo b2 >b", "a1\nb2\n"},
+		"an output that existed": {tick + "make", "echo a2 >a; make", "echo b2 >b", "a2\nb2\n"},
+		"an output not ignored":  {"git init -q; git add .", "make", "echo b2 >b", "a1\nb2\n"},
+		"an ignored source":      {"git init -q; printf 'a\nout\n' >.gitignore; git add .", "echo a2 >a", "echo more >>README; make", "a2\nb1\n"},
+		"rebuilt outside":        {"make", "echo a2 >a", "echo b2 >b; make -B", "a2\nb2\n"},
+		"an edit between runs":   {"", "make", "echo b2 >b; $CONTAIN run " + layered + " true", "a1\nb2\n"},
+		"after a failed attempt": {"", "make; touch -d '-1 minute' out; echo a2 >a", "! $CONTAIN apply try 3>>a", "a2\nb1\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t, caller{}, sources+c.before)
+			p.confined(layered, c.inside, 0)
+			p.bare(tick + c.outside)
+			p.contain("apply try", 0)
+			p.bare("make -s; cat out", c.want)
+		})
+	}
 }
 
 func TestOverlayKeepsOrNamesWhatIsUnusual(t *testing.T) {

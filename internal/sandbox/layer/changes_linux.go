@@ -125,7 +125,7 @@ func (c *comparison) compare(name string, in scope) (err error) {
 		return nil
 	case isStored(inGit):
 		return c.compareStored(name, before, after, in)
-	case isDir(before) && !isDir(after) && holdsHistory(c.lower, name, inGit):
+	case isDir(before) && holdsHistory(c.lower, name, inGit) && (!isDir(after) || c.startsAfresh(name, in)):
 		c.skip(name, "a repository's history is never removed", before)
 		return nil
 	case isDir(after):
@@ -150,6 +150,19 @@ func (c *comparison) compare(name string, in scope) (err error) {
 	}
 	c.note(name, before, after, in)
 	return c.removeEntries(name, before, in)
+}
+
+// startsAfresh reports whether the layer has emptied a Git directory of the workspace, or put another in its place.
+func (c *comparison) startsAfresh(dir string, in scope) bool {
+	hides := func(name string) bool {
+		opaque, _ := c.opaque(name) // an error comes again when it is read
+		info := c.upper.peek(name)
+		return opaque || info != nil && !info.IsDir()
+	}
+	if _, last := split(dir); last == "modules" && in.git.relative(dir) == last {
+		return hides(dir)
+	}
+	return isGitDir(c.lower, dir) && (in.replaced || hides(dir) || hides(join(dir, "objects")))
 }
 
 func (c *comparison) compareDirItself(name string, before, after fs.FileInfo, in scope) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"os/exec"
 	"path"
 	"slices"
@@ -292,38 +291,4 @@ func (x *transaction) checkConnected(dir string, tips []string) error {
 		return fmt.Errorf("the overlay's refs in %q need objects that were pruned outside (%.200q); fetch those, or delete the refs in another run", dir, bytes.TrimSpace(output))
 	}
 	return nil
-}
-
-// outdated returns the new files that Git ignores, and that are older than a file that it tracks.
-// They may have been built from what has since been edited outside, and must not come to look newer.
-func (x *transaction) outdated() map[string]bool {
-	git := func(input string, args ...string) []string {
-		cmd := exec.Command("git", append([]string{"-c", "core.fsmonitor="}, args...)...)
-		cmd.Dir, cmd.Stdin = string(x.Workspace), strings.NewReader(input)
-		cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "GIT_") })
-		output, _ := cmd.Output() // with no Git or no repository, nothing is ignored
-		return strings.FieldsFunc(string(output), func(r rune) bool { return r == 0 })
-	}
-	var newest int64
-	for _, name := range git("", "ls-files", "-z") {
-		if info := x.lower.peek(name); isFile(info) {
-			newest = max(newest, stat(info).Mtim.Nano())
-		}
-	}
-	var older strings.Builder
-	for _, s := range x.Steps {
-		for _, m := range s.New {
-			if !m.isDir() && m.Modified < newest {
-				older.WriteString("./" + join(string(s.Path), string(m.Path)) + "\x00")
-			}
-		}
-	}
-	if older.Len() == 0 {
-		return nil
-	}
-	outdated := map[string]bool{}
-	for _, name := range git(older.String(), "check-ignore", "-z", "--stdin") {
-		outdated[strings.TrimPrefix(name, "./")] = true
-	}
-	return outdated
 }

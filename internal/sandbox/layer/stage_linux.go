@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -62,6 +61,7 @@ func (x *transaction) stage() error {
 	}
 	defer linked.close()
 	copies := map[uint64]string{} // of the layer's files that have several links
+	shared := false
 	for i := range x.Steps {
 		for j, m := range x.Steps[i].New {
 			checkpoint("stage")
@@ -75,7 +75,7 @@ func (x *transaction) stage() error {
 					addNote(c, "its hard link is a copy")
 				}
 				if x.share(c, e) {
-					x.Steps[i].New[j].Shared = true
+					x.Steps[i].New[j].Shared, shared = true, true
 					return nil
 				}
 				return x.copy(c, e)
@@ -87,6 +87,9 @@ func (x *transaction) stage() error {
 				copies[m.Inode] = to
 			}
 		}
+	}
+	if shared { // so that a rollback knows the times which dating is about to change
+		return x.saveJournal()
 	}
 	return nil
 }
@@ -109,21 +112,26 @@ func (x *transaction) share(c *Change, to entry) bool {
 	return x.upper.in("link", c.Path, func(e entry) error { return unix.Linkat(e.dir, e.name, to.dir, to.name, 0) }) == nil
 }
 
-// unshare gives the layer its own copy of each shared file that a rollback has had to leave
-// in the workspace. Otherwise the next run would write through to it.
+// unshare gives each shared file of the layer its own time back. If a rollback has had to leave one
+// in the workspace, the layer gets a copy. Otherwise the next run would write through to it.
 func (x *transaction) unshare() error {
 	draft := entry{unix.AT_FDCWD, x.dir + "/draft"}
 	for _, s := range x.Steps {
 		for _, m := range s.New {
 			c := Change{Path: join(string(s.Path), string(m.Path))}
-			if c.After = x.upper.peek(c.Path); !m.Shared || !isFile(c.After) || stat(c.After).Nlink == 1 {
+			if c.After = x.upper.peek(c.Path); !m.Shared || !isFile(c.After) {
 				continue
 			}
-			_ = draft.unlink() // which a kill may have left
-			if err := x.copy(&c, draft); err != nil {
-				return err
+			if stat(c.After).Nlink > 1 {
+				_ = draft.unlink() // which a kill may have left
+				if err := x.copy(&c, draft); err != nil {
+					return err
+				}
+				if err := cmp.Or(flush.File(draft.name), x.upper.forced("replace", c.Path, func(e entry) error { return rename(draft, e, 0) })); err != nil {
+					return err
+				}
 			}
-			if err := cmp.Or(flush.File(draft.name), x.upper.forced("replace", c.Path, func(e entry) error { return rename(draft, e, 0) })); err != nil {
+			if err := x.upper.setTime(c.Path, m.Written); err != nil {
 				return err
 			}
 		}
@@ -268,49 +276,6 @@ func (t *tree) attributes(name string) map[string]string {
 	}
 	defer unix.Close(fd)
 	return attributes(fd)
-}
-
-// date gives the files that have yet to be placed the present time, so that a build tool
-// finds them newer than whatever it has made outside. Among themselves they keep their order.
-// It also brings their marks up to date.
-func (x *transaction) date() error {
-	var times []int64
-	for _, s := range x.Steps {
-		for _, m := range s.New {
-			times = append(times, m.Modified)
-		}
-	}
-	slices.Sort(times)
-	times = slices.Compact(times)
-	outdated := x.outdated()
-	now := time.Now().UnixNano()
-	for i, s := range x.Steps {
-		if x.phase == placing && !x.state(i).waiting {
-			continue
-		}
-		for j, m := range s.New {
-			if x.phase == placing && m.Linked { // another link may have been placed
-				continue
-			}
-			order, _ := slices.BinarySearch(times, m.Modified)
-			name, date := join(slot(i), string(m.Path)), unix.NsecToTimespec(now+int64(order))
-			// An index keeps its time too, since Git trusts those in it that are earlier.
-			if m.Staged != "" || len(outdated) > 0 && outdated[join(string(s.Path), string(m.Path))] {
-				date = unix.NsecToTimespec(m.Modified)
-			}
-			err := x.scratch.in("date", name, func(e entry) error {
-				return unix.UtimesNanoAt(e.dir, e.name, []unix.Timespec{date, date}, unix.AT_SYMLINK_NOFOLLOW)
-			})
-			info := x.scratch.peek(name)
-			if err != nil || info == nil {
-				return cmp.Or(err, pathError("lstat", name, unix.ENOENT))
-			}
-			fresh := markOf(info)
-			fresh.Path, fresh.Staged, fresh.Shared, fresh.Linked = m.Path, m.Staged, m.Shared, fresh.Linked && !m.Shared
-			s.New[j] = fresh
-		}
-	}
-	return nil
 }
 
 // slot names a step's file in the scratch directory. It holds what is new, and after an exchange what was replaced.

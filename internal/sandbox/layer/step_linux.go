@@ -34,6 +34,7 @@ type mark struct {
 	Size     int64  `json:"size"`
 	Modified int64  `json:"mtime"`
 	Changed  int64  `json:"ctime"`
+	Written  int64  `json:"written,omitempty"` // the mtime that a new file has in the layer
 	Linked   bool   `json:"linked,omitempty"`
 	Shared   bool   `json:"shared,omitempty"` // it is a link to the layer's file
 	Staged   string `json:"staged,omitempty"` // the stamp of a Git index
@@ -87,7 +88,7 @@ func (l *Layer) plan(changes []Change) (steps []step, locks []text) {
 		s := &steps[len(steps)-1]
 		mark := func(info fs.FileInfo, staged string) mark {
 			m := markOf(info)
-			m.Path, m.change = text(strings.TrimPrefix(c.Path[len(s.Path):], "/")), c
+			m.Path, m.Written, m.change = text(strings.TrimPrefix(c.Path[len(s.Path):], "/")), m.Modified, c
 			if m.Path == "" {
 				m.Staged = staged
 			}
