@@ -30,7 +30,7 @@ func TestStepsOfAJob(t *testing.T) {
 		wantText(t, r.ask("exec", "--timeout=50ms", "--summary=s.md", "--timeline=t.json", "job", "sleep", "100"), "timed out")
 		wantText(t, r.read("s.md"), "`sleep` timed out")
 		wantText(t, r.read("t.json"), "stop (SIGTERM)")
-		wantText(t, r.ask("exec", "--timeout=1m", "--before-stop=true", "job", "true"), "put it on the job")
+		wantText(t, r.ask("exec", "--timeout=50ms", "--before-stop=echo seen $CONTAIN_PIDS | wc -w", "job", "sleep", "100"), "2\n", "timed out")
 		r.cmd.Process.Signal(syscall.SIGTERM)
 		r.wait(-int(syscall.SIGTERM))
 	})

@@ -74,7 +74,7 @@ func TestBadInput(t *testing.T) {
 	u.refused("flags go before", "exec box --timeout 1 true")
 	u.refused("unknown flag: --sandbox", "exec --sandbox box true")
 	u.refused("put them on the job", "exec --memory 1G box true")
-	u.refused("put it on the job", "exec --timeout 1 --before-stop true box true")
+
 	u.refused("only a leader that was adopted", "exec --stop-target others box true")
 	u.refused("pgroup back end cannot be entered", "exec group true")
 	u.refused("no leader to signal", "signal box HUP")
@@ -121,6 +121,63 @@ func TestACommandCannotOutlastItsTimeout(t *testing.T) {
 		t.Errorf("the job is not empty: %s", got)
 	}
 	u.must("exec job true")
+}
+
+// The guest is frozen with the job, and the ending does without it.
+func TestATimeoutInAPausedJob(t *testing.T) {
+	t.Parallel()
+	testbed.Cgroup(t)
+	for name, flags := range map[string]string{"plain": " ", "sandbox": sandbox(t)} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			u, outside := newUser(t), testbed.Dir(t)
+			u.must("start --name job --empty" + flags)
+			cmd := u.command("exec", "--timeout", "2", "--grace", "1", "--report", outside+"/report", "job", "sh", "-c", `trap "" TERM; sleep 100 & touch began; wait`)
+			testbed.Start(t, cmd)
+			testbed.Await(t, "the command", func() bool { return u.Has("began") })
+			u.must("pause job")
+			_ = testbed.Within(t, "exec", cmd.Wait)
+			r := testbed.ReadReport(t, outside+"/report")
+			if status := testbed.Status(cmd.ProcessState); status != 124 || r.Reason != report.Timeout || !r.Killed || r.Signal == nil || *r.Signal != "SIGKILL" || r.SurvivorCount != 0 || r.Error != nil {
+				t.Errorf("status %d, report %s", status, testbed.Read(t, outside+"/report"))
+			}
+			if got := u.must("ps --json"); !strings.Contains(got, `"processes": []`) || !strings.Contains(got, `"paused"`) {
+				t.Errorf("the job is not both empty and paused: %s", got)
+			}
+			u.must("resume job")
+			u.must("exec job true")
+		})
+	}
+}
+
+// Both are the business of the job's supervisor, so neither enters a sandbox.
+func TestHookAndLeaseOfACommand(t *testing.T) {
+	inEach(t, func(t *testing.T, u *user, flags string) {
+		outside := testbed.Dir(t)
+		u.must("start --name job --empty" + flags)
+		u.env = append(u.env, "OF=caller")
+		hook := `for pid in $CONTAIN_PIDS; do echo $OF $(cat /proc/$pid/comm); done >` + outside + "/hook"
+		r := u.contain("exec --timeout 300ms --before-stop", hook, "job", "sh", "-c", `echo "[$OF]"; exec sleep 100`)
+		if got := testbed.Read(t, outside+"/hook"); r.status != 124 || r.out != "[]" || got != "caller sleep" {
+			t.Errorf("got %+v, and the hook wrote %q", r, got)
+		}
+		r = u.finish(u.shell(`contain exec --lease-fd 5 job sh -c 'test -e /dev/fd/5 && echo leaked; touch began; exec sleep 100' 5< <(echo input; timeout 60 sh -c 'until test -e began; do sleep 0.01; done')`))
+		if r.status != 125 || r.out != "" || !u.Has("began") || !strings.Contains(r.errOut, "lease") {
+			t.Errorf("after the end of a lease: %+v", r)
+		}
+	})
+}
+
+func TestAReportHasThePIDsThatTheCommandSees(t *testing.T) {
+	inEach(t, func(t *testing.T, u *user, flags string) {
+		outside := testbed.Dir(t)
+		u.must("start --name job --empty" + flags)
+		seen := u.contain("exec --timeout 500ms --report "+outside+"/report job sh -c", `sleep 100 & echo $$ $!; wait`).out
+		r := testbed.ReadReport(t, outside+"/report")
+		if len(r.Tree) != 2 || fmt.Sprint(r.Tree[0].PID, r.Tree[1].PID) != seen || len(r.Leftovers) != 1 || fmt.Sprint(r.Leftovers[0].Parent, r.Leftovers[0].PID) != seen {
+			t.Errorf("the command saw %s, and the report is %s", seen, testbed.Read(t, outside+"/report"))
+		}
+	})
 }
 
 func TestSpareSupervisorsAreNoMembers(t *testing.T) {

@@ -35,7 +35,7 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"no mark on a sandbox", "internal/sandbox/isolate/restrict_linux.go", "err := peer.Mark(); err != nil", "err := peer.ErrUnseen; err == nil", "./integration/jobs", "NoWayOutOfASandbox"},
 	{"a job's guests can be traced", "internal/helper/guest_linux.go", "Chmod(0o111)", "Chmod(0o555)", "./integration/jobs", "CommandsShareOneSandbox"},
 	{"a dead guest's command is left", "internal/backend/linux/guest_linux.go", "case d.start.Empty:", "case d.start.Empty && leader.PID < 0:", "./integration/jobs", "GauntletInSandbox/kill_supervisor"},
-	{"a step outlives its caller", "internal/supervisor/steps/step.go", "\ts.stop(wire.Graceful)\n\ts.answerForHost()", "", "./integration/jobs", "GauntletOnSubreaper/kill_contain"},
+	{"a step outlives its caller", "internal/supervisor/requests.go", "w.machine.Stop(report.LeaseLost)", "", "./integration/jobs", "GauntletOnSubreaper/kill_contain"},
 	{"a nested service is signalled twice", "internal/backend/linux/nested_linux.go", "case StandsAlone(member):", "case member.PID < 0:", "./integration/jobs", "NestedService"},
 	{"no reprieve for a nested supervisor", "internal/backend/linux/nested_linux.go", "reprieve = 2 * time.Second", "reprieve = -time.Second", "./integration/jobs", "NestedService"},
 	{"a job's variables steer ci", "ci/hook_linux.go", "os.Unsetenv(name)", "nil", "./integration/jobs", "GitLab"},

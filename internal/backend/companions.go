@@ -9,13 +9,12 @@ import (
 	"github.com/contain/contain/report"
 )
 
-// AwaitCompanions returns their last findings about a command that has ended, or if
-// command is 0 about the workload, in which case they exit. It waits while they pass on
-// what that left with them. Once ctx is done, they give it up.
-func AwaitCompanions(ctx context.Context, tree Accompanied, command int) (all []wire.Findings, lost error) {
+// AwaitCompanions returns their last findings about a tree that has ended. It waits
+// while they pass on what that left with them. Once ctx is done, they give it up.
+func AwaitCompanions(ctx context.Context, tree Accompanied) (all []wire.Findings, lost error) {
 	const shortest, longest = 200 * time.Microsecond, 50 * time.Millisecond
 	for pause := shortest; ; pause = min(2*pause, longest) {
-		all, lost = tree.Findings(wire.Brief{Command: command, Finish: true, Cut: ctx.Err() != nil})
+		all, lost = tree.Findings(wire.Brief{Finish: true, Cut: ctx.Err() != nil})
 		if !slices.ContainsFunc(all, func(f wire.Findings) bool { return f.Pending }) {
 			return all, lost
 		}

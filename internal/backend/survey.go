@@ -10,11 +10,14 @@ import (
 // A Reading is one living process at one moment.
 type Reading struct {
 	PID, Parent int
-	Birth       uint64 // in the system's own unit
-	Name        string
-	Threads     int           // 0 if unknown
-	Born        time.Duration // after the leader; 0 if unknown
-	CPU         time.Duration // its own
+	// InnerPID and InnerParent, unless they are 0, are what a report gives in place of those.
+	InnerPID, InnerParent int
+
+	Birth   uint64 // in the system's own unit
+	Name    string
+	Threads int           // 0 if unknown
+	Born    time.Duration // after the leader; 0 if unknown
+	CPU     time.Duration // its own
 
 	// Memory is its share of what cannot be dropped and read again. It is read only on request.
 	Memory uint64

@@ -88,19 +88,8 @@ type Accompanied interface {
 	WatchCompanions(lost func())
 }
 
-// An Event is news from a [Tree]. Exactly one field is set.
-type Event struct {
-	Exited    *wire.Exit     // the leader
-	Suspended syscall.Signal // the leader
-	Resumed   bool           // the leader
-
-	// Exceeded names a limit for which the system has refused or killed, or that was
-	// found passed as the leader exited. It then comes before Exited.
-	Exceeded report.Reason
-
-	// Empty says that every process is proved dead and reaped. It is the last event.
-	Empty bool
-}
+// An Event is news from a [Tree].
+type Event = wire.Event
 
 // Leftovers turns a list of members, which should have room for one more than a
 // report holds, into a report's list of those other than the leader.

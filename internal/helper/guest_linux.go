@@ -13,7 +13,10 @@ import (
 	"github.com/contain/contain/internal/helper/headstart"
 )
 
-// StartGuest starts a supervisor in a session of its own, on the calling thread.
+// GuestRole is the argv[0] of a guest, the parent of commands in a job.
+const GuestRole = "contain-guest"
+
+// StartGuest starts a guest in a session of its own, on the calling thread.
 // It is executed from program, unless that is nil.
 func StartGuest(lease, program *os.File) (pid int, err error) {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
@@ -25,7 +28,7 @@ func StartGuest(lease, program *os.File) (pid int, err error) {
 	if program != nil {
 		path, files = "/proc/self/fd/3", append(files, program.Fd())
 	}
-	pid, err = syscall.ForkExec(path, []string{headstart.Role}, &syscall.ProcAttr{Dir: "/", Env: Environ(), Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
+	pid, err = syscall.ForkExec(path, []string{GuestRole}, &syscall.ProcAttr{Dir: "/", Env: Environ(), Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
 	runtime.KeepAlive(lease)
 	runtime.KeepAlive(program)
 	return pid, os.NewSyscallError("fork/exec", err)

@@ -98,10 +98,6 @@ func checkInJob(c *config.Config, job *wire.Job) error {
 		return refuse("limits of its own", "that has no cgroup")
 	case !job.Isolated:
 		return nil
-	case c.BeforeStop != "":
-		return remedy.For(refuse("a command before the stop", isolated), "put it on the job")
-	case c.LeaseFile != nil:
-		return refuse("a lease on a descriptor", isolated)
 	case len(c.TempDirEnv) > 0 || c.TempDirLink != "":
 		return refuse("a temporary directory of its own", isolated)
 	case c.Ready != nil && (c.Ready.Notify || c.Ready.HTTP != ""):

@@ -16,10 +16,20 @@ func (w *workload) watchCompanions() {
 	}
 }
 
+// companions returns the tree if it has any. A command in a job has the job's.
+func (w *workload) companions() (backend.Accompanied, bool) {
+	plan := w.plan
+	if w.within != nil {
+		plan = w.within.owner.plan
+	}
+	tree, ok := w.tree.(backend.Accompanied)
+	return tree, ok && len(plan.Companions) > 0
+}
+
 // findings asks the workload's companions, if it has any, what they have found so far.
 // It waits for them, so it is not for the loop.
 func (w *workload) findings() ([]wire.Findings, error) {
-	if tree, ok := w.tree.(backend.Accompanied); ok && len(w.plan.Companions) > 0 {
+	if tree, ok := w.companions(); ok {
 		return tree.Findings(wire.Brief{})
 	}
 	return nil, nil
@@ -28,15 +38,15 @@ func (w *workload) findings() ([]wire.Findings, error) {
 // dismissCompanions ends them once they have passed on what the workload left with
 // them. The loop goes on meanwhile, so a timeout or a stop cuts that short.
 func (w *workload) dismissCompanions() (all []wire.Findings, lost error) {
-	tree, ok := w.tree.(backend.Accompanied)
-	if !ok || len(w.plan.Companions) == 0 {
+	tree, ok := w.companions()
+	if !ok {
 		return nil, nil
 	}
 	ctx, cut := context.WithCancel(w.ctx)
 	defer cut()
 	finished := false
 	go func() {
-		all, lost = backend.AwaitCompanions(ctx, tree, 0)
+		all, lost = backend.AwaitCompanions(ctx, tree)
 		w.post(func() { finished = true })
 	}()
 	w.stepUntil(func() bool { return finished || w.unwanted != "" }, 0)

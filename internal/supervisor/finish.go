@@ -32,7 +32,7 @@ func (w *workload) finish() (reusable bool) {
 		w.listSurvivors()
 	}
 	if job := w.naming.job; job != nil { // its commands have their own questions for the companions
-		w.await(&w.disk, func() { job.Close(hostPatience) }, 0)
+		w.await(&w.disk, job.close, 0)
 	}
 	findings, lost := w.dismissCompanions()
 	w.checkProtected()
@@ -96,7 +96,9 @@ func (w *workload) cleanUp() (usage report.Usage, delivery wire.Delivery) {
 func (w *workload) awaitDelivery() {
 	settled := func() bool { return w.host.delivery != nil || w.host.alone }
 	awaited := w.plan.Naming.Name != "" || w.plan.Journal != wire.Journal{}
-	w.stepUntil(func() bool { return settled() || (awaited && w.hurried.Err() != nil) }, 0)
+	w.stepUntil(func() bool {
+		return settled() || (awaited && w.hurried.Err() != nil) || serial.Closed(w.within.stopping())
+	}, 0)
 	if w.stepUntil(settled, hostPatience); w.host.delivery == nil {
 		w.result.OutputTruncated = len(w.relayed) > 0
 	}
@@ -110,6 +112,12 @@ func (w *workload) outcome() *wire.Outcome {
 	result.Wall = &report.Duration{Duration: time.Since(w.began)}
 	result.Guarantees = report.Guarantees{EscapeesHeld: w.tree.HoldsEscapees(), EndsWithHost: true, LimitsEnforced: (limits.Resources || limits.Metered()) && !limits.Sampled()}
 	w.history.Fill(&result, limits)
+	if w.orphaned { // which, as for any workload, outweighs an earlier cause
+		result.Reason, result.Error = report.SupervisorLost, new("lost its supervisor inside the job")
+		if !result.Guarantees.EscapeesHeld {
+			*result.Error += "; processes that had detached themselves may run until the job ends"
+		}
+	}
 	switch {
 	case w.leader == nil || w.leader.Unknown:
 	case w.leader.Status.Signaled():

@@ -65,7 +65,11 @@ func (w *workload) dropHook() {
 }
 
 func (w *workload) runHook(ctx context.Context, output *os.File) report.BeforeStop {
-	runner, ok := w.system.(hookRunner)
+	system := w.system
+	if w.within != nil { // it runs outside the job, as the job's own would
+		system = w.within.owner.system
+	}
+	runner, ok := system.(hookRunner)
 	if !ok {
 		return report.BeforeStop{Error: new("this supervisor cannot run it")}
 	}

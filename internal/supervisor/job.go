@@ -1,28 +1,214 @@
 package supervisor
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"io"
+	"os"
+	"sync"
+	"time"
 
-	"github.com/contain/contain/internal/supervisor/steps"
+	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/sys/reserve"
+	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
 )
 
-// maxSteps is how many commands a job runs at a time, if it has the descriptors.
-const maxSteps = 1024
+const (
+	// maxCommands is how many a job runs at a time, if it has commandDescriptors for each.
+	maxCommands        = 1024
+	commandDescriptors = 20
+	// jobThreads is what the supervisor holds once it runs commands, lest their forks leave it none.
+	jobThreads = 12
+)
+
+// A job is a named workload as a place for other commands. Each of those is a workload
+// too, with a host, a loop and a result of its own. Its methods may be called concurrently.
+type job struct {
+	owner   *workload
+	door    backend.Door
+	refusal error // why there is no door
+	limit   int   // of commands at a time
+
+	mu       sync.Mutex
+	hosts    int       // that are being served
+	attended int       // those of them that wait for their command
+	left     time.Time // when the last one did
+	served   sync.WaitGroup
+	closed   bool
+}
 
 // openJob lets other commands be run inside a named workload. Until one is, that costs nothing.
 func (w *workload) openJob() {
-	n := &w.naming
-	if n.config.Name == "" {
+	if w.naming.config.Name == "" {
 		return
 	}
-	n.job = &steps.Job{
-		Start: w.plan, Tree: w.tree, Live: w.live, Log: io.Discard, Watch: watchLeasePID,
-		Limit: min(max(n.spare/4/steps.Descriptors, 1), maxSteps),
+	j := &job{owner: w, limit: min(max(w.naming.spare/4/commandDescriptors, 1), maxCommands)}
+	if tree, ok := w.tree.(backend.Enterable); ok {
+		j.door, j.refusal = tree.Door()
+	} else {
+		j.refusal = fmt.Errorf("a workload on the %s back end cannot be entered: %w", w.plan.Site.Backend, errors.ErrUnsupported)
 	}
-	if n.log != nil {
-		n.job.Log = n.log.stored
-	}
-	if w.plan.Empty {
-		go n.job.Warm()
+	if w.naming.job = j; w.plan.Empty && j.refusal == nil {
+		go j.door.Warm()
 	}
 }
+
+// enter runs one host's command, and closes its lease.
+func (j *job) enter(host *wire.Supervisor) {
+	defer host.Close()
+	j.serve(host)
+}
+
+func (j *job) serve(host lease) {
+	plan := j.owner.plan
+	description := &wire.Job{Env: plan.Env, Ending: plan.Ending, Isolated: plan.Isolation.Plan != nil, Protections: plan.Isolation.Protections}
+	err := j.refusal
+	if err == nil {
+		err = j.door.Describe(description)
+	}
+	if err == nil {
+		err = j.admit()
+	}
+	if err != nil {
+		_ = host.Send(wire.Notice{StartFailed: wire.Fail(wire.Supervising, err)}) // it may have gone
+		return
+	}
+	defer j.dismiss()
+	reserve.Threads(jobThreads, false)
+	inside := &inJob{job: j, unattend: sync.OnceFunc(j.unattend)}
+	defer inside.unattend()
+	s := newSupervisor(host, inside)
+	s.within = j
+	s.notify(wire.Notice{Entered: description})
+	_ = s.serve() // it fails only to clean up after a command that never ran, whose host tries too
+}
+
+func (j *job) admit() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case j.closed || j.owner.live.Err() != nil:
+		return errEnding
+	case j.hosts >= j.limit:
+		return fmt.Errorf("it already runs %d commands, which is all that its supervisor has descriptors for", j.hosts)
+	}
+	j.hosts++
+	j.attended++
+	j.served.Add(1)
+	return nil
+}
+
+func (j *job) dismiss() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.hosts--
+	j.served.Done()
+}
+
+// unattend notes that a host no longer waits for its command.
+func (j *job) unattend() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.attended--
+	j.left = time.Now()
+}
+
+// silence returns how long no host has been waiting for a command, or else limit if that is shorter.
+func (j *job) silence(limit time.Duration) time.Duration {
+	if j == nil {
+		return limit
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.attended > 0 {
+		return 0
+	}
+	return min(limit, time.Since(j.left))
+}
+
+// stopping is closed when the job's commands are to stop. Outside a job it never is.
+func (j *job) stopping() <-chan struct{} {
+	if j == nil {
+		return nil
+	}
+	return j.door.Phases().Running.Done()
+}
+
+// log gets the output of kept leftovers that has nowhere else to go.
+func (j *job) log() io.Writer {
+	if j == nil || j.owner.naming.log == nil {
+		return io.Discard
+	}
+	return j.owner.naming.log.stored
+}
+
+// close waits for the results of the commands, which have ended with the job's tree.
+func (j *job) close() {
+	j.mu.Lock()
+	j.closed = true
+	hosts := j.hosts
+	j.mu.Unlock()
+	if hosts == 0 {
+		return
+	}
+	served := make(chan struct{})
+	go func() {
+		j.served.Wait()
+		close(served)
+	}()
+	select {
+	case <-served:
+	case <-time.After(2 * hostPatience): // their hosts are stopped, and will find the job gone
+	}
+}
+
+// watchJob makes the phases of a job's ending events in the loop of its command.
+func (w *workload) watchJob() {
+	if w.within == nil {
+		return
+	}
+	phases := w.within.door.Phases()
+	for _, phase := range []context.Context{phases.Running, phases.Grace} {
+		stop := context.AfterFunc(phase, func() { w.post(w.followJob) })
+		context.AfterFunc(w.ctx, func() { stop() })
+	}
+}
+
+// followJob takes a command's ending as far as its job's has gone.
+func (w *workload) followJob() {
+	if w.within == nil {
+		return
+	}
+	switch phases := w.within.door.Phases(); {
+	case phases.Grace.Err() != nil:
+		w.machine.Kill(report.LeaseLost)
+	case phases.Running.Err() != nil:
+		w.machine.Stop(report.LeaseLost)
+	}
+}
+
+// inJob is the [system] of a command in a job.
+type inJob struct {
+	*job
+	unattend func()
+}
+
+func (j *inJob) launch(start *wire.Start) (backend.Tree, error) {
+	if j.owner.live.Err() != nil {
+		return nil, errEnding
+	}
+	return j.door.Run(start)
+}
+
+// standAlone has no requests to give: those for this process are the job's.
+func (j *inJob) standAlone() <-chan os.Signal {
+	j.unattend()
+	return nil
+}
+
+func (*inJob) continueHost()                      {}
+func (*inJob) startSuccessor(*registry.Successor) {}
+func (*inJob) reusable() bool                     { return false }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/state/registry"
-	"github.com/contain/contain/internal/supervisor/steps"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -21,7 +20,7 @@ type naming struct {
 	log         *outputLog // nil unless the output is kept
 	connections int        // that its clients may have
 	spare       int        // descriptors, before those
-	job         *steps.Job // nil for a workload with no name
+	job         *job       // nil for a workload with no name
 
 	dismissKeeper func() // nil unless it has one
 	restarted     bool
@@ -77,7 +76,7 @@ func (n *naming) abort(err error) {
 
 func (n *naming) serve(handle registry.Handler) {
 	_ = n.claim.Update(n.record) // the first record lacks only the PID
-	n.claim.Enter = n.job.Serve
+	n.claim.Enter = n.job.enter
 	n.claim.Replace = func(next *registry.Successor) { n.successor.Swap(next).Close() }
 	go n.claim.Serve(handle, n.connections)
 }

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"context"
 	"io"
 	"os"
 	"sync"
@@ -109,6 +110,30 @@ func (playedSystem) standAlone() <-chan os.Signal               { return nil }
 func (playedSystem) startSuccessor(*registry.Successor)         {}
 func (playedSystem) continueHost()                              {}
 func (playedSystem) reusable() bool                             { return true }
+
+// A playedDoor leads into a job whose one command is the played tree.
+type playedDoor struct {
+	tree       *playedTree
+	phases     backend.Phases
+	stop, kill context.CancelFunc
+}
+
+func newPlayedDoor(tree *playedTree) *playedDoor {
+	d := &playedDoor{tree: tree}
+	d.phases.Grace, d.kill = context.WithCancel(context.Background())
+	d.phases.Running, d.stop = context.WithCancel(d.phases.Grace)
+	return d
+}
+
+func (*playedDoor) Describe(*wire.Job) error                { return nil }
+func (*playedDoor) Warm()                                   {}
+func (d *playedDoor) Run(*wire.Start) (backend.Tree, error) { return d.tree, nil }
+func (d *playedDoor) Phases() backend.Phases                { return d.phases }
+
+func (d *playedDoor) job() *job {
+	owner := &workload{supervisor: &supervisor{system: playedSystem{d.tree}}, plan: &wire.Start{}, live: d.phases.Running}
+	return &job{owner: owner, door: d, limit: 1}
+}
 
 // A playedTree is a leader and one other process.
 type playedTree struct {

@@ -28,12 +28,10 @@ func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 		}
 		return
 	}
-	if w.plan.Step == nil { // otherwise the job's supervisor takes the host's place
-		w.host.alone, w.terminated = true, w.system.standAlone()
-	}
+	w.host.alone, w.terminated = true, w.system.standAlone()
 	w.dropRelayed()
 	for _, output := range release.Outputs {
-		to := io.Discard
+		to := w.within.log()
 		if output.Destination != nil {
 			to = output.Destination
 		}

@@ -42,6 +42,7 @@ type scenario struct {
 	hook      time.Duration // that a command before the stop takes, if there is one
 	limited   bool          // it has a sampled limit on memory
 	summary   bool          // it is recorded
+	inJob     bool          // it is a command in a job
 	tree      temper
 	events    []string
 }
@@ -62,6 +63,7 @@ var (
 	treeEvents = []string{"leader exits", "all exit", "out of memory", "memory grows"}
 	hostEvents = []string{"stop", "kill", "cancel", "ready", "inspect", "release"}
 	clockTicks = []string{"a moment passes", "the deadline passes"}
+	jobEvents  = []string{"job stops", "job is killed", "guest dies"}
 	mishaps    = []string{"host stalls", "host dies"}
 	allEvents  = slices.Concat(treeEvents, hostEvents, clockTicks)
 )
@@ -82,6 +84,20 @@ func TestEveryOrder(t *testing.T) {
 	}
 }
 
+// TestEveryOrderInAJob puts each event of a job before, between and after any two others.
+func TestEveryOrderInAJob(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 3))
+	for _, a := range slices.Concat(allEvents, mishaps) {
+		for _, b := range slices.Concat(allEvents, jobEvents) {
+			for at := range 3 * len(jobEvents) {
+				s := draw(random, slices.Insert([]string{a, b}, at%3, jobEvents[at/3]))
+				s.inJob = true
+				simulate(t, s)
+			}
+		}
+	}
+}
+
 // TestLongOrders shuffles all the events, some of which then arrive at the same instant.
 func TestLongOrders(t *testing.T) {
 	for seed := range uint64(500) {
@@ -97,7 +113,7 @@ func draw(random *rand.Rand, events []string) scenario {
 	s := scenario{leftovers: config.Leftovers(random.IntN(4)), tree: temper(random.IntN(int(tempers))), events: events}
 	s.starting, s.idle, s.delivers = oneIn(4) && s.leftovers != config.Keep, oneIn(4), oneIn(2)
 	s.hook, s.summary = []time.Duration{0, time.Second, forever}[random.IntN(3)], oneIn(30)
-	s.limited = slices.Contains(events, "memory grows") && oneIn(3)
+	s.limited, s.inJob = slices.Contains(events, "memory grows") && oneIn(3), oneIn(3)
 	return s
 }
 
@@ -135,10 +151,24 @@ func simulate(t *testing.T, s scenario) {
 		host.requests <- wire.Request{Start: start}
 		served := make(chan error, 1)
 		began := time.Now()
-		go func() { served <- newSupervisor(host, playedSystem{tree}).serve() }()
+		door := newPlayedDoor(tree)
+		go func() {
+			if s.inJob {
+				door.job().serve(host)
+				served <- nil
+			} else {
+				served <- newSupervisor(host, playedSystem{tree}).serve()
+			}
+		}()
 		synctest.Wait()
 		for i, event := range s.events {
-			play(event, host, tree)
+			play(event, host, door)
+			if slices.Contains(jobEvents, event) { // which ends even what was kept
+				time.Sleep(2*ending.WalkPatience + grace + time.Second)
+				if synctest.Wait(); !tree.emptyOrAttacked() {
+					t.Fatalf("%+v: the command went on after %q", s, event)
+				}
+			}
 			if event == "memory grows" && s.limited && s.tree != stuck {
 				time.Sleep(time.Second + 2*ending.WalkPatience)
 				if synctest.Wait(); !tree.emptyOrAttacked() {
@@ -178,8 +208,14 @@ func simulate(t *testing.T, s scenario) {
 	})
 }
 
-func play(event string, host *playedHost, tree *playedTree) {
-	switch event {
+func play(event string, host *playedHost, door *playedDoor) {
+	switch tree := door.tree; event {
+	case "job stops":
+		door.stop()
+	case "job is killed":
+		door.kill()
+	case "guest dies":
+		tree.send(backend.Event{Orphaned: true})
 	case "leader exits", "all exit":
 		tree.exit(event == "all exit")
 	case "out of memory":
@@ -238,7 +274,10 @@ func judge(s scenario, host *playedHost, tree *playedTree, events []report.Event
 	if result.Reason == report.NotReady && causes[report.Exit] { // the leader's exit is why
 		causes = nil
 	}
-	delete(causes, result.Reason)
+	lost := result.Reason == report.SupervisorLost && slices.Contains(s.events, "guest dies")
+	if delete(causes, result.Reason); lost && len(causes) == 1 { // it outweighs the first cause
+		causes = nil
+	}
 	switch {
 	case result.Reason == "" || len(causes) > 0:
 		return fmt.Sprintf("the reason is %q, and there were also %v", result.Reason, causes)
@@ -246,7 +285,7 @@ func judge(s scenario, host *playedHost, tree *playedTree, events []report.Event
 		return "a success without an empty tree"
 	case tree.hooks.Load() > 1 || tree.hookRunning.Load():
 		return "the hook ran twice, or was left running"
-	case (result.BeforeStop != nil && !wire.TimedOut(result.Reason)) || (tree.hooks.Load() == 1 && result.BeforeStop == nil):
+	case (result.BeforeStop != nil && !wire.TimedOut(result.Reason) && !lost) || (tree.hooks.Load() == 1 && result.BeforeStop == nil):
 		return "it is wrong about the hook"
 	case tree.stoppedDuringHook.Load():
 		return "the stop signal did not wait for the hook"

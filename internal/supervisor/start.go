@@ -44,15 +44,18 @@ func (s *supervisor) start(start *wire.Start) (_ *workload, err error) {
 			file.Close() // or its reader would never see the end
 		}
 		if err != nil {
-			for _, companion := range start.Companions {
-				companion.Close()
-			}
 			w.naming.abort(err)
 			w.close()
+			for _, file := range start.Descriptors() {
+				file.Close()
+			}
 		}
 	}()
 	if w.journal, err = journal.Open(start.Journal); err != nil {
 		return nil, err
+	}
+	if s.within != nil && start.Naming.Name != "" {
+		return nil, errors.New("a command in a job cannot have a name")
 	}
 	if err := w.prepareHistory(); err != nil {
 		return nil, err
@@ -78,7 +81,7 @@ func (w *workload) reserve() error {
 	w.naming.connections, w.naming.spare = min(minClients+spare/2, maxClients), spare
 	threads := endingThreads + len(c.Relayed) + len(w.outputs) + len(c.Companions)
 	threads += diagnosisThreads(c)
-	for _, file := range []*os.File{c.LeaseFile, c.Journal.Report, c.Journal.Events} {
+	for _, file := range []*os.File{c.Journal.Report, c.Journal.Events} {
 		if file != nil { // which may hold one in a system call
 			threads++
 		}
@@ -96,7 +99,7 @@ func (w *workload) watchLeases() error {
 		return err
 	}
 	if file := w.plan.LeaseFile; file != nil {
-		if err := watchFile(file, lost); err != nil {
+		if err := watchFile(w.ctx, file, lost); err != nil {
 			return fmt.Errorf("lease on a descriptor: %w", err)
 		}
 	}
@@ -133,6 +136,7 @@ func (w *workload) begin() {
 	}
 	w.journal.Event(report.Event{Kind: report.EventStarted, PID: leader.PID, Backend: w.result.Backend})
 	w.openJob()
+	w.watchJob()
 	w.watchCompanions()
 	if w.naming.record.PID, w.naming.record.Birth = leader.PID, leader.Birth; w.naming.claim != nil {
 		recorded := w.disk.Add(func() { w.naming.serve(w.control) })

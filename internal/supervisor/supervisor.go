@@ -64,6 +64,7 @@ type supervisor struct {
 	requests chan wire.Request // closed when the host has gone
 	outbox   serial.Queue      // the host may be slow to read, or stopped
 	claims   []wire.Claim
+	within   *job // that the host's command runs in, or nil
 }
 
 func newSupervisor(conn lease, self system) *supervisor {
@@ -103,8 +104,10 @@ func (s *supervisor) flush() {
 
 func (s *supervisor) serve() error {
 	defer s.flush()
-	for request := range s.requests {
-		switch {
+	for {
+		switch request, ok := s.next(); {
+		case !ok:
+			return scratch.Disclaim(s.claims)
 		case request.Claim != nil:
 			s.claims = append(s.claims, *request.Claim)
 		case request.Start != nil:
@@ -118,5 +121,14 @@ func (s *supervisor) serve() error {
 			request.Release.Close()
 		}
 	}
-	return scratch.Disclaim(s.claims)
+}
+
+// next returns a request that comes while no workload runs, if there can be another.
+func (s *supervisor) next() (request wire.Request, ok bool) {
+	select {
+	case request, ok = <-s.requests:
+	case <-s.within.stopping():
+		s.notify(wire.Notice{StartFailed: wire.Fail(wire.Supervising, errEnding)})
+	}
+	return request, ok
 }

@@ -35,7 +35,7 @@ func watchProcess(ctx context.Context, pid int, lost func()) error {
 
 // watchFile calls lost when the other end of a pipe or socket is closed. It
 // reads nothing, so the file may be the workload's input too.
-func watchFile(file *os.File, lost func()) error {
+func watchFile(_ context.Context, file *os.File, lost func()) error {
 	fd := int(file.Fd())
 	var stat unix.Stat_t
 	if err := unix.Fstat(fd, &stat); err != nil {

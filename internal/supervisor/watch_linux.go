@@ -1,9 +1,9 @@
 package supervisor
 
 import (
+	"context"
 	"errors"
 	"os"
-	"runtime"
 
 	"golang.org/x/sys/unix"
 
@@ -12,23 +12,38 @@ import (
 
 func openProcess(pid int) (*pidfd.Process, error) { return pidfd.Open(pid) }
 
-// watchFile calls lost when the other end of a pipe or socket is closed. It
-// reads nothing, so the file may be the workload's input too.
-func watchFile(file *os.File, lost func()) error {
-	hungUp := func(timeout int) bool {
-		defer runtime.KeepAlive(file)
-		for {
-			n, err := unix.Poll([]unix.PollFd{{Fd: int32(file.Fd()), Events: unix.POLLRDHUP}}, timeout)
-			if !errors.Is(err, unix.EINTR) {
-				return n > 0
-			}
-		}
+// watchFile calls lost when the other end of a pipe or socket is closed, unless ctx is done
+// first. It then closes the file. It reads nothing, so the file may be the workload's input too.
+func watchFile(ctx context.Context, file *os.File, lost func()) error {
+	context.AfterFunc(ctx, func() { file.Close() })
+	// The runtime's poller would wake for input too, so it is given a poller that does not.
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return os.NewSyscallError("epoll_create1", err)
 	}
-	if hungUp(0) {
+	_ = unix.SetNonblock(fd, true) // cannot fail on an open descriptor
+	poller := os.NewFile(uintptr(fd), "epoll")
+	context.AfterFunc(ctx, func() { poller.Close() })
+	err = unix.EpollCtl(fd, unix.EPOLL_CTL_ADD, int(file.Fd()), &unix.EpollEvent{Events: unix.EPOLLRDHUP})
+	if errors.Is(err, unix.EPERM) { // a file that has no other end
+		return nil
+	} else if err != nil {
+		return os.NewSyscallError("epoll_ctl", err)
+	}
+	hungUp := func(fd uintptr) bool {
+		n, _ := unix.EpollWait(int(fd), make([]unix.EpollEvent, 1), 0) // which does not wait, and so is not interrupted
+		return n > 0
+	}
+	if hungUp(uintptr(fd)) {
 		return errAtEnd
 	}
+	raw, err := poller.SyscallConn()
+	if err != nil {
+		return err
+	}
 	go func() {
-		if hungUp(-1) {
+		// A lease that cannot be watched is as good as lost.
+		if _ = raw.Read(hungUp); ctx.Err() == nil {
 			lost()
 		}
 	}()

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -18,7 +19,7 @@ func openProcess(pid int) (*windows.Process, error) { return windows.OpenProcess
 
 // watchFile calls lost when the other end of a pipe is closed. It reads nothing,
 // so the file may be the workload's input too.
-func watchFile(file *os.File, lost func()) error {
+func watchFile(_ context.Context, file *os.File, lost func()) error {
 	first := make(chan error)
 	go func() {
 		defer runtime.KeepAlive(file)

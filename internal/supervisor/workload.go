@@ -65,6 +65,8 @@ type workload struct {
 	leader *wire.Exit
 	signal syscall.Signal // that has been sent to stop it, and is yet to be logged
 	sent   bool           // the first stop signal
+
+	orphaned bool // it is a command in a job, and its guest has died
 }
 
 // run supervises the workload to its end, and reports whether the supervisor is fit for another.
@@ -160,6 +162,8 @@ func (w *workload) await(queue *serial.Queue, job func(), limit time.Duration) (
 
 func (w *workload) treeChanged(event backend.Event) {
 	const backlog = 64 // a leader can stop faster than a host reads
+
+	w.followJob() // which may be the cause
 	switch {
 	case event.Exited != nil:
 		w.leader = event.Exited
@@ -184,6 +188,9 @@ func (w *workload) treeChanged(event backend.Event) {
 		w.machine.Stop(event.Exceeded)
 	case event.Exceeded != "": // there is no memory for a graceful end
 		w.machine.Kill(event.Exceeded)
+	case event.Orphaned:
+		w.orphaned = true
+		w.machine.Kill(report.SupervisorLost)
 	case event.Empty:
 		w.machine.Emptied()
 	}

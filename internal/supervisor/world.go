@@ -27,13 +27,16 @@ func (w *workload) Look() {
 		}
 		members, count = w.tree.Members(report.MaxListed + 1)
 		members = w.describe(members, wire.TimedOut(cause), false)
+		for i, pid := range filters.Writers {
+			filters.Writers[i] = w.reportedPID(pid)
+		}
 	}, func() {
 		if wire.TimedOut(w.machine.Cause()) {
 			w.result.Tree, w.result.TreeCount = members[:min(len(members), report.MaxListed)], count
 		}
 		w.machine.Looked(count, filters)
 		if leader == nil {
-			members, count = backend.Leftovers(members, count, w.tree.Leader().PID)
+			members, count = backend.Leftovers(members, count, w.reportedPID(w.tree.Leader().PID))
 		} else if w.machine.Lingering() { // the rest may yet finish by themselves
 			members = slices.DeleteFunc(members, func(p report.Process) bool { return !slices.Contains(filters.Writers, p.PID) })
 			count = len(members)
@@ -139,6 +142,6 @@ func (w *workload) AskSilence() {
 func (w *workload) heard(silence time.Duration) {
 	if asked := w.host.asked; !asked.IsZero() {
 		w.host.asked = time.Time{}
-		w.machine.Heard(w.naming.job.Silence(min(silence, w.activity.Silence())), time.Since(asked), time.Now())
+		w.machine.Heard(w.naming.job.silence(min(silence, w.activity.Silence())), time.Since(asked), time.Now())
 	}
 }

@@ -24,7 +24,9 @@ type Job struct {
 	Terminals string
 }
 
-// A Step marks a [Start] that a job's supervisor passes to a supervisor inside the job.
+// A Step marks a [Start] that a job's supervisor passes to a guest, the command's parent inside the job:
+//
+//	Start  →  StartFailed;  or  Started, Changed*, Finished with the usage
 type Step struct {
 	// Search is the PATH for a command whose own environment has none.
 	Search    string

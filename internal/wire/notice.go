@@ -20,8 +20,25 @@ type Notice struct {
 	Ending      report.Reason  // the first wish that the workload be over, after which no slow reader is waited for
 	Emptied     bool           // the tree is gone, and the result waits for the host's [Delivery]
 	Keeping     bool           // the leader is done, and the leftovers may be released
+	Changed     *Event         // from a guest
 	Finished    *Outcome
 	Refused     string // a request was not understood, and the lease is over
+}
+
+// An Event is news of a workload's processes. Exactly one field is set.
+type Event struct {
+	Exited    *Exit          // the leader
+	Suspended syscall.Signal // the leader
+	Resumed   bool           // the leader
+
+	// Exceeded names a limit for which the system has refused or killed, or that was
+	// found passed as the leader exited. It then comes before Exited.
+	Exceeded report.Reason
+
+	// Orphaned says that the guest of a command in a job has died. What is left must be killed.
+	Orphaned bool
+	// Empty says that every process is proved dead. It is the last event.
+	Empty bool
 }
 
 // Started identifies the leader.

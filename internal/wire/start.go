@@ -29,7 +29,7 @@ type Start struct {
 	Journal     Journal
 	Diagnosis   Diagnosis
 	Companions  []Companion
-	Step        *Step // nil unless the supervisor is inside a job
+	Step        *Step // nil unless it goes to a guest
 
 	// ListenPID asks for LISTEN_PID to be added to the environment, with the leader's PID.
 	ListenPID bool

@@ -23,7 +23,10 @@ import (
 	"github.com/contain/contain/subreaper"
 )
 
-var errNoLeader = errors.New("it is empty, and has no leader to signal")
+var (
+	errNoLeader = errors.New("it is empty, and has no leader to signal")
+	errPaused   = remedy.For(errors.New("it is paused"), "resume it first")
+)
 
 // A door is the way into a named workload. Any other has a nil one, on which the
 // methods that a tree calls do nothing.
@@ -37,6 +40,7 @@ type door struct {
 	refusal error
 	init    *isolate.Door // nil if guests are this process's own children
 
+	led                             context.Context // done when the leader has exited
 	phases                          backend.Phases
 	endLeader, endRunning, endGrace context.CancelFunc
 	vacated                         context.Context // done when a job with no command is to end
@@ -49,6 +53,7 @@ type door struct {
 
 	mu     sync.Mutex
 	guests map[int]procfs.Stat
+	idle   []*guest
 }
 
 // newDoor comes before the launch, while this process is in the host's directory.
@@ -57,7 +62,8 @@ func newDoor(start *wire.Start) *door {
 		return nil
 	}
 	d := &door{start: start, dir: start.Dir, admitted: make(chan struct{}, 1), guests: map[int]procfs.Stat{}}
-	d.phases.Leader, d.endLeader = context.WithCancel(context.Background())
+	d.led, d.endLeader = context.WithCancel(context.Background())
+	context.AfterFunc(d.led, d.dismissIdle)
 	d.phases.Running, d.endRunning = context.WithCancel(context.Background())
 	d.phases.Grace, d.endGrace = context.WithCancel(context.Background())
 	d.vacated, d.vacate = context.WithCancel(context.Background())
@@ -111,11 +117,26 @@ func (t *tree) Door() (backend.Door, error) {
 
 func (d *door) Phases() backend.Phases { return d.phases }
 
-func (d *door) Describe(job *wire.Job) error {
-	if d.tree.meter.counters("cgroup.events")["frozen"] != 0 {
-		return remedy.For(errors.New("it is paused"), "resume it first")
+func (d *door) paused() bool { return d.tree.meter.counters("cgroup.events")["frozen"] != 0 }
+
+func (d *door) namespaced() bool {
+	plan := d.start.Isolation.Plan
+	return plan != nil && plan.PIDNamespace
+}
+
+// user returns the job's user, or nil if that is its supervisor's.
+func (d *door) user() *wire.Credential {
+	if d.start.Sys == nil {
+		return nil
 	}
-	job.Dir = d.dir
+	return d.start.Sys.Credential
+}
+
+func (d *door) Describe(job *wire.Job) error {
+	if d.paused() {
+		return errPaused
+	}
+	job.Dir, job.User = d.dir, d.user()
 	if plan := d.start.Isolation.Plan; plan == nil {
 		job.Cgroup = d.start.Site.Cgroup
 	} else if s := plan.Sandbox; s != nil && slices.ContainsFunc(s.Mounts, func(m wire.Mount) bool { return m.Kind == wire.Terminals }) {
@@ -124,7 +145,8 @@ func (d *door) Describe(job *wire.Job) error {
 	return nil
 }
 
-func (d *door) Admit() (backend.Guest, error) {
+// admit starts a guest.
+func (d *door) admit() (*guest, error) {
 	pair, err := descriptor.SocketPair(unix.SOCK_STREAM)
 	if err != nil {
 		return nil, err
@@ -181,7 +203,7 @@ func (d *door) awaitGuest() bool {
 	select {
 	case <-d.admitted:
 		return true
-	case <-d.phases.Leader.Done():
+	case <-d.led.Done():
 	}
 	d.admitting.Lock()
 	defer d.admitting.Unlock()

@@ -22,6 +22,9 @@ type family struct {
 	leader procfs.Stat  // as it was at the start
 	init   int          // of the workload's PID namespace: ours, and no member
 
+	parent *procfs.Stat // root, if that is a guest and not this process
+	closed atomic.Bool  // nobody is to be signalled any more
+
 	companions companion.Set // root's children, and no members
 	door       *door         // whose guests are no members either; or nil
 	nested     atomic.Bool   // a member has been seen that is a supervisor
@@ -51,7 +54,7 @@ func (f *family) members() iter.Seq[procfs.Stat] {
 
 func (f *family) descendants() iter.Seq[procfs.Stat] {
 	return func(yield func(procfs.Stat) bool) {
-		if f.root == 0 {
+		if f.root == 0 || (f.parent != nil && !lives(*f.parent)) {
 			return
 		}
 		for s := range procfs.Descendants(f.root) {

@@ -2,56 +2,138 @@ package linux
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/backend/pgroup"
-	"github.com/contain/contain/internal/sandbox/isolate"
 	"github.com/contain/contain/internal/sys/proc"
 	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/sys/serial"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 	"github.com/contain/contain/subreaper"
 )
 
-// A guest is a supervisor that came through a door.
+const (
+	// maxIdle is how many guests wait for a command. In a sandbox their threads count against its limits.
+	maxIdle = 2
+	// guestPatience is how long a guest may take to start, or to launch a command.
+	guestPatience = 20 * time.Second
+)
+
+// A guest is the parent of one [command] after another, so that none waits for a Go
+// runtime to start. It is no member of the job, and exits when its lease is closed.
 type guest struct {
 	procfs.Stat
-	door  *door
-	lease *wire.Host
+	door   *door
+	lease  *wire.Host
+	outbox serial.Queue // it may be stopped
 }
 
-func (g *guest) Lease() *wire.Host { return g.lease }
-
-func (g *guest) Locate(leader wire.Started) wire.Started {
-	if plan := g.door.start.Isolation.Plan; plan != nil && plan.PIDNamespace {
-		leader.PID, _ = isolate.OuterPID(g.PID, leader.PID) // 0 if the guest has died, which its lease will show
+func (d *door) Warm() {
+	if g, err := d.take(); err == nil {
+		d.put(g)
 	}
-	return leader
 }
 
-func (g *guest) Kill() { _ = g.door.tree.signal(g.Stat, unix.SIGKILL) } // it may be dead already
+// take returns a waiting guest, or else a new one.
+func (d *door) take() (*guest, error) {
+	for g := d.takeIdle(); g != nil; g = d.takeIdle() {
+		if g.lease.Alive() {
+			return g, nil
+		}
+		g.lease.Close()
+	}
+	var g *guest
+	var err error
+	admitted := new(serial.Queue).Add(func() { g, err = d.admit() })
+	if late := d.await(admitted); late != nil {
+		go func() {
+			if <-admitted; err == nil {
+				d.put(g)
+			}
+		}()
+		return nil, late
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start a supervisor in the job: %w", err)
+	}
+	return g, nil
+}
 
-func (g *guest) Rescue(group string, leader wire.Started) (_ report.Report, complete bool) {
-	ctx := context.Background()
+func (d *door) takeIdle() (g *guest) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if n := len(d.idle); n > 0 {
+		g, d.idle = d.idle[n-1], d.idle[:n-1]
+	}
+	return g
+}
+
+// put keeps a guest for another command, if there may be one.
+func (d *door) put(g *guest) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.led.Err() != nil || len(d.idle) >= maxIdle {
+		g.lease.Close()
+		return
+	}
+	d.idle = append(d.idle, g)
+}
+
+// dismissIdle follows the end of the job's leader. Otherwise its tree would never be empty.
+func (d *door) dismissIdle() {
+	for g := d.takeIdle(); g != nil; g = d.takeIdle() {
+		g.lease.Close()
+	}
+}
+
+// await waits for what a helper inside the job is doing, unless that is not to be expected.
+func (d *door) await(done <-chan struct{}) error {
+	for waited := time.Duration(0); waited < guestPatience; waited += retryPause {
+		select {
+		case <-done:
+			return nil
+		case <-time.After(retryPause):
+			if d.init != nil && d.paused() {
+				return errPaused
+			}
+		}
+	}
+	return errors.New("the supervisor inside the job does not respond")
+}
+
+// ask has a guest signal its command. Under hidepid, nobody else may be able to find that.
+func (g *guest) ask(stop wire.Stop) {
+	g.outbox.Add(func() { _ = g.lease.Send(wire.Request{Stop: &stop}) }) // a failure shows as the end of its notices
+}
+
+func (g *guest) kill() { _ = g.door.tree.signal(g.Stat, unix.SIGKILL) } // it may be dead already
+
+// remains kills the guest, and returns what is left of its command, whose cgroup
+// may be empty. It reports whether that is sure to be all.
+func (g *guest) remains(group cgroup.Group, leader wire.Started) (_ backend.Remains, complete bool) {
+	defer g.lease.Close()
 	// Its children are orphans only once it is dead, which can be after its lease has ended.
-	backend.Kill(ctx, func(int) backend.Progress {
-		g.Kill()
-		if lives(g.Stat) {
+	backend.Kill(context.Background(), func(int) backend.Progress {
+		if g.kill(); lives(g.Stat) {
 			return backend.Stalled
 		}
 		return backend.Gone
 	})
 	switch d := g.door; {
 	case group != "":
-		return backend.Rescue(ctx, reaped{Remains(cgroup.Group(group), leader, nil), d, group}, leader.PID), true
+		return reaped{Remains(group, leader, nil), d, string(group)}, true
 	case d.start.Empty:
-		return backend.Rescue(ctx, &strays{door: d, leader: leader}, leader.PID), true
+		return &strays{door: d, leader: leader}, true
 	default: // its orphans cannot be told from those of the job's own command
-		return backend.Rescue(ctx, pgroup.Remains("", leader, false), leader.PID), false
+		return pgroup.Remains("", leader, false), false
 	}
 }
 
@@ -116,7 +198,7 @@ func (s *strays) Kill(int) backend.Progress {
 	return s.tally.Left(left)
 }
 
-// isGuest reports whether s is a supervisor that came through the door.
+// isGuest reports whether s is a guest that came through the door.
 func (d *door) isGuest(s procfs.Stat) bool {
 	if d == nil {
 		return false

@@ -22,6 +22,9 @@ var reaping sync.Mutex
 
 // signal sends each of sigs to a member, and never to a stranger that has its PID.
 func (f *family) signal(s procfs.Stat, sigs ...syscall.Signal) error {
+	if f.closed.Load() {
+		return os.ErrProcessDone
+	}
 	err := proc.IDOf(s).Signal(sigs...)
 	if err == nil || !procfs.Look(s.PID, s.Parent).Hidden {
 		return err
@@ -90,13 +93,18 @@ func (p *pursuit) begin(sig syscall.Signal, members []procfs.Stat) {
 func (p *pursuit) follow(f *family) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.signal == 0 {
+	if p.signal == 0 || (f.parent != nil && !lives(*f.parent)) {
 		return
 	}
 	for _, pid := range procfs.Children(f.root) {
 		if !p.told[pid] && pid != f.init && !f.companions.Has(pid) {
 			p.told[pid] = true
-			_, _ = signalChild(pid, []syscall.Signal{p.signal, unix.SIGCONT}) // whoever is not reached is killed later
+			// Whoever is not reached is killed later.
+			if f.parent == nil {
+				_, _ = signalChild(pid, []syscall.Signal{p.signal, unix.SIGCONT})
+			} else if s := procfs.Look(pid, f.root); s.Parent == f.root {
+				_ = f.signal(s, p.signal, unix.SIGCONT)
+			}
 		}
 	}
 }

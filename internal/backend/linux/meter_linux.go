@@ -21,6 +21,16 @@ type meter struct {
 	user, system  atomic.Int64  // nanoseconds
 	read, written atomic.Int64  // bytes
 	largest       atomic.Uint64 // resident bytes
+
+	reapedBefore time.Duration // by the family's guest, of earlier commands
+}
+
+// reaped returns the processor time of those who have been.
+func (m *meter) reaped() time.Duration {
+	if guest := m.family.parent; guest != nil {
+		return max(0, procfs.Look(guest.PID, 0).ChildCPU-m.reapedBefore)
+	}
+	return time.Duration(m.user.Load() + m.system.Load())
 }
 
 // watchMemory sends an event when the kernel kills for the workload's limit, unless ctx is done first.
@@ -86,7 +96,7 @@ func (m *meter) cpuTime() time.Duration {
 	if used, ok := m.counters("cpu.stat")["usage_usec"]; ok {
 		return time.Duration(used) * time.Microsecond
 	}
-	total := time.Duration(m.user.Load() + m.system.Load())
+	total := m.reaped()
 	for s := range m.family.descendants() {
 		total += s.CPU + s.ChildCPU
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/contain/contain/internal/wire"
 )
 
-// prepareStep settles what only a supervisor inside a job can see: the command's
+// prepareStep settles what only a guest can see: the command's
 // directory, its program and its null device. Call done after the launch.
 func prepareStep(start *wire.Start, attr *syscall.ProcAttr) (done func(), err error) {
 	done = func() {}

@@ -11,7 +11,7 @@ import (
 // Survey takes one walk for everything.
 func (t *tree) Survey(more backend.Measures) (wire.Sample, []backend.Reading) {
 	sample := wire.Sample{Paused: t.meter.counters("cgroup.events")["frozen"] != 0}
-	sample.CPU = time.Duration(t.meter.user.Load() + t.meter.system.Load())
+	sample.CPU = t.meter.reaped()
 	members := slices.Collect(t.members())
 	readings := backend.Readings(members, t.leader.Start, more)
 	for i, s := range members {
@@ -24,4 +24,4 @@ func (t *tree) Survey(more backend.Measures) (wire.Sample, []backend.Reading) {
 	return sample, readings
 }
 
-func (t *tree) Exempt(pid int) { t.exempt.Store(int64(pid)) }
+func (t *tree) Exempt(pid int) { t.exempt.Store(pid, nil) }

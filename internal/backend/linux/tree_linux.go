@@ -64,8 +64,8 @@ type tree struct {
 	events   chan backend.Event
 	unwatch  context.CancelFunc
 	reaped   atomic.Uint64
-	exempt   atomic.Int64 // a child whose usage is not the workload's
-	credited uint64       // reaped, at the last round of killing
+	exempt   sync.Map // the PIDs of children whose usage is not the workload's
+	credited uint64   // reaped, at the last round of killing
 	tally    backend.Tally
 
 	killingSince time.Time
@@ -140,7 +140,7 @@ func (t *tree) reap(relayed <-chan subreaper.Change) {
 		ended := change.Status.Exited() || change.Status.Signaled()
 		if ended {
 			t.reaped.Add(1)
-			if !t.exempt.CompareAndSwap(int64(change.PID), 0) {
+			if _, exempt := t.exempt.LoadAndDelete(change.PID); !exempt {
 				t.meter.add(&change.Usage)
 			}
 		}
@@ -247,10 +247,13 @@ func (t *tree) Usage() report.Usage { return t.meter.usage() }
 func (t *tree) Close() (report.Usage, error) {
 	t.unwatch()
 	t.door.close()
-	usage := t.meter.usage()
+	return t.meter.usage(), t.removeGroup()
+}
+
+func (t *tree) removeGroup() error {
 	if t.group == "" {
-		return usage, nil
+		return nil
 	}
 	_ = t.leaf.Remove() // which saves listing the group; a failure recurs below
-	return usage, t.group.Remove()
+	return t.group.Remove()
 }

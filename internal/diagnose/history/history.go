@@ -185,7 +185,7 @@ func (h *History) follow(r backend.Reading, at time.Duration, args []string) (_ 
 	id := identity{r.PID, r.Birth}
 	s := h.living[id]
 	if s == nil || s.name != r.Name {
-		next := &span{pid: r.PID, parent: r.Parent, name: r.Name, start: (h.latest + at) / 2}
+		next := &span{pid: cmp.Or(r.InnerPID, r.PID), parent: cmp.Or(r.InnerParent, r.Parent), name: r.Name, start: (h.latest + at) / 2}
 		switch {
 		case s != nil:
 			h.retire(s, next.start)
