@@ -2,7 +2,7 @@ PREFIX ?= /usr/local
 VET_TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 freebsd/amd64
 
 # The last release, which test-release holds the code to.
-RELEASE ?= 11c80f7
+RELEASE ?= 9356319
 
 # Built on first use, unless they are named.
 GOLANGCI_LINT ?= bin/golangci-lint

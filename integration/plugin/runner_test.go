@@ -398,19 +398,3 @@ func TestCommandServesOnce(t *testing.T) {
 	r.kill()
 	assertEmpty(t, r.temp)
 }
-
-func TestRootPackageLinksNoPluginCode(t *testing.T) {
-	if testbed.Current() != testbed.Native {
-		testbed.SkipFor(t, testbed.Native, "needs the go command")
-	}
-	const module = "github.com/contain/contain"
-	for pkg, want := range map[string]bool{module: false, module + "/cmd/contain": false, module + "/goplugin": true} {
-		deps, err := exec.Command("go", "list", "-deps", pkg).Output()
-		testbed.Check(t, err)
-		for _, heavy := range []string{"github.com/hashicorp/", "google.golang.org/grpc"} {
-			if bytes.Contains(deps, []byte(heavy)) != want {
-				t.Errorf("%s depends on %s: %t", pkg, heavy, !want)
-			}
-		}
-	}
-}

@@ -1,3 +1,5 @@
+// Package release holds today's code to what the last release promised. Its tests
+// build that release from git history; "make test-release" runs them.
 package release
 
 import (
@@ -5,7 +7,6 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -42,7 +43,8 @@ func versions(t *testing.T) (released, today version) {
 	}
 	t.Parallel()
 	today = version{name: "today", source: root, contain: testbed.Contain(t), host: testbed.Binary(t, hostPackage)}
-	testbed.Fixture(t) // now, so that no wait is spent on the compiler
+	testbed.Fixture(t)                   // now, so that no wait is spent on the compiler
+	testbed.Binary(t, "cmd/contain-mcp") // "contain mcp" looks for it before it reads a policy
 	building.Do(func() { built, errBuilding = buildRelease(today) })
 	testbed.Check(t, errBuilding)
 	return built, today
@@ -60,16 +62,15 @@ func buildRelease(today version) (v version, err error) {
 	if v.source, err = checkOut(); err != nil {
 		return v, err
 	}
-	overlay := v.host + ".json"
-	if err := writeOverlay(overlay, v.source); err != nil {
-		return v, err
-	}
 	const strip = "-ldflags=-s -w"
 	if _, err := tool(v.source, nil, "go", "build", "-buildvcs=false", strip, "-o", v.contain, "./cmd/contain"); err != nil {
 		return v, err
 	}
-	divert := fmt.Sprintf(" -X '%s/%s/divert.supervisor=%s'", module, hostPackage, today.contain)
-	_, err = tool(v.source, nil, "go", "build", "-buildvcs=false", strip+divert, "-overlay", overlay, "-o", v.host, "./"+hostPackage)
+	host, err := filepath.Abs("releasehost/main_linux.go") // named as a file, it imports from the module where go runs
+	if err != nil {
+		return v, err
+	}
+	_, err = tool(v.source, nil, "go", "build", "-buildvcs=false", strip, "-o", v.host, host)
 	return v, err
 }
 
@@ -108,26 +109,6 @@ func checkOut() (string, error) {
 	return source, nil
 }
 
-// writeOverlay has go build see this directory as part of another source tree.
-func writeOverlay(path, source string) error {
-	here, err := os.Getwd()
-	if err != nil {
-		return err
-	}
-	files := map[string]string{}
-	err = filepath.WalkDir(".", func(name string, _ fs.DirEntry, err error) error {
-		if strings.HasSuffix(name, ".go") {
-			files[filepath.Join(source, filepath.Dir(hostPackage), name)] = filepath.Join(here, name)
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	data, _ := json.Marshal(map[string]any{"Replace": files})
-	return os.WriteFile(path, data, 0o644)
-}
-
 // tool returns the output of a development tool, which go test's own timeout bounds.
 func tool(dir string, env []string, argv ...string) (string, error) {
 	var stderr bytes.Buffer
@@ -144,16 +125,22 @@ func tool(dir string, env []string, argv ...string) (string, error) {
 // A scene is one test's observer and state directory.
 type scene struct {
 	*testbed.Observer
-	t *testing.T
+	t   *testing.T
+	cwd string // of its commands
 }
 
-func newScene(t *testing.T) scene { return scene{testbed.Observe(t), t} }
+func newScene(t *testing.T) scene {
+	o := testbed.Observe(t)
+	return scene{o, t, o.Dir}
+}
 
-func (s scene) environ() []string { return append(os.Environ(), "CONTAIN_STATE_DIR="+s.Path("state")) }
+func (s scene) environ() []string {
+	return append(os.Environ(), "CONTAIN_STATE_DIR="+s.Path("state"), "XDG_STATE_HOME="+s.Path("overlays"))
+}
 
 func (s scene) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(testbed.Context(s.t), program, args...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = s.Dir, s.environ(), testbed.Patience()
+	cmd.Dir, cmd.Env, cmd.WaitDelay = s.cwd, s.environ(), testbed.Patience()
 	return cmd
 }
 

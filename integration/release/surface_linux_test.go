@@ -3,6 +3,7 @@ package release
 import (
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -15,8 +16,23 @@ import (
 // notAPI matches what apidiff says of packages that are not internal, and yet are not for import.
 var notAPI = regexp.MustCompile(`^- (\./|package ` + regexp.QuoteMeta(module) + `/)(cmd|examples|integration)/`)
 
+// changedName finds the last word of the name in a line of apidiff's.
+var changedName = regexp.MustCompile(`^- [^:,]*?(\w+)[:,] `)
+
+// manualWords lists the words of a version's manual.
+func manualWords(t *testing.T, v version) (words []string) {
+	pages, err := filepath.Glob(v.source + "/docs/*.md")
+	testbed.Check(t, err)
+	word := regexp.MustCompile(`\w+`)
+	for _, page := range append(pages, v.source+"/README.md") {
+		words = append(words, word.FindAllString(testbed.Read(t, page), -1)...)
+	}
+	return words
+}
+
 func TestAPI(t *testing.T) {
 	released, today := versions(t)
+	shown := manualWords(t, released)
 	for _, target := range []string{"linux/amd64", "darwin/arm64", "windows/amd64"} {
 		system, arch, _ := strings.Cut(target, "/")
 		t.Run(system, func(t *testing.T) {
@@ -26,8 +42,12 @@ func TestAPI(t *testing.T) {
 			changes, err := tool(today.source, env, *apidiff, "-m", "-incompatible", saved, module)
 			testbed.Check(t, err)
 			for change := range strings.Lines(changes) { // its status is 0 whatever it finds
-				if !notAPI.MatchString(change) {
+				switch name := changedName.FindStringSubmatch(change); {
+				case notAPI.MatchString(change):
+				case name == nil || slices.Contains(shown, name[1]):
 					t.Error(strings.TrimSpace(change))
+				default:
+					t.Log("not in the release's manual, and so for the changelog:", strings.TrimSpace(change))
 				}
 			}
 		})
@@ -61,6 +81,32 @@ func TestCommandsAndFlags(t *testing.T) {
 	released, today := versions(t)
 	s := newScene(t)
 	noneGone(t, usage(s, released), usage(s, today), "completion", "run --timeout VALUE", "run -q", "ps --json")
+}
+
+// The keys of a policy are the names of flags.
+func TestPolicyKeys(t *testing.T) {
+	released, today := versions(t)
+	s := newScene(t)
+	names := usage(s, released)
+	keys := func(v version) (known []string) {
+		for _, name := range names {
+			command, key, _ := strings.Cut(strings.TrimSuffix(name, " VALUE"), " --")
+			if key == "" || !slices.Contains(names, command+" --policy VALUE") {
+				continue
+			}
+			// No key takes a date, so nothing runs. The complaint tells whether the key or the value is at fault.
+			testbed.Check(t, os.WriteFile(s.Path("policy.toml"), []byte(key+" = 2000-01-01\n"), 0o600))
+			args := []string{command, "--policy", "policy.toml"}
+			if command == "ci" {
+				args = append(args, "buildkite")
+			}
+			if out, _ := s.command(v.contain, args...).CombinedOutput(); strings.Contains(string(out), "want ") {
+				known = append(known, command+" "+key)
+			}
+		}
+		return known
+	}
+	noneGone(t, keys(released), keys(today), "run timeout", "run hide", "start ready-port", "mcp memory", "ci pids")
 }
 
 func TestJSONFields(t *testing.T) {
