@@ -106,6 +106,9 @@ type Cmd struct {
 	// it no way out. It needs Linux.
 	Sandbox *Sandbox
 
+	// Private, if not nil, gives the workload its own localhost and temporary files. It needs Linux.
+	Private *Private
+
 	// PIDNamespace gives the workload a PID namespace, so that the kernel ends it
 	// even if the caller and the supervisor are killed together. It needs Linux.
 	PIDNamespace bool

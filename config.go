@@ -53,6 +53,9 @@ func (c *Cmd) config() (*config.Config, error) {
 	if c.Sandbox != nil {
 		k.Sandbox = new(config.Sandbox(*c.Sandbox))
 	}
+	if c.Private != nil {
+		k.Private = new(config.Private(*c.Private))
+	}
 	if c.user != nil {
 		k.User = c.user.Name
 	}
@@ -88,6 +91,9 @@ func commandFor(k *config.Config) *Cmd {
 	}
 	if k.Sandbox != nil {
 		c.Sandbox = new(Sandbox(*k.Sandbox))
+	}
+	if k.Private != nil {
+		c.Private = new(Private(*k.Private))
 	}
 	return c
 }
@@ -158,6 +164,12 @@ func makeAbsolute(k *config.Config) (err error) {
 			}
 		}
 		s.DenyWrite, s.Hide = absolutePatterns(s.DenyWrite, here), absolutePatterns(s.Hide, here)
+	}
+	if p := k.Private; p != nil {
+		p.Share = slices.Clone(p.Share)
+		for i := range p.Share {
+			paths = append(paths, &p.Share[i])
+		}
 	}
 	for _, path := range paths {
 		*path = absolute(*path)

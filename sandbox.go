@@ -94,7 +94,7 @@ type Sandbox struct {
 	Explain bool
 }
 
-// A PublishedPort leads from a port on the machine's loopback to one in a [Sandbox].
+// A PublishedPort leads from a port on the machine's loopback to one in a [Sandbox], or in a [Private] workload.
 type PublishedPort = report.PublishedPort
 
 // A Protection is one part of a [Sandbox], as this machine can give it.
@@ -129,4 +129,24 @@ func Protections() []Protection {
 		protections = append(protections, p)
 	}
 	return protections
+}
+
+// Private gives a workload its own localhost, /tmp, /var/tmp, /dev/shm and IPC,
+// which are gone when it ends. It is no sandbox: other files and the variables are as
+// outside, and TCP and UDP reach all that the machine can, except for its loopback.
+//
+// It needs Linux. If the machine cannot give all of this, Start fails with an error
+// that names what is missing, and matches [errors.ErrUnsupported].
+type Private struct {
+	// Publish lets the machine's loopback reach servers on the workload's.
+	Publish []PublishedPort
+
+	// AnyPort publishes a port on another number if the wanted one is in use, where
+	// Start would otherwise fail. The named package's Workload.Published says which.
+	AnyPort bool
+
+	// Share names files and directories in the machine's /tmp, /var/tmp or /dev/shm
+	// that the workload is to see too. It always sees the directory there that holds
+	// its working directory, its program, its home or a part of its PATH.
+	Share []string
 }

@@ -51,6 +51,7 @@ type Config struct {
 	Resources     *specs.LinuxResources
 	SampledLimits bool
 	Sandbox       *Sandbox
+	Private       *Private `json:",omitzero"`
 	PIDNamespace  bool
 
 	PTY, KeepInputOpen bool
@@ -191,6 +192,13 @@ type Sandbox struct {
 
 // HasGateway reports whether the sandbox's network has any way in or out.
 func (s *Sandbox) HasGateway() bool { return len(s.AllowHosts) > 0 || len(s.Publish) > 0 }
+
+// Private is a workload's own localhost and temporary files. The API's Private converts to it.
+type Private struct {
+	Publish []report.PublishedPort
+	AnyPort bool
+	Share   []string
+}
 
 // Spelling, if not nil, gives the flag for a field of Cmd. Only contain's own programs set it.
 var Spelling func(field string) string

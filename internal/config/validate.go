@@ -25,7 +25,7 @@ const minLogLimit = 1 << 10
 func (c *Config) Validate() error {
 	return cmp.Or(
 		c.checkValues(), c.Variables.check(), c.checkEffects(), c.checkSystem(),
-		c.checkCommandless(), c.checkJob(), c.checkDetached(), c.checkReadiness(), c.checkSandbox(), c.checkLeaseFile(),
+		c.checkCommandless(), c.checkJob(), c.checkDetached(), c.checkReadiness(), c.checkSandbox(), c.checkPrivate(), c.checkLeaseFile(),
 	)
 }
 
@@ -226,6 +226,26 @@ func (c *Config) checkSandbox() error {
 			"to allow only some hosts or publish only some ports, leave out " + Name("Sandbox.HostNetwork"))
 	}
 	return nil
+}
+
+func (c *Config) checkPrivate() error {
+	switch name := Name("Private"); {
+	case c.Private == nil:
+		return nil
+	case runtime.GOOS != "linux":
+		return Unsupported(name + " needs Linux")
+	case c.Backend == report.Pgroup:
+		return Unsupported("the pgroup back end cannot hold a private workload")
+	case c.Sandbox != nil:
+		return errors.New("a sandbox has its own localhost and temporary files already; leave out " + name)
+	case c.Adopt != 0:
+		return errors.New("a process that is already running cannot be made private")
+	case c.Job != nil:
+		return errors.New("a command in a job shares what the job has; put " + name + " on the job")
+	case c.Ready != nil && c.Ready.Command != "" && c.Name == "":
+		return errors.New("a readiness command runs inside the private workload, which cannot be entered without a name; give it one")
+	}
+	return Unsupported(Name("Private") + " is not available yet")
 }
 
 func (c *Config) checkLeaseFile() error {

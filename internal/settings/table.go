@@ -90,7 +90,7 @@ func Flag(field string) string {
 func Table() []*Setting {
 	return slices.Concat(
 		under("", identity()), under("Readiness", readiness()), under("Timeout", timeouts()), under("Ending", ending()),
-		under("Limit", limits()), under("Environment", environment()), under("Sandbox", sandbox()), under("Sandbox network", network()),
+		under("Limit", limits()), under("Environment", environment()), under("Privacy", private()), under("Sandbox", sandbox()), under("Sandbox network", network()),
 		under("Result", results()), under("Diagnosis", diagnosis()), under("Back end", backend()),
 	)
 }
@@ -268,6 +268,18 @@ func environment() []*Setting {
 	}}
 }
 
+func private() []*Setting {
+	return []*Setting{{
+		Name: "private", Kind: Switch, Field: "Private", For: own &^ MCP,
+		Help: "give it its own localhost, /tmp, /var/tmp, /dev/shm and IPC, with an open way out; see also --publish (Linux)",
+		set:  store(parseSwitch, func(w *Workload) *bool { return &w.private }),
+	}, {
+		Name: "share", Value: "PATH", Kind: Existing, Repeats: true, Field: "Private.Share", For: own &^ MCP,
+		Help: "with --private, let it see PATH in the machine's /tmp, /var/tmp or /dev/shm",
+		set:  add(ParsePath, func(w *Workload) *[]string { return &w.shared }),
+	}}
+}
+
 func sandbox() []*Setting {
 	return []*Setting{{
 		Name: "sandbox", Kind: Switch, Field: "Sandbox", For: own,
@@ -328,7 +340,7 @@ func network() []*Setting {
 		set:  add(checked(checkHost), func(w *Workload) *[]string { return &w.box.AllowHosts }),
 	}, {
 		Name: "publish", Value: "[PORT:]PORT", Kind: Number, Repeats: true, Field: "Sandbox.Publish", For: own, Sandboxed: true,
-		Help: "make a server in the sandbox reachable on localhost, at [PORT:]PORT: 8080:5173 is 8080 outside and 5173 inside",
+		Help: "make a server in the sandbox, or under --private, reachable on localhost, at [PORT:]PORT: 8080:5173 is 8080 outside and 5173 inside",
 		set:  add(parsePublished, func(w *Workload) *[]contain.PublishedPort { return &w.box.Publish }),
 	}, {
 		Name: "network", Value: "NETWORK", Field: "Sandbox.HostNetwork", For: own, Sandboxed: true, Choices: networks.names,

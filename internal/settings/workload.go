@@ -44,6 +44,8 @@ type Workload struct {
 	given     map[string]bool
 	limits    namedLimits
 	policy    string
+	private   bool
+	shared    []string
 	sandboxed bool
 	box       contain.Sandbox
 }
@@ -95,7 +97,7 @@ func Apply(cmd *contain.Cmd, use Use, flags []Value) (*Workload, error) {
 	if w.given["idle-timeout"] && w.IdleTimeout == 0 { // which turns the rest off
 		w.IdleOn = 0
 	}
-	if err := cmp.Or(err, w.settleSandbox(use, values), w.settleLimits()); err != nil {
+	if err := cmp.Or(err, w.settlePrivate(), w.settleSandbox(use, values), w.settleLimits()); err != nil {
 		return nil, err
 	}
 	if w.User != "" && use != CI { // there it depends on the runner
@@ -172,13 +174,30 @@ func awaits(r *contain.Readiness) bool {
 	return len(r.Ports) > 0 || r.HTTP != "" || r.Log != nil || r.Notify || r.Command != ""
 }
 
+// settlePrivate makes the Cmd private, if that is asked for. The published ports are then not a sandbox's.
+func (w *Workload) settlePrivate() error {
+	if !w.private && (w.Private == nil || w.given["private"]) {
+		if w.Private = nil; len(w.shared) > 0 {
+			return errors.New("--share has no effect without --private")
+		}
+		return nil
+	}
+	p := *cmp.Or(w.Private, &contain.Private{}) // which other commands may have too
+	p.Publish, p.Share = slices.Concat(p.Publish, w.box.Publish), slices.Concat(p.Share, w.shared)
+	w.Private = &p
+	return nil
+}
+
 // settleSandbox gives the Cmd its sandbox, if any setting has asked for one.
 func (w *Workload) settleSandbox(use Use, values []Value) error {
 	if use == MCP && !w.sandboxed {
 		w.box.Profile = cmp.Or(w.box.Profile, profile.Dev)
 	}
 	if !w.sandboxed && w.box.Profile == "" && (w.policy == "" || w.given["sandbox"]) {
-		if i := slices.IndexFunc(values, func(v Value) bool { return v.Sandboxed }); i >= 0 {
+		moot := func(v Value) bool { return v.Sandboxed && (v.Name != "publish" || w.Private == nil) }
+		if i := slices.IndexFunc(values, moot); i >= 0 && values[i].Name == "publish" {
+			return errors.New("--publish has no effect without --sandbox or --private")
+		} else if i >= 0 {
 			return fmt.Errorf("--%s has no effect without --sandbox", values[i].Name)
 		}
 		return nil
