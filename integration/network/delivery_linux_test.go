@@ -190,3 +190,25 @@ func TestEachCommandHasItsOwnRefusals(t *testing.T) {
 		t.Errorf("the file is not listed in %s", text)
 	}
 }
+
+// The workload closes with the greeting unread, so its own kernel resets the connection and drops the rest.
+func TestUploadThatTheWorkloadResetsIsALoss(t *testing.T) {
+	eachWay(t, func(t *testing.T, u *user, command func(allowed, flags, script string) *exec.Cmd) {
+		ended := make(chan error, 1)
+		to := newSite(t).tcp(7000, func(conn *net.TCPConn) {
+			conn.SetReadBuffer(64 << 10)
+			fmt.Fprintln(conn, "hello")
+			var err error
+			for ; err == nil; time.Sleep(2 * time.Millisecond) {
+				_, err = io.CopyN(io.Discard, conn, 32<<10)
+			}
+			ended <- err
+		}).name + ":7000"
+		if o := u.fail(command(to, "", fmt.Sprint("$PEER drop ", to, " ", 24<<20)), to+": it closed the connection with input unread"); o.status != 125 {
+			t.Errorf("got %+v", o)
+		}
+		if err := testbed.Receive(t, "the end of the upload", ended); !errors.Is(err, syscall.ECONNRESET) {
+			t.Errorf("the server saw %v", err)
+		}
+	})
+}

@@ -3,6 +3,7 @@ package gateway
 import (
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -39,6 +40,7 @@ const (
 var (
 	errAbandoned = errors.New("the workload has closed the connection")
 	errCutOff    = errors.New("it was still being waited for when the workload ended")
+	errUnread    = errors.New("it closed the connection with input unread, which drops what is still waiting to be sent")
 )
 
 // watch returns when neither direction can move any more. The error says why the workload's bytes were given up.
@@ -100,7 +102,9 @@ func (l *link) delivered() bool {
 	return l.up.arrived() || (serial.Closed(l.up.done) && l.onlyFarewell() && l.up.queued(unix.SIOCOUTQNSD) == 0)
 }
 
-func (l *link) onlyFarewell() bool { return l.down.written.Load() > 0 && l.up.undelivered() <= farewell }
+func (l *link) onlyFarewell() bool {
+	return l.down.written.Load() > 0 && l.up.undelivered() <= farewell
+}
 
 // admitAnswer comes before bytes go to the workload. Bytes for a socket that it has
 // closed would make its kernel drop what that still has to send.
@@ -120,6 +124,13 @@ func (l *link) admitAnswer() error {
 func (l *link) lostUnawares() bool {
 	told := l.answered.Load() || l.down.endedInOrder()
 	return l.account != nil && !told && l.up.undelivered() > 0 && !l.onlyFarewell() && l.closesSoon()
+}
+
+// droppedByItsKernel reports whether the upload, which ended with err, was cut short by a close with input
+// unread. A reset does not say how much was dropped, so the sign is that it came while bytes were backed up.
+func (l *link) droppedByItsKernel(err error) bool {
+	wasReset := errors.Is(err, unix.ECONNRESET) || (errors.Is(err, io.EOF) && !l.inner.endedInOrder())
+	return wasReset && !errors.As(err, new(writeError)) && l.up.backedUp && l.down.written.Load() > 0
 }
 
 // closesSoon reports whether the workload leaves the connection, rather than wait for an answer.

@@ -44,6 +44,7 @@ func (g *gateway) newLink(inner socket, peer string, a *account) *link {
 func (l *link) connect(outer *side) {
 	a := cmp.Or(l.account, new(account))
 	l.outer = outer
+	resetOnClose(outer, true) // until the workload has ended its half in order
 	l.up = pump{from: l.inner, to: outer, moved: &a.sent, done: make(chan struct{})}
 	l.down = pump{from: outer, to: l.inner, moved: &a.received, done: make(chan struct{}), admit: l.admitAnswer}
 	l.connected.Store(true)
@@ -171,7 +172,7 @@ func (g *gateway) relay(l *link, check checkFunc) {
 			}
 		}
 	}()
-	go l.upload(check)
+	go g.upload(l, check)
 	switch stalled := l.watch(g.patience); {
 	case l.refused.Load():
 		<-l.up.done
@@ -187,7 +188,7 @@ func (g *gateway) relay(l *link, check checkFunc) {
 }
 
 // upload copies what the workload sends.
-func (l *link) upload(check checkFunc) {
+func (g *gateway) upload(l *link, check checkFunc) {
 	var refusal []byte
 	var err error
 	if check != nil {
@@ -200,6 +201,9 @@ func (l *link) upload(check checkFunc) {
 	}
 	if err == nil {
 		err = l.up.pass(math.MaxInt64)
+	}
+	if l.droppedByItsKernel(err) {
+		g.fail(l, errUnread, true)
 	}
 	l.up.end(err)
 }

@@ -28,6 +28,7 @@ type pump struct {
 	first    func([]byte)   // if not nil, sees the first bytes
 	admit    func() error   // if not nil, comes before each write, and can refuse it
 	bulk     bool           // the last read was a large one, so the next is spliced
+	backedUp bool           // much was still unread when the source's connection was over
 
 	written atomic.Int64
 	held    atomic.Int64 // read, and not written
@@ -121,6 +122,7 @@ func (p *pump) pass(n int64) error {
 // step moves what has arrived, up to limit.
 func (p *pump) step(from, limit int) (int, error) {
 	if p.bulk {
+		p.backedUp = p.backedUp || (p.from.over() && p.from.queued(unix.SIOCINQ) >= bufferSize)
 		if through := takePipe(); through != nil {
 			return p.splice(from, limit, through)
 		}

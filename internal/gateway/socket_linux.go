@@ -22,15 +22,24 @@ type socket interface {
 	SetWriteDeadline(time.Time) error
 }
 
+// closeWrite ends what is sent in order.
 func closeWrite(s socket) {
+	resetOnClose(s, false)
 	_ = descriptor.Control(s, func(fd int) error { return unix.Shutdown(fd, unix.SHUT_WR) }) // the peer may have gone
+}
+
+// resetOnClose says whether the peer sees an error when s is closed, which the gateway's exit does too.
+func resetOnClose(s socket, on bool) {
+	var linger unix.Linger
+	if on {
+		linger.Onoff = 1
+	}
+	_ = descriptor.Control(s, func(fd int) error { return unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &linger) }) // it may be closed
 }
 
 // reset closes s so that its peer sees an error, and not an orderly end.
 func reset(s socket) {
-	_ = descriptor.Control(s, func(fd int) error {
-		return unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1})
-	})
+	resetOnClose(s, true)
 	s.Close()
 }
 
