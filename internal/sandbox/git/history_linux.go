@@ -1,0 +1,252 @@
+package git
+
+import (
+	"bufio"
+	"crypto/sha1" //nolint:gosec // it is how Git names objects
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	// maxCommits is how far back a file's versions are looked for.
+	maxCommits = 50000
+	// maxMerged is how many of a file's latest versions are tried as the sides of a merge.
+	maxMerged = 6
+)
+
+// Committed reports whether the file at path has content that it has in a commit which was there
+// when the sandbox began, or that Git's merge of such versions gives. Git replaces a tracked file by
+// removing it, which a mount would refuse; but such content is as safe as a checkout outside.
+func (s *State) Committed(path string) bool {
+	content, err := readEntry(path)
+	repo := s.holder(path)
+	if err != nil || repo == nil {
+		return false
+	}
+	_, err = os.Readlink(path)
+	isLink := err == nil
+	store, err := s.Tool.openObjects(repo)
+	if err != nil {
+		return false
+	}
+	defer store.close()
+	var latest []string
+	for version := range store.versions(s.tips(repo), path[len(repo.Root)+1:]) {
+		if (version.mode == "120000") == isLink && isBlob(version.id, content) {
+			return true
+		}
+		if len(latest) < maxMerged && strings.HasPrefix(version.mode, "100") {
+			if kind, text := store.read(version.id); kind == "blob" {
+				latest = append(latest, text)
+			}
+		}
+	}
+	return !isLink && s.Tool.isMerge(content, latest)
+}
+
+// holder returns the innermost working tree in which path lies, or nil.
+func (s *State) holder(path string) *Repository {
+	for dir := filepath.Dir(path); within(s.Writable, dir) && dir != "/"; dir = filepath.Dir(dir) {
+		if repo := Open(dir); repo != nil {
+			return repo
+		}
+	}
+	return nil
+}
+
+// tips returns the commits of repo that the sandbox did not make: those that its references
+// named at the start and, for a submodule, those that such commits of its parent name.
+func (s *State) tips(repo *Repository) (tips []string) {
+	if i := slices.Index(s.Known, repo.Common); i >= 0 {
+		text, _ := os.ReadFile(s.Dir + "/tips-" + strconv.Itoa(i)) // without them nothing is trusted
+		tips = strings.Fields(string(text))
+	}
+	parent := s.holder(repo.Root)
+	if parent == nil || repo.GitDir != repo.Common {
+		return tips
+	}
+	store, err := s.Tool.openObjects(parent)
+	if err != nil {
+		return tips
+	}
+	defer store.close()
+	for version := range store.versions(s.tips(parent), repo.Root[len(parent.Root)+1:]) {
+		if version.mode == "160000" {
+			tips = append(tips, version.id)
+		}
+	}
+	return tips
+}
+
+// isMerge reports whether content is what merging two of versions, from a third, gives.
+func (t Tool) isMerge(content string, versions []string) bool {
+	content = withoutLabels(content)
+	lines := map[string]bool{}
+	for line := range strings.Lines(strings.Join(versions, "\n") + "\n") {
+		lines[strings.TrimRight(line, "\r\n")] = true
+	}
+	for line := range strings.Lines(content) {
+		if line = strings.TrimRight(line, "\n"); !lines[line] && !isMarker(line) {
+			return false
+		}
+	}
+	styles := []string{"--no-diff3"}
+	if strings.Contains(content, "\n|||||||\n") {
+		styles = []string{"--diff3", "--zdiff3"}
+	}
+	for _, base := range slices.Backward(versions) {
+		for _, ours := range versions {
+			for _, theirs := range versions {
+				if base != ours && base != theirs && ours != theirs && slices.ContainsFunc(styles, func(style string) bool {
+					merged, err := t.alone().run("/", []string{"", ours, base, theirs}, 127, "merge-file", "-p", style, "/proc/self/fd/3", "/proc/self/fd/4", "/proc/self/fd/5")
+					return err == nil && withoutLabels(merged) == content
+				}) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+func isMarker(line string) bool { return oneOf(line, "<<<<<<< ||||||| ======= >>>>>>>") }
+
+// withoutLabels removes the names from a conflict's markers. One that a shell would act on stays.
+func withoutLabels(text string) string {
+	lines := strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
+	for i, line := range lines {
+		if marker, label, _ := strings.Cut(line, " "); isMarker(marker) && !strings.ContainsAny(label, "$`;&|\r") {
+			lines[i] = marker
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// objectID returns the name that Git gives an object, by the same hash as like.
+func objectID(like, kind, content string) string {
+	hash := sha1.New() //nolint:gosec // as above
+	if len(like) == 2*sha256.Size {
+		hash = sha256.New()
+	}
+	_, _ = io.WriteString(hash, kind+" "+strconv.Itoa(len(content))+"\x00"+content)
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+// isBlob reports whether checking out the blob can give content.
+func isBlob(id, content string) bool {
+	return objectID(id, "blob", content) == id || objectID(id, "blob", strings.ReplaceAll(content, "\r\n", "\n")) == id
+}
+
+// objects reads a repository's objects.
+type objects struct {
+	questions io.Writer
+	answers   *bufio.Reader
+	close     func()
+}
+
+func (t Tool) openObjects(repo *Repository) (*objects, error) {
+	stdin, questions, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer stdin.Close()
+	answers, stdout, err := os.Pipe()
+	if err != nil {
+		questions.Close()
+		return nil, err
+	}
+	defer stdout.Close()
+	wait, err := t.start("/", []*os.File{stdin, stdout, nil}, "--git-dir="+repo.GitDir, "cat-file", "--batch")
+	if err != nil {
+		questions.Close()
+		answers.Close()
+		return nil, err
+	}
+	return &objects{questions, bufio.NewReader(answers), func() {
+		questions.Close()
+		answers.Close()
+		_, _ = wait()
+	}}, nil
+}
+
+// read returns an object, or no kind. A workload can write any content under
+// an object's name, and Git does not always notice, so the hash is checked here.
+func (o *objects) read(id string) (kind, content string) {
+	if _, err := io.WriteString(o.questions, id+"\n"); err != nil {
+		return "", ""
+	}
+	header, _ := o.answers.ReadString('\n')
+	fields := strings.Fields(header)
+	if len(fields) != 3 {
+		return "", ""
+	}
+	size, _ := strconv.Atoi(fields[2])
+	if size > maxFile {
+		_, _ = o.answers.Discard(size + 1)
+		return "", ""
+	}
+	data := make([]byte, size+1)
+	if _, err := io.ReadFull(o.answers, data); err != nil || objectID(id, fields[1], string(data[:size])) != id {
+		return "", ""
+	}
+	return fields[1], string(data[:size])
+}
+
+// An entry is what a tree has under one name.
+type entry struct{ mode, id string }
+
+// versions yields what path has been in the history of tips, the nearest first.
+func (o *objects) versions(tips []string, path string) func(func(entry) bool) {
+	return func(yield func(entry) bool) {
+		queue, seen, searched := slices.Clone(tips), map[string]bool{}, map[[2]string]bool{}
+		for ; len(queue) > 0 && len(seen) < maxCommits; queue = queue[1:] {
+			if seen[queue[0]] {
+				continue
+			}
+			seen[queue[0]] = true
+			kind, text := o.read(queue[0])
+			if kind != "commit" && kind != "tag" {
+				continue
+			}
+			header, _, _ := strings.Cut(text, "\n\n")
+			for line := range strings.SplitSeq(header, "\n") {
+				if field, id, _ := strings.Cut(line, " "); field == "parent" || field == "object" {
+					queue = append(queue, id)
+				} else if field != "tree" {
+					break
+				} else if found, ok := o.find(id, path, searched); ok && !yield(found) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// find looks for path in a tree. It gives up on reaching what an earlier search has reached.
+func (o *objects) find(id, path string, searched map[[2]string]bool) (found entry, ok bool) {
+	for found.id = id; !searched[[2]string{found.id, path}]; {
+		if searched[[2]string{found.id, path}] = true; path == "" {
+			return found, true
+		}
+		kind, tree := o.read(found.id)
+		var name string
+		name, path, _ = strings.Cut(path, "/")
+		for found = (entry{}); found.id == ""; {
+			about, rest, _ := strings.Cut(tree, "\x00")
+			if kind != "tree" || len(rest) < len(id)/2 {
+				return entry{}, false
+			}
+			if mode, entryName, _ := strings.Cut(about, " "); entryName == name {
+				found = entry{mode, hex.EncodeToString([]byte(rest[:len(id)/2]))}
+			}
+			tree = rest[len(id)/2:]
+		}
+	}
+	return entry{}, false
+}
