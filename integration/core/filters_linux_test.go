@@ -28,6 +28,7 @@ func TestFiltersFinish(t *testing.T) {
 	}{
 		"a process substitution":   {script: "exec > >(" + slowSort + "); seq 50000"},
 		"a FIFO":                   {script: "mkfifo p; (" + slowSort + ") <p & seq 50000 >p"},
+		"one that rests first":     {script: `exec > >(all=$(cat); sleep 0.6; echo "$all"); seq 50000`},
 		"with no cgroup":           {"exec > >(" + slowSort + "); seq 50000", func(c *contain.Cmd) { c.Backend = "subreaper" }, 0},
 		"when leftovers are kept":  {"exec > >(" + slowSort + "); seq 50000", func(c *contain.Cmd) { c.Leftovers = contain.KeepLeftovers }, 0},
 		"in a sandbox":             {"exec > >(" + slowSort + "); seq 50000", func(c *contain.Cmd) { c.Sandbox = &contain.Sandbox{} }, 0},
@@ -89,6 +90,9 @@ func TestDaemonWithAPipeIsNoFilter(t *testing.T) {
 	const spin = "while :; do :; done"
 	for name, script := range map[string]string{
 		"it is idle":                        "exec 3> >(sleep 100)",
+		"it never reads its input":          "sleep 100 <<<x &",
+		"it spins, and prints nowhere":      "echo password | (" + spin + ") >/dev/null &",
+		"it writes a heartbeat":             "echo password | (read -r; for ((i = 0; i < 1000; i++)); do echo; sleep 0.05; done) &",
 		"it has the workload's input":       "(" + spin + ") <&0 &",
 		"its output has no reader":          "coproc { " + spin + "; }",
 		"it is the child of another daemon": "(: | (" + spin + "); :) &",

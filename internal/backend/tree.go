@@ -72,11 +72,12 @@ type Filtered interface {
 
 // Filters is how a tree's filters stand.
 type Filters struct {
-	Count   int
-	Working bool  // one is running, or has done anything since the last look
-	Unread  bool  // one has input that it has yet to read
-	Blocked bool  // one's output is full, and its reader is no filter
-	Writers []int // the other members that keep their input open
+	Count      int
+	Foreground bool  // one was not started with &, and so is unlikely to be a daemon
+	Working    bool  // one is running, or has done anything since the last look
+	Unread     bool  // one has input that it has yet to read
+	Blocked    bool  // one's output is full, and its reader is no filter
+	Writers    []int // the other members that keep their input open
 }
 
 // An Accompanied is a [Tree] that starts the [wire.Start.Companions]. They are not among its members.

@@ -1,6 +1,7 @@
 package linux
 
 import (
+	"bytes"
 	"os"
 	"slices"
 	"strconv"
@@ -53,23 +54,32 @@ func (f *filterState) noteInput(files []uintptr) {
 func (t *tree) Filters() (found backend.Filters) {
 	var others []procfs.Stat
 	var work uint64
-	filters, inputs := map[int]bool{}, map[pipe]bool{}
+	filters, background, inputs := map[int]bool{}, map[int]bool{}, map[pipe]bool{}
 	for s := range t.members() {
 		input, piped := pipeAt(descriptorPath(s.PID, 0))
 		piped = piped && input != t.filters.input
-		orphan := s.Parent == t.root || s.Parent == t.init
-		// One whose output has no reader has nothing to deliver.
-		if !filters[s.Parent] && (!orphan || !piped || pollOutput(s.PID)&unix.POLLERR != 0) {
+		if filters[s.Parent] {
+			background[s.PID] = background[s.Parent]
+		} else if orphan := s.Parent == t.root || s.Parent == t.init; orphan && piped {
+			background[s.PID] = inBackground(s.PID)
+		}
+		_, candidate := background[s.PID]
+		if !filters[s.Parent] && (!candidate || !delivers(s.PID, background[s.PID])) {
 			others = append(others, s)
 			continue
 		}
 		filters[s.PID] = true
+		unread := 0
 		if piped {
-			inputs[input] = true
-			found.Unread = found.Unread || hasUnreadInput(s.PID)
+			inputs[input], unread = true, unreadInput(s.PID)
 		}
-		work += uint64(s.PID) + uint64(s.CPU+s.ChildCPU) + procfs.Transferred(s.PID)
 		found.Working = found.Working || s.State == 'R' || s.State == 'D'
+		if background[s.PID] { // it may be a daemon, whose small chores are no progress
+			work += uint64(unread)
+			continue
+		}
+		found.Foreground, found.Unread = true, found.Unread || unread > 0
+		work += uint64(s.PID) + uint64(s.CPU+s.ChildCPU) + procfs.Transferred(s.PID)
 	}
 	if found.Count = len(filters); found.Count == 0 {
 		return found
@@ -140,14 +150,27 @@ func writesTo(pid int, pipes map[pipe]bool) bool {
 	})
 }
 
-func hasUnreadInput(pid int) bool {
+// inBackground reports whether a shell started pid with &, after which it ignores INT and QUIT.
+func inBackground(pid int) bool {
+	const both = 1<<(unix.SIGINT-1) | 1<<(unix.SIGQUIT-1)
+	ignored, _ := strconv.ParseUint(string(bytes.TrimSpace(procfs.Status(pid, "SigIgn"))), 16, 64)
+	return ignored&both == both
+}
+
+// delivers reports whether the standard output of pid has a reader and, in the background, is not thrown away.
+func delivers(pid int, background bool) bool {
+	output, _ := os.Readlink(descriptorPath(pid, 1))
+	return pollOutput(pid)&unix.POLLERR == 0 && (!background || output != os.DevNull)
+}
+
+func unreadInput(pid int) (n int) {
 	fd, err := borrow(pid, 0, unix.O_RDONLY)
 	if err != nil {
-		return false
+		return 0
 	}
 	defer unix.Close(fd)
-	n, _ := unix.IoctlGetInt(fd, unix.TIOCINQ)
-	return n > 0
+	n, _ = unix.IoctlGetInt(fd, unix.TIOCINQ)
+	return n
 }
 
 // pollOutput returns 0 if the standard output of pid is full, and has POLLERR if it has no reader.

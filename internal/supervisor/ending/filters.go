@@ -64,7 +64,7 @@ func (m *Machine) awaitsFilters(f backend.Filters) bool {
 	patience := filterPause // it takes two looks to see that nothing moves
 	if f.Unread {
 		patience, w.seenWorking = unreadPatience, true
-	} else if w.seenWorking {
+	} else if w.seenWorking || f.Foreground {
 		patience = idlePatience
 	}
 	w.spent += filterPause
