@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -18,7 +19,7 @@ import (
 
 const mcpHelp = `
 This is a Model Context Protocol server on standard input and output. Its tools
-run, poll, stop and list commands, all in one sandbox that lasts as long as the
+run commands, and read and write files, all in one sandbox that lasts as long as the
 connection. The flags set that sandbox, and no tool call can widen it. Unless a
 flag or a policy chooses another, it is --profile dev. This needs Linux.
 
@@ -26,6 +27,14 @@ Examples:
   contain mcp
   contain mcp --memory 4G --allow-host packages.example.com --overlay review
 `
+
+// unattended keeps tools from waiting for a person at a pager, an editor or a prompt for credentials.
+var unattended = []string{
+	"PAGER=cat", "GIT_PAGER=cat", "MANPAGER=cat", "SYSTEMD_PAGER=cat", "GH_PAGER=cat", "PSQL_PAGER=cat", "AWS_PAGER=",
+	"EDITOR=false", "VISUAL=false", "GIT_EDITOR=true", // Git then keeps the message that it proposes
+	"GIT_TERMINAL_PROMPT=0", "GCM_INTERACTIVE=never", "GH_PROMPT_DISABLED=1", "SSH_ASKPASS=false", "SSH_ASKPASS_REQUIRE=force",
+	"PIP_NO_INPUT=1", "DEBIAN_FRONTEND=noninteractive",
+}
 
 func mcpCommand() command {
 	return command{
@@ -62,6 +71,7 @@ func serveMCP(f *workloadFlags, args []string) (status, error) {
 	}
 	c.Name = cmp.Or(c.Name, "mcp-"+registry.NewID()[:6])
 	c.Detach, c.LeasePID = true, os.Getpid()
+	c.Variables.Set = slices.Concat(unattended, c.Variables.Set)
 	if err := c.Start(); err != nil {
 		return 0, err
 	}

@@ -10,6 +10,8 @@ import (
 	"github.com/contain/contain"
 	"github.com/contain/contain/internal/outcome"
 	"github.com/contain/contain/internal/settings"
+	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
 )
 
@@ -42,20 +44,35 @@ func startCommand() command {
 		flagsFirst: true,
 		define: func(flags *pflag.FlagSet) action {
 			f := defineWorkload(flags, settings.Start)
-			return func(args []string) (status, error) {
-				w, err := f.workload(&contain.Cmd{})
-				if err == nil {
-					err = w.SetCommand(args)
-				}
-				if err != nil {
-					return 0, err
-				} else if w.Name == "" {
-					return 0, errors.New("start needs --name, by which to stop the command later")
-				}
-				return w.detach(), nil
-			}
+			return func(args []string) (status, error) { return start(f, args) }
 		},
 	}
+}
+
+func start(f *workloadFlags, args []string) (status, error) {
+	w, err := f.workload(&contain.Cmd{})
+	if err == nil {
+		err = w.SetCommand(args)
+	}
+	if err == nil && w.Name == "" && w.JSON { // the caller reads it
+		w.Name = "job-" + registry.NewID()[:6]
+	} else if err == nil && w.Name == "" {
+		err = errors.New("start needs --name, by which to stop the command later")
+	}
+	if err != nil {
+		return f.refuse(err)
+	}
+	s := w.detach()
+	if !w.JSON {
+		return s, nil
+	}
+	started := named.Workload{Name: w.Name, State: named.Ended, Processes: []report.Process{}, Ports: []int{}, Report: w.Result}
+	if s == 0 {
+		if started, err = named.Inspect(context.Background(), w.Name); err != nil {
+			return f.refuse(err)
+		}
+	}
+	return s, printWorkload(started)
 }
 
 const restartHelp = `

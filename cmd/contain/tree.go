@@ -45,10 +45,7 @@ func tree(args []string, asJSON bool, options named.ExamineOptions) error {
 	case err != nil:
 		return err
 	case asJSON:
-		return printJSON(struct {
-			Version int `json:"version"`
-			named.Workload
-		}{jsonVersion, w})
+		return printWorkload(w)
 	case len(w.Processes) == 0:
 		mentionTrouble(w)
 		return fmt.Errorf("%s: no processes to show; its state is %s", name, stateCell(w).Text)
@@ -85,4 +82,11 @@ func tree(args []string, asJSON bool, options named.ExamineOptions) error {
 		{Title: "DOING", Min: 20, Expendable: 5},
 		{},
 	}, rows))
+}
+
+func printWorkload(w named.Workload) error {
+	return printJSON(struct {
+		Version int `json:"version"`
+		named.Workload
+	}{jsonVersion, w})
 }

@@ -69,8 +69,15 @@ type arguments = map[string]any
 // A reply is any tool's result.
 type reply struct {
 	Output, Reason, ID string
-	DroppedBytes       int64 `json:"dropped_bytes"`
-	ExitCode           *int  `json:"exit_code"`
+	Content            string
+	Notes              []string
+	OutputID           string `json:"output_id"`
+	NextOffset         int64  `json:"next_offset"`
+	TotalBytes         int64  `json:"total_bytes"`
+	NextLine           int    `json:"next_line"`
+	Waiting            bool   `json:"waiting_for_input"`
+	DroppedBytes       int64  `json:"dropped_bytes"`
+	ExitCode           *int   `json:"exit_code"`
 	Commands           []struct{ ID string }
 	Processes          []struct {
 		PID   int
@@ -89,7 +96,13 @@ func (c *client) try(ctx context.Context, tool string, args arguments) (r reply,
 	}
 	structure, _ := json.Marshal(result.StructuredContent)
 	r.text, r.refused = result.Content[0].(*mcp.TextContent).Text, result.IsError
-	return r, json.Unmarshal(structure, &r)
+	err = json.Unmarshal(structure, &r)
+	for _, note := range r.Notes {
+		if !strings.Contains(r.text, note) {
+			c.t.Errorf("the note %q is not in the text %q", note, r.text)
+		}
+	}
+	return r, err
 }
 
 // call makes a call that must not be a tool error.
@@ -101,6 +114,17 @@ func (c *client) call(tool string, args arguments) reply {
 	}
 	return r
 }
+
+// refused makes a call that must be a tool error which says want.
+func (c *client) refused(want, tool string, args arguments) {
+	c.t.Helper()
+	if r, err := c.try(testbed.Context(c.t), tool, args); err != nil || !r.refused || !strings.Contains(r.text, want) {
+		c.t.Errorf("%s %.200v: want an error with %q, got %.200q, %v", tool, args, want, r.text, err)
+	}
+}
+
+// noted reports whether one of the notes has text in it.
+func (r reply) noted(text string) bool { return strings.Contains(strings.Join(r.Notes, "\n"), text) }
 
 // run runs a command that must succeed, and returns its output.
 func (c *client) run(command string) string {

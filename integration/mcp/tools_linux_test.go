@@ -15,7 +15,8 @@ func TestRun(t *testing.T) {
 	t.Parallel()
 	c := connect(t)
 	r := c.call("run", arguments{"command": `printf '\033[31mred\033[0m\a\tcaf\351\r\n'; echo warning >&2; exit 3`})
-	if r.Output != "red\tcaf\ufffd\nwarning\n" || *r.ExitCode != 3 || r.Reason != "exit" || r.ID != "" || r.text != r.Output+"[Exit code 3.]" {
+	if r.Output != "red\tcaf\ufffd\r\nwarning\n" || *r.ExitCode != 3 || r.Reason != "exit" || r.ID != "" ||
+		r.text != r.Output+"[Exit code 3. Bytes that are not UTF-8 are shown as U+FFFD.]" {
 		t.Errorf("got %+v", r)
 	}
 	if r = c.call("run", arguments{"command": "kill -KILL $$"}); *r.ExitCode != 137 || r.Reason != "signal" {
@@ -68,7 +69,7 @@ func TestPollAnswersAPrompt(t *testing.T) {
 	t.Parallel()
 	c := connect(t)
 	for _, tty := range []bool{false, true} {
-		first := c.call("run", arguments{"command": `test -t 0 && echo terminal; printf 'name? '; read name; cat; echo "hello $name"`, "wait_s": 0, "tty": tty})
+		first := c.call("run", arguments{"command": `test -t 0 && echo terminal; printf 'name? '; read name; cat; echo "hello $name"`, "wait_s": 0, "tty": tty, "keep_input_open": true})
 		if !strings.Contains(first.Output, "name? ") {
 			first.Output += c.pollUntil(first.ID, "name? ")
 		}
@@ -97,7 +98,7 @@ func TestCharacterSplitBetweenPolls(t *testing.T) {
 	t.Parallel()
 	c := connect(t)
 	for _, halves := range [][2]string{{`\303`, `\251`}, {`\033[3`, `1mé`}} {
-		r := c.call("run", arguments{"command": fmt.Sprintf(`printf 'a%s'; read _; printf '%s'`, halves[0], halves[1]), "wait_s": 0})
+		r := c.call("run", arguments{"command": fmt.Sprintf(`printf 'a%s'; read _; printf '%s'`, halves[0], halves[1]), "wait_s": 0, "keep_input_open": true})
 		if r.Output == "" {
 			r.Output = c.pollUntil(r.ID, "a")
 		}
@@ -111,7 +112,7 @@ func TestBackgroundProcessStaysAndIsListed(t *testing.T) {
 	t.Parallel()
 	c := connect(t)
 	r := c.call("run", arguments{"command": testbed.Fixture(t) + " . listen server publish server hang & until [ -e server.pid ]; do :; done"})
-	if r.Reason != "exit" || !strings.Contains(r.text, "Still running in the background: fixture") {
+	if r.Reason != "exit" || !r.noted("Still running in the background: fixture") {
 		t.Errorf("got %+v", r)
 	}
 	listed := c.call("list", nil)
@@ -120,7 +121,7 @@ func TestBackgroundProcessStaysAndIsListed(t *testing.T) {
 		t.Fatalf("got %+v", listed)
 	}
 	c.run(fmt.Sprint("kill ", listed.Processes[0].PID))
-	testbed.Await(t, "the list to be empty", func() bool { return c.call("list", nil).text == "Nothing is running." })
+	testbed.Await(t, "the list to be empty", func() bool { return strings.HasPrefix(c.call("list", nil).text, "Nothing is running.") })
 }
 
 func TestListIsBounded(t *testing.T) {
@@ -186,7 +187,7 @@ func TestCommandsAreBounded(t *testing.T) {
 	c := connect(t)
 	var last reply
 	for range 64 {
-		last = c.call("run", arguments{"command": "read _", "wait_s": 0})
+		last = c.call("run", arguments{"command": "read _", "wait_s": 0, "keep_input_open": true})
 	}
 	if r, _ := c.try(testbed.Context(t), "run", arguments{"command": "true"}); !r.refused || !strings.Contains(r.text, "64 commands") {
 		t.Errorf("got %+v", r)
@@ -212,7 +213,7 @@ func TestResultSaysWhatWasRefused(t *testing.T) {
 	outside := testbed.Dir(t)
 	testbed.Check(t, os.WriteFile(outside+"/data", nil, 0o644))
 	c := connect(t, "--explain")
-	if r := c.call("run", arguments{"command": "cat " + outside + "/data"}); !strings.Contains(r.text, "The sandbox refused to read "+outside+"/data; the user can allow that with --read") {
+	if r := c.call("run", arguments{"command": "cat " + outside + "/data"}); !r.noted("The sandbox refused to read " + outside + "/data; the user can allow that with --read") {
 		t.Errorf("got %+v", r)
 	}
 	if r := c.call("run", arguments{"command": "true"}); strings.Contains(r.text, outside) {

@@ -359,8 +359,8 @@ func results() []*Setting {
 		Help: "write JSON events to FILE as they happen",
 		set:  store(ParsePath, func(w *Workload) *string { return &w.EventsPath }),
 	}, {
-		Name: "json", Kind: Switch, For: waited,
-		Help: "collect the command's output, and print it with the report as one JSON object",
+		Name: "json", Kind: Switch, For: waited | Start,
+		Help: "print the result as one JSON object, with the output of a command that is waited for",
 		set:  store(parseSwitch, func(w *Workload) *bool { return &w.JSON }),
 	}, {
 		Name: "max-output", Value: "SIZE", Kind: Number, For: waited,

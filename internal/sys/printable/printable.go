@@ -60,6 +60,23 @@ func Strip(text string) string {
 	return out.String()
 }
 
+// Plain removes escape sequences and bells from what a program printed, and keeps all else as it is.
+func Plain(text string) string {
+	var out strings.Builder
+	for {
+		at := strings.IndexAny(text, "\x1b\a")
+		if at < 0 {
+			return out.String() + text
+		}
+		out.WriteString(text[:at])
+		if text[at] == '\a' {
+			text = text[at+1:]
+		} else {
+			text = text[at+sequenceLength(text[at:]):]
+		}
+	}
+}
+
 // Whole returns the length of output less a character, line ending or escape sequence that more of it may complete.
 func Whole(output []byte) int {
 	const longest = 256 // of a sequence that is worth waiting for
