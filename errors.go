@@ -174,6 +174,8 @@ func (c *Cmd) outOfMemory() error {
 		return fmt.Errorf("%w at its limit of memory.max=%s", ErrOOM, limits.Unified["memory.max"])
 	case limits != nil && limits.Memory != nil && limits.Memory.Limit != nil && *limits.Memory.Limit > 0:
 		return fmt.Errorf("%w at its limit of %s", ErrOOM, printable.Size(uint64(*limits.Memory.Limit)))
+	case c.Job != "":
+		return fmt.Errorf("%w at the limit of the job %s", ErrOOM, c.Job)
 	default:
 		return ErrOOM
 	}
@@ -193,6 +195,8 @@ func withLargest(err error, s *report.Sampled) error {
 func (c *Cmd) tooManyProcesses() error {
 	if r := c.Resources; r != nil && r.Pids != nil && r.Pids.Limit != nil {
 		return fmt.Errorf("%w for its sampled limit of %d", ErrTooManyProcesses, *r.Pids.Limit)
+	} else if c.Job != "" {
+		return fmt.Errorf("%w for the limit of the job %s", ErrTooManyProcesses, c.Job)
 	}
 	return ErrTooManyProcesses
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/contain/contain/internal/test/testbed"
+	"github.com/contain/contain/report"
 )
 
 // hog touches 200 MiB.
@@ -31,13 +32,58 @@ func TestScopeHoldsAJob(t *testing.T) {
 	if r := u.contain("exec --memory 30M job " + hog); r.status != 137 || bystander.Exited() {
 		t.Errorf("a step over its own limit: %+v; the bystander is dead: %t", r, bystander.Exited())
 	}
-	if r := u.contain("exec job " + hog); r.status == 0 {
-		t.Errorf("a step over the job's limit: %+v", r)
+	if r := u.contain("exec job " + hog); r.status != 137 || bystander.Exited() {
+		t.Errorf("a step over the job's limit: %+v; the bystander is dead: %t", r, bystander.Exited())
 	}
-	if r := u.contain("wait job"); r.status != 137 {
-		t.Errorf("the job: %+v", r)
-	}
+	u.must("stop job")
 	u.AssertGone()
+
+	u.must("start --name own --backend systemd --memory 150M sh -c", "until test -e swell; do sleep 0.05; done; "+hog+"; sleep 100")
+	u.must("exec own touch swell")
+	if r := u.contain("wait own"); r.status != 137 {
+		t.Errorf("a job whose own process is over its limit: %+v", r)
+	}
+}
+
+func TestScopeLimitEndsOneCommand(t *testing.T) {
+	testbed.NeedVM(t, "needs systemd, and cgroup controllers")
+	testLimitEndsOneCommand(t, "--backend systemd")
+}
+
+func TestSampledLimitEndsOneCommand(t *testing.T) {
+	t.Parallel()
+	testLimitEndsOneCommand(t, "--backend subreaper --sampled-limits")
+}
+
+func testLimitEndsOneCommand(t *testing.T, backend string) {
+	const swell = "dd if=/dev/zero of=/dev/null bs=200M count=1000 status=none"
+	for name, flags := range map[string]string{"plain": " ", "sandbox": sandbox(t)} {
+		t.Run(name, func(t *testing.T) {
+			u, outside := newUser(t), testbed.Dir(t)
+			u.must("start --name job --empty --memory 100M --pids 80 " + backend + flags)
+			bystander := u.command("exec", "job", "sh", "-c", "mkfifo done; touch waiting; read line <done; exit 7")
+			testbed.Start(t, bystander)
+			testbed.Await(t, "the bystander", func() bool { return u.Has("waiting") })
+			for script, want := range map[string]report.Reason{
+				"exec " + swell:                                  report.OOM,
+				"sleep 100 & " + swell + "; exit $?":             report.OOM,
+				"for i in $(seq 100); do sleep 100 & done; wait": report.PIDs,
+			} {
+				r := u.contain("exec --report "+outside+"/report job sh -c", script)
+				if got := testbed.ReadReport(t, outside+"/report").Reason; r.status != 137 || got != want || !strings.Contains(r.errOut, "limit of the job") {
+					t.Errorf("%s: ended for %s: %+v", script, got, r)
+				}
+			}
+			if r := u.contain("exec job sh -c", "echo >done; exit 3"); r != (result{status: 3}) {
+				t.Errorf("the next command: %+v", r)
+			}
+			if _ = testbed.Within(t, "the bystander", bystander.Wait); testbed.Status(bystander.ProcessState) != 7 {
+				t.Errorf("the bystander ended with %v", bystander.ProcessState)
+			}
+			u.must("stop job")
+			u.must("wait job")
+		})
+	}
 }
 
 // In a login session the process is in a cgroup of root's, from which only systemd can take it.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
 )
 
 // An Enterable is a [Tree] in which other commands may be run.
@@ -22,6 +23,9 @@ type Door interface {
 	// Run launches a command. Its error is a [wire.Failure] where the stage is known.
 	Run(*wire.Start) (Tree, error)
 	Phases() Phases
+	// Shed ends, for a sampled limit of the workload, the command that uses the most, unless the workload's
+	// own processes use more. It takes that command's PIDs out of use, and returns their sum.
+	Shed(limit report.Reason, use map[int]uint64) (freed uint64)
 }
 
 // Phases are done, one by one, as a workload ends.

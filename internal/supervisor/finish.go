@@ -112,7 +112,7 @@ func (w *workload) outcome() *wire.Outcome {
 	result.Wall = &report.Duration{Duration: time.Since(w.began)}
 	result.Guarantees = report.Guarantees{EscapeesHeld: w.tree.HoldsEscapees(), EndsWithHost: true, LimitsEnforced: (limits.Resources || limits.Metered()) && !limits.Sampled()}
 	w.history.Fill(&result, limits)
-	if w.orphaned { // which, as for any workload, outweighs an earlier cause
+	if w.orphaned && result.Reason != report.OOM { // as for any workload, it outweighs a cause that does not explain it
 		result.Reason, result.Error = report.SupervisorLost, new("lost its supervisor inside the job")
 		if !result.Guarantees.EscapeesHeld {
 			*result.Error += "; processes that had detached themselves may run until the job ends"

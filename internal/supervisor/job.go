@@ -145,6 +145,20 @@ func (j *job) log() io.Writer {
 	return j.owner.naming.log.stored
 }
 
+// shed ends commands until the job's total is within a sampled limit, or the rest is the job's own doing.
+func (j *job) shed(reason report.Reason, limit uint64, total *uint64, readings []backend.Reading, measure func(backend.Reading) uint64) {
+	if j == nil || j.refusal != nil || limit == 0 || *total <= limit {
+		return
+	}
+	use := map[int]uint64{}
+	for _, r := range readings {
+		use[r.PID] = measure(r)
+	}
+	for freed := uint64(1); freed > 0 && *total > limit; *total -= freed {
+		freed = j.door.Shed(reason, use)
+	}
+}
+
 // close waits for the results of the commands, which have ended with the job's tree.
 func (j *job) close() {
 	j.mu.Lock()

@@ -125,10 +125,11 @@ func newPlayedDoor(tree *playedTree) *playedDoor {
 	return d
 }
 
-func (*playedDoor) Describe(*wire.Job) error                { return nil }
-func (*playedDoor) Warm()                                   {}
-func (d *playedDoor) Run(*wire.Start) (backend.Tree, error) { return d.tree, nil }
-func (d *playedDoor) Phases() backend.Phases                { return d.phases }
+func (*playedDoor) Describe(*wire.Job) error                  { return nil }
+func (*playedDoor) Shed(report.Reason, map[int]uint64) uint64 { return 0 }
+func (*playedDoor) Warm()                                     {}
+func (d *playedDoor) Run(*wire.Start) (backend.Tree, error)   { return d.tree, nil }
+func (d *playedDoor) Phases() backend.Phases                  { return d.phases }
 
 func (d *playedDoor) job() *job {
 	owner := &workload{supervisor: &supervisor{system: playedSystem{d.tree}}, plan: &wire.Start{}, live: d.phases.Running}

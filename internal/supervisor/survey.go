@@ -7,6 +7,7 @@ import (
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/diagnose/history"
 	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
 )
 
 // prepareHistory comes before the launch.
@@ -37,6 +38,8 @@ func (w *workload) survey() wire.Sample {
 		}
 	}
 	w.history.Add(time.Since(w.began), sample.CPU, readings)
+	w.naming.job.shed(report.OOM, w.plan.Limits.Memory, &sample.Survey.Memory, readings, func(r backend.Reading) uint64 { return r.Memory })
+	w.naming.job.shed(report.PIDs, w.plan.Limits.Tasks, &sample.Survey.Tasks, readings, tasksOf)
 	sample.Survey.Cost, sample.Survey.Took = processorTime()-before, time.Since(began)
 	return sample
 }
@@ -53,7 +56,9 @@ func (w *workload) readProcesses(more backend.Measures) (wire.Sample, []backend.
 	sample.Survey = &wire.Survey{}
 	for _, r := range readings {
 		sample.Survey.Memory += r.Memory
-		sample.Survey.Tasks += uint64(max(r.Threads, 1))
+		sample.Survey.Tasks += tasksOf(r)
 	}
 	return sample, readings
 }
+
+func tasksOf(r backend.Reading) uint64 { return uint64(max(r.Threads, 1)) }

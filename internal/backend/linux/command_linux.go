@@ -37,11 +37,12 @@ type command struct {
 	guest *guest
 	inner wire.Started // the leader, as the guest sees it
 
-	ctx      context.Context // done when it is closed
-	cancel   context.CancelFunc
-	watching sync.Once
-	living   backend.Tally
-	inquiry  inquiry
+	ctx       context.Context // done when it is closed
+	cancel    context.CancelFunc
+	signalled atomic.Bool
+	struck    bool // by a limit of the job, whose lock guards this
+	living    backend.Tally
+	inquiry   inquiry
 
 	outcome atomic.Pointer[wire.Outcome] // the guest's last word
 	orphans atomic.Pointer[orphans]      // nil unless the guest has died
@@ -74,12 +75,16 @@ func (d *door) Run(start *wire.Start) (_ backend.Tree, err error) {
 	c.root, c.parent = c.guest.PID, &c.guest.Stat
 	c.meter.reapedBefore = procfs.Look(c.root, 0).ChildCPU
 	c.inquiry.begin(d.tree)
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	d.track(c)
 	if err := c.launch(order); err != nil {
+		c.cancel()
+		d.untrack(c)
 		_, _ = c.Findings(wire.Brief{}) // which ends the inquiry
 		return nil, err
 	}
 	start.Program.File.Close()
-	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.exposeToKills()
 	go c.listen()
 	return c, nil
 }
@@ -164,6 +169,9 @@ func (c *command) listen() {
 	for {
 		switch notice, err := c.guest.lease.Receive(); {
 		case notice.Changed != nil:
+			if exit := notice.Changed.Exited; exit != nil {
+				c.job.blame(c, exit)
+			}
 			c.send(*notice.Changed)
 		case notice.Finished != nil:
 			c.outcome.Store(notice.Finished)
@@ -174,6 +182,7 @@ func (c *command) listen() {
 		default:
 			remains, complete := c.guest.remains(c.group, c.Leader())
 			c.orphans.Store(&orphans{Remains: remains, complete: complete})
+			c.job.blame(c, nil)
 			c.send(backend.Event{Orphaned: true})
 			return
 		}
@@ -191,6 +200,12 @@ func (c *command) send(event backend.Event) {
 	select {
 	case c.events <- event:
 	case <-c.ctx.Done():
+	}
+}
+
+func (c *command) beginEnding() {
+	if !c.signalled.Swap(true) {
+		go c.watch()
 	}
 }
 
@@ -244,7 +259,7 @@ func exitOf(zombie procfs.Stat) *wire.Exit {
 }
 
 func (c *command) Stop(sig syscall.Signal, leaderOnly bool) {
-	c.watching.Do(func() { go c.watch() })
+	c.beginEnding()
 	if c.guest.Hidden && !leaderOnly {
 		c.guest.ask(wire.Stop{Signal: sig})
 		return
@@ -262,7 +277,7 @@ func (c *command) Kill(round int) backend.Progress {
 		}
 		return min(progress, backend.Dying)
 	}
-	c.watching.Do(func() { go c.watch() })
+	c.beginEnding()
 	if c.guest.Hidden {
 		c.guest.ask(wire.Stop{Manner: wire.Forced})
 	}
@@ -321,6 +336,7 @@ func (c *command) Exempt(pid int) { c.job.tree.Exempt(pid) }
 func (c *command) Close() (report.Usage, error) {
 	c.cancel()
 	c.closed.Store(true) // the guest's next children are another command's
+	c.job.untrack(c)
 	outcome := c.outcome.Load()
 	if outcome != nil && outcome.Reusable {
 		c.job.put(c.guest)

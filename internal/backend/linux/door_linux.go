@@ -51,6 +51,8 @@ type door struct {
 	over      bool          // the reaper has found no child, for good
 	program   *os.File      // that a sandbox's guests are executed from
 
+	limits jobLimits
+
 	mu     sync.Mutex
 	guests map[int]procfs.Stat
 	idle   []*guest

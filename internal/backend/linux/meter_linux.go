@@ -34,18 +34,28 @@ func (m *meter) reaped() time.Duration {
 }
 
 // watchMemory sends an event when the kernel kills for the workload's limit, unless ctx is done first.
-func (m *meter) watchMemory(ctx context.Context, events chan<- backend.Event) {
+func (t *tree) watchMemory(ctx context.Context) {
+	exceeded := func(events map[string]uint64) bool {
+		return t.meter.killedForLimit(events) && (t.door == nil || t.door.blame(nil, nil))
+	}
 	// Without a memory controller the file is missing, and there is nothing to watch.
-	if m.family.group.Await(ctx, "memory.events", m.killedForLimit) == nil {
-		select {
-		case events <- backend.Event{Exceeded: report.OOM}:
-		case <-ctx.Done():
-		}
+	if t.group.Await(ctx, "memory.events", exceeded) == nil {
+		t.exceed(ctx)
+	}
+}
+
+func (t *tree) exceed(ctx context.Context) {
+	select {
+	case t.events <- backend.Event{Exceeded: report.OOM}:
+	case <-ctx.Done():
 	}
 }
 
 // outOfMemory reports whether it has. It does not lag as the watch does.
-func (m *meter) outOfMemory() bool { return m.limited && m.killedForLimit(m.counters("memory.events")) }
+func (t *tree) outOfMemory() bool {
+	m := &t.meter
+	return m.limited && m.killedForLimit(m.counters("memory.events")) && (t.door == nil || t.door.outOfMemory())
+}
 
 // killedForLimit tells a kill for this workload's limit from one for a nested
 // run's, an enclosing cgroup's or the machine's, which events counts too.

@@ -51,12 +51,14 @@ func (f *family) note(member procfs.Stat) procfs.Stat {
 
 // StandsAlone reports whether s is a supervisor that has been released. Only then does it catch SIGTERM.
 func StandsAlone(s procfs.Stat) bool {
-	if s.Name != SupervisorName {
-		return false
-	}
-	mask := procfs.Status(s.PID, "SigCgt")
-	caught, _ := strconv.ParseUint(string(mask[max(0, len(mask)-4):]), 16, 16)
-	return caught&(1<<(unix.SIGTERM-1)) != 0
+	return s.Name == SupervisorName && hasSignal(s.PID, "SigCgt", unix.SIGTERM)
+}
+
+// hasSignal reports whether one of the first 16 signals is in a mask of a process's status.
+func hasSignal(pid int, field string, sig syscall.Signal) bool {
+	mask := procfs.Status(pid, field)
+	signals, _ := strconv.ParseUint(string(mask[max(0, len(mask)-4):]), 16, 16)
+	return signals&(1<<(sig-1)) != 0
 }
 
 // killAroundSupervisors is a round of killing that spares the supervisors inside the

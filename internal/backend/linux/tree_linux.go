@@ -96,7 +96,7 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
 	t.meter.family, t.meter.limited = &t.family, start.Limits.Resources
 	var ctx context.Context
 	if ctx, t.unwatch = context.WithCancel(context.Background()); t.meter.limited {
-		go t.meter.watchMemory(ctx, t.events)
+		go t.watchMemory(ctx)
 	}
 	go func() {
 		awaitGate(start.Step)
@@ -186,7 +186,7 @@ func (t *tree) leaderChanged(change subreaper.Change) {
 }
 
 func (t *tree) announceLimit() {
-	if t.meter.outOfMemory() {
+	if t.outOfMemory() {
 		t.events <- backend.Event{Exceeded: report.OOM}
 	}
 }
