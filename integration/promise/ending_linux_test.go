@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
@@ -149,6 +150,40 @@ func TestWhatWasKeptEndsWithItsLease(t *testing.T) {
 				end()
 				s.AwaitGone()
 			})
+		})
+	}
+}
+
+// The report's reader holds the supervisor up after the summary, and before the last event.
+func TestAResultIsWrittenOnce(t *testing.T) {
+	t.Parallel()
+	for _, line := range []string{"run", "start --name x"} {
+		t.Run(line, func(t *testing.T) {
+			t.Parallel()
+			s := newShell(t)
+			testbed.Check(t, syscall.Mkfifo(s.Path("report"), 0o666))
+			full, err := syscall.Open(s.Path("report"), syscall.O_RDWR|syscall.O_NONBLOCK|syscall.O_CLOEXEC, 0)
+			testbed.Check(t, err)
+			defer syscall.Close(full)
+			for err == nil {
+				_, err = syscall.Write(full, make([]byte, 4096))
+			}
+			run := s.begin(line+" --summary summary --report report --events events", "publish leader await exit exit 7")
+			leader, err := procfs.ReadStat(s.Await("leader").PID)
+			testbed.Check(t, err)
+			supervisor := testbed.Observe(t).Watch("supervisor", leader.Parent)
+			if line != "run" {
+				run.want(0)
+				run = s.begin("wait x", "")
+			}
+			s.Tell("exit")
+			testbed.Await(t, "the summary", func() bool { return testbed.Read(t, s.Path("summary")) != "" })
+			supervisor.Kill()
+			run.wait()
+			summary, events := testbed.Read(t, s.Path("summary")), testbed.Read(t, s.Path("events"))
+			if strings.Count(summary, "###") != 1 || strings.Count(events, `"finished"`) != 1 || !strings.Contains(events, `"exit_code":7`) {
+				t.Errorf("the summary is:\n%s\nand the events are:\n%s", summary, events)
+			}
 		})
 	}
 }

@@ -39,8 +39,14 @@ func (s *Session) takeOver(cause error) Outcome {
 	s.hurry(report.SupervisorLost)
 	o.Add(s.deliver())
 	o.Add(wire.Delivery{Unclean: wire.Fail(wire.Supervising, s.removeClaims())})
-	s.journal.Finish(&o.Outcome, s.hurried)
-	s.settle(&o.Report)
+	recorded := o.Report
+	if s.journal.Finish(&o.Outcome, s.hurried) { // the supervisor had the result, and was writing it
+		o.Lost = lostInJob(&o.Report)
+	}
+	if !o.Report.Kept { // what was kept has now been killed
+		recorded = o.Report
+	}
+	s.settle(&recorded)
 	return o
 }
 

@@ -49,6 +49,13 @@ func (r *run) openJournal(ctx context.Context) (err error) {
 	if r.config.EventsPath != "" && eventsErr == nil {
 		to.Events, eventsErr = r.openInPlace(ctx, r.config.EventsPath)
 	}
+	if to.Report != nil || to.Events != nil || r.config.SummaryPath != "" || r.config.TimelinePath != "" {
+		if to.Progress, err = journal.NewProgress(); err != nil {
+			to.Report.Close()
+			to.Events.Close()
+			return fmt.Errorf("make a temporary file for the result: %w", err)
+		}
+	}
 	j, err := journal.Open(*to)
 	if err == nil {
 		err = j.Probe()

@@ -49,6 +49,7 @@ type Journal struct {
 	ReportDraft           string   // beside it; host and supervisor share the name, so that one replaces what the other left
 	Report                *os.File // anything else, which is written in place
 	Events                *os.File
+	Progress              *os.File // says how much of the result has been written, for whoever takes over
 }
 
 // Inheritance is how the leader relates to the host, whose child it seems to be.

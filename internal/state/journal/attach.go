@@ -34,9 +34,9 @@ func (j *Journal) Attach(what string, to wire.Journal, render func(*report.Repor
 	return nil
 }
 
-func (j *Journal) writeAttached(result *report.Report, hurry <-chan struct{}) (failures error) {
+func (j *Journal) writeAttached(result *report.Report, p *progress, hurry <-chan struct{}) (failures error) {
 	for _, a := range j.attached {
-		if err := a.to.put(a.render(result), hurry); err != nil {
+		if err := a.to.put(a.what, a.render(result), p, hurry); err != nil {
 			failures = errors.Join(failures, fmt.Errorf("write the %s: %w", a.what, err))
 		}
 	}

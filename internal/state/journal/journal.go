@@ -53,13 +53,19 @@ func (j *Journal) Probe() error {
 }
 
 // Event appends to the event log, without waiting for its reader.
-func (j *Journal) Event(event report.Event) {
+func (j *Journal) Event(event report.Event) { j.log(event, func() bool { return true }) }
+
+// log asks wanted just before the write.
+func (j *Journal) log(event report.Event, wanted func() bool) {
 	if j.to.Events == nil {
 		return
 	}
 	event.Version, event.Time = report.Version, time.Now().UTC()
 	line, _ := json.Marshal(event) // these types always encode
 	j.events.Add(func() {
+		if !wanted() {
+			return
+		}
 		if err := write(j.to.Events, append(line, '\n')); err != nil {
 			j.failed.CompareAndSwap(nil, new(fmt.Errorf("write the event log: %w", err)))
 		}
@@ -84,40 +90,59 @@ func (j *Journal) Flush() error {
 // Finish writes the outcome's report, and then the last event. A failure goes
 // into the outcome and, if it can still be done, into the report. A slow reader of
 // the report is waited for until hurry is closed, and briefly after.
-func (j *Journal) Finish(outcome *wire.Outcome, hurry <-chan struct{}) {
+//
+// If a supervisor that has died had begun to write its own outcome, Finish completes that
+// one instead, puts it in outcome, and reports true.
+func (j *Journal) Finish(outcome *wire.Outcome, hurry <-chan struct{}) (resumed bool) {
+	p := readProgress(j.to.Progress)
+	if resumed = p.outcome != nil; resumed {
+		*outcome = *p.outcome
+		outcome.Reusable = false
+	} else {
+		p.note(entry{Outcome: outcome})
+	}
 	failed := func(err error) bool {
 		if err == nil || outcome.Unrecorded != nil {
 			return false
 		}
 		outcome.Unrecorded = wire.Fail(wire.Supervising, err)
 		outcome.Note(outcome.Unrecorded)
+		p.note(entry{Outcome: outcome})
 		return true
 	}
 	failed(j.Flush())
-	failed(j.writeAttached(&outcome.Report, hurry))
-	failed(j.writeReport(&outcome.Report, hurry))
-	j.Event(report.Event{Kind: report.EventFinished, Report: &outcome.Report})
+	failed(j.writeAttached(&outcome.Report, p, hurry))
+	failed(j.writeReport(&outcome.Report, p, hurry))
+	j.log(report.Event{Kind: report.EventFinished, Report: &outcome.Report}, func() bool { return p.begin("event", j.to.Events) })
 	if failed(j.Flush()) && j.dir != nil {
-		_ = j.writeReport(&outcome.Report, hurry) // the first failure is the one to tell
+		_ = j.writeReport(&outcome.Report, &progress{}, hurry) // the first failure is the one to tell
 	}
+	return resumed
 }
 
-func (j *Journal) writeReport(result *report.Report, hurry <-chan struct{}) error {
+func (j *Journal) writeReport(result *report.Report, p *progress, hurry <-chan struct{}) error {
 	if j.dir == nil && j.to.Report == nil {
 		return nil
 	}
 	line, _ := json.Marshal(result) // these types always encode
-	if err := j.put(append(line, '\n'), hurry); err != nil {
+	if err := j.put("report", append(line, '\n'), p, hurry); err != nil {
 		return fmt.Errorf("write the report: %w", err)
 	}
 	return nil
 }
 
-func (j *Journal) put(content []byte, hurry <-chan struct{}) error {
-	if j.dir != nil {
-		return j.replace(content)
+func (j *Journal) put(what string, content []byte, p *progress, hurry <-chan struct{}) error {
+	switch _, written := p.written[what]; {
+	case j.dir == nil && p.begin(what, j.to.Report):
+		return j.writeInPlace(content, hurry)
+	case j.dir == nil || written:
+		return nil
 	}
-	return j.writeInPlace(content, hurry)
+	err := j.replace(content)
+	if err == nil {
+		p.note(entry{Write: what})
+	}
+	return err
 }
 
 func (j *Journal) writeInPlace(line []byte, hurry <-chan struct{}) error {
@@ -151,6 +176,7 @@ func (j *Journal) Close() {
 	// Closing a nil file is harmless, and closing one does not wait for a stalled write.
 	j.to.Report.Close()
 	j.to.Events.Close()
+	j.to.Progress.Close()
 	for _, a := range j.attached {
 		a.to.Close()
 	}

@@ -12,3 +12,11 @@ func takesUnnamedFile(dir *os.Root) bool {
 	file, err := dir.OpenFile(".", os.O_WRONLY|unix.O_TMPFILE, 0o600)
 	return err == nil && file.Close() == nil
 }
+
+func memoryFile() (*os.File, bool) {
+	fd, err := unix.MemfdCreate("contain-progress", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, false
+	}
+	return os.NewFile(uintptr(fd), "progress"), true
+}

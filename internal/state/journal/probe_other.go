@@ -5,3 +5,5 @@ package journal
 import "os"
 
 func takesUnnamedFile(*os.Root) bool { return false }
+
+func memoryFile() (*os.File, bool) { return nil, false }
