@@ -40,7 +40,8 @@ type command struct {
 	ctx       context.Context // done when it is closed
 	cancel    context.CancelFunc
 	signalled atomic.Bool
-	struck    bool // by a limit of the job, whose lock guards this
+	struck    bool   // by a limit of the job, whose lock guards this and the next
+	refusals  uint64 // of its forks, that the job has counted
 	living    backend.Tally
 	inquiry   inquiry
 

@@ -1,7 +1,7 @@
 package linux
 
 import (
-	"iter"
+	"context"
 	"maps"
 	"strconv"
 	"strings"
@@ -29,6 +29,7 @@ type jobLimits struct {
 	mu       sync.Mutex
 	commands map[*command]strikes // as they were at its launch
 	blamed   strikes
+	refusals uint64 // in the commands' own cgroups
 	ooms     uint64 // times that the job's own limit was reached, at the last kill that was blamed
 }
 
@@ -42,21 +43,53 @@ func (d *door) strikes() (now strikes) {
 	if m.counters("memory.events.local")["oom"] == l.ooms { // so any new kill was for another limit
 		l.blamed.kills = now.kills
 	}
-	refusals := m.counters("pids.events.local")
-	if refusals == nil { // older kernels count a refusal where it happened
-		refusals = m.counters("pids.events")
-		leaf, _ := d.tree.leaf.Counters("pids.events")
-		now.refusals = leaf["max"]
+	if local := m.counters("pids.events.local"); local != nil {
+		now.refusals = local["max"]
+		return now
 	}
-	now.refusals += refusals["max"]
+	// Older kernels count a refusal where it happened, which can be a cgroup that has gone since.
+	for c := range l.commands {
+		if n := c.refusedHere(); n > c.refusals && c.meter.counters("pids.max")[""] == 0 {
+			l.refusals, c.refusals = l.refusals+n-c.refusals, n
+		}
+	}
+	now.refusals = l.refusals + d.tree.refusedHere()
 	return now
+}
+
+// refusedHere counts the refused forks of the tree's own two cgroups.
+func (t *tree) refusedHere() uint64 {
+	if t.group == "" {
+		return 0
+	}
+	leaf, _ := t.leaf.Counters("pids.events") // it may lack the controller
+	return t.meter.counters("pids.events")["max"] + leaf["max"]
+}
+
+// watchRefusals looks for a culprit whenever a fork is refused in t, until ctx is done.
+func (d *door) watchRefusals(ctx context.Context, t *tree) {
+	for _, group := range []cgroup.Group{t.group, t.leaf} {
+		go group.Await(ctx, "pids.events", func(events map[string]uint64) bool { //nolint:errcheck // it may lack the controller
+			if events["max"] > 0 {
+				d.blame(nil, nil)
+			}
+			return false
+		})
+	}
 }
 
 // track comes before a command's launch.
 func (d *door) track(c *command) {
 	l := &d.limits
-	if d.tree.meter.limited {
-		l.prepared.Do(d.prepareLimits)
+	if t := d.tree; t.meter.limited {
+		l.prepared.Do(func() {
+			// Without the controller the file is missing. The job's supervisor kills the rest if the job is to blame.
+			_ = procfs.WriteFile(t.group.File("memory.oom.group"), "0")
+			d.watchRefusals(d.phases.Grace, t)
+		})
+		if c.group != "" {
+			d.watchRefusals(c.ctx, c.tree)
+		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -64,18 +97,6 @@ func (d *door) track(c *command) {
 		l.commands = map[*command]strikes{}
 	}
 	l.commands[c] = d.strikes()
-}
-
-func (d *door) prepareLimits() {
-	t := d.tree
-	// Without the controller the file is missing. The job's supervisor kills the rest if the job is to blame.
-	_ = procfs.WriteFile(t.group.File("memory.oom.group"), "0")
-	for _, group := range []cgroup.Group{t.group, t.leaf} {
-		go group.Await(d.phases.Grace, "pids.events", func(map[string]uint64) bool { //nolint:errcheck // likewise
-			d.blame(nil, nil)
-			return false
-		})
-	}
 }
 
 // untrack follows a command's end. A kill that no command has answered for is then the job's own, if that has processes.
@@ -114,7 +135,7 @@ func (d *door) blame(ended *command, exit *wire.Exit) (outOfMemory bool) {
 		return false
 	}
 	for c, before := range l.commands {
-		if now.kills > before.kills && ((len(l.commands) == 1 && d.start.Empty) || (!c.signalled.Load() && hasVictim(c.members()))) {
+		if now.kills > before.kills && ((len(l.commands) == 1 && d.start.Empty) || c.hasVictim()) {
 			d.blameForKills(c, now)
 			return false
 		}
@@ -163,10 +184,14 @@ func (d *door) looksKilled(exit *wire.Exit) bool {
 	return exit.Status != 0
 }
 
-// hasVictim reports whether one of members is dying of SIGKILL.
-func hasVictim(members iter.Seq[procfs.Stat]) bool {
-	for s := range members {
-		if hasSignal(s.PID, "ShdPnd", unix.SIGKILL) {
+// hasVictim reports whether the kernel has killed in the command's cgroup or, if that
+// keeps no count, whether a member is dying of a SIGKILL that is not ours.
+func (c *command) hasVictim() bool {
+	if events := c.meter.counters("memory.events"); events != nil {
+		return events["oom_kill"] > 0
+	}
+	for s := range c.members() {
+		if !c.signalled.Load() && hasSignal(s.PID, "ShdPnd", unix.SIGKILL) {
 			return true
 		}
 	}
