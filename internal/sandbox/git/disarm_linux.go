@@ -129,18 +129,17 @@ func (d *disarmer) gitDir(dir string) {
 	modules(dir+"/modules", d.list, d.gitDir, 0)
 }
 
+var treeKey = key{"core", "", "worktree"}
+
 // harmless reports whether a setting may stay in the configuration at path.
 func (d *disarmer) harmless(path string, s setting) bool {
-	if s.key != (key{"core", "", "worktree"}) {
+	if s.key != treeKey {
 		return inert(s)
 	}
 	// A submodule has this. Any other tree could be overwritten by a checkout.
 	gitDir := filepath.Dir(path)
 	tree := follow(gitDir, s.value)
-	if tree == "" { // as after git rm
-		return within(d.Writable, from(gitDir, s.value)) && !strings.Contains(from(gitDir, s.value), "/.git/")
-	}
-	return within(d.Writable, tree) && !strings.Contains(tree+"/", "/.git/") && (gitDirOf(tree) == gitDir || !exists(tree+"/.git") && !slices.Contains(d.Writable, tree))
+	return strings.Contains(gitDir, "/modules/") && tree == from(gitDir, s.value) && within(d.Writable, tree) && !strings.Contains(tree+"/", "/.git/") && gitDirOf(tree) == gitDir
 }
 
 func (t Tool) allInert(text string) bool {

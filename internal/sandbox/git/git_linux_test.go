@@ -169,6 +169,36 @@ func TestCommitted(t *testing.T) {
 	}
 }
 
+func TestAnEarlierSandboxsCommitIsNotTrusted(t *testing.T) {
+	h := newHome(t, "echo old >f; git add f; git commit -qm old")
+	for _, act := range []string{"echo new >f; git commit -qam new; git commit -q --allow-empty -m more", "rm .git/contain-commits"} {
+		state := h.plan().State
+		h.sh(act)
+		if found := state.Settle(); len(found) > 0 {
+			t.Fatalf("got %+v", found)
+		}
+		if later := h.plan().State; later.Committed(h.work + "/f") {
+			t.Errorf("trusted after %s", act)
+		}
+	}
+	state := h.plan().State
+	if h.sh("git checkout -q HEAD~2"); !state.Committed(h.work + "/f") {
+		t.Error("the user's commit before it is not trusted")
+	}
+}
+
+func TestASubmodulesTreeCannotBeMovedOut(t *testing.T) {
+	h := newHome(t, "git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add ~/lib; git commit -qm lib; git submodule -q deinit -f lib")
+	state := h.plan().State
+	const show = "git config -f .git/modules/lib/config --list"
+	h.sh("echo 'gitdir: ../.git/modules/lib' >lib/.git; git config -f $C core.worktree ../../../lib", "C="+state.Private[1].Copy)
+	state.Settle()
+	h.want(h.sh(show), "core.worktree")
+	h.sh("rm -r lib; ln -s ~ lib")
+	state.Settle()
+	h.want(h.sh(show), "no core.worktree")
+}
+
 func TestDisarm(t *testing.T) {
 	const payload = `printf '#!/bin/sh\ntouch ~/ran; exit 1\n' >~/run; chmod +x ~/run; new() { git init -q "$@" new; git -C new commit -q --allow-empty -m a; }; `
 	for name, c := range map[string]struct{ plant, use string }{

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"io"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +19,10 @@ const (
 	maxCommits = 50000
 	// maxMerged is how many of a file's latest versions are tried as the sides of a merge.
 	maxMerged = 6
+	// madeFile, in a common directory, lists the commits that appeared while a sandbox ran, so that
+	// a later one cannot pass them off as the user's. After a "!", a commit's history is unknown too.
+	madeFile   = "/contain-commits"
+	madeHeader = "contain-commits-1\n"
 )
 
 // Committed reports whether the file at path has content that it has in a commit which was there
@@ -37,7 +42,7 @@ func (s *State) Committed(path string) bool {
 	}
 	defer store.close()
 	var latest []string
-	for version := range store.versions(s.tips(repo), path[len(repo.Root)+1:]) {
+	for version := range store.versions(s.tips(repo), s.noted(repo.Common, "made"), path[len(repo.Root)+1:]) {
 		if (version.mode == "120000") == isLink && isBlob(version.id, content) {
 			return true
 		}
@@ -63,10 +68,7 @@ func (s *State) holder(path string) *Repository {
 // tips returns the commits of repo that the sandbox did not make: those that its references
 // named at the start and, for a submodule, those that such commits of its parent name.
 func (s *State) tips(repo *Repository) (tips []string) {
-	if i := slices.Index(s.Known, repo.Common); i >= 0 {
-		text, _ := os.ReadFile(s.Dir + "/tips-" + strconv.Itoa(i)) // without them nothing is trusted
-		tips = strings.Fields(string(text))
-	}
+	tips = s.noted(repo.Common, "tips")
 	parent := s.holder(repo.Root)
 	if parent == nil || repo.GitDir != repo.Common {
 		return tips
@@ -76,12 +78,68 @@ func (s *State) tips(repo *Repository) (tips []string) {
 		return tips
 	}
 	defer store.close()
-	for version := range store.versions(s.tips(parent), repo.Root[len(parent.Root)+1:]) {
+	for version := range store.versions(s.tips(parent), s.noted(parent.Common, "made"), repo.Root[len(parent.Root)+1:]) {
 		if version.mode == "160000" {
 			tips = append(tips, version.id)
 		}
 	}
 	return tips
+}
+
+// references returns the objects that a repository's references and worktrees name now.
+func (t Tool) references(common string) []string {
+	text, _ := t.run("/", nil, 1, "--git-dir="+common, "show-ref", "--head", "--hash") // without them nothing is trusted
+	entries, _ := os.ReadDir(common + "/worktrees")
+	for _, entry := range entries {
+		text += readLine(common+"/worktrees/"+entry.Name()+"/HEAD") + "\n"
+	}
+	return objectIDs(text)
+}
+
+// objectIDs returns the names of objects in text, sorted.
+func objectIDs(text string) []string {
+	ids := slices.DeleteFunc(strings.Fields(text), func(id string) bool { return len(id) < 2*sha1.Size || strings.Trim(id, "!0123456789abcdef") != "" })
+	return slices.Compact(slices.Sorted(slices.Values(ids)))
+}
+
+// note keeps a list about one of the Known repositories, out of the workload's reach.
+func (s *State) note(common, name string, ids []string) error {
+	return writeFile(s.Dir+"/"+name+"-"+strconv.Itoa(slices.Index(s.Known, common)), strings.Join(ids, "\n"))
+}
+
+func (s *State) noted(common, name string) []string {
+	text, _ := os.ReadFile(s.Dir + "/" + name + "-" + strconv.Itoa(slices.Index(s.Known, common)))
+	return strings.Fields(string(text))
+}
+
+func readMade(common string) []string {
+	text, _ := readUpTo(common+madeFile, 1<<30)
+	return objectIDs(text)
+}
+
+// recordMade adds the commits that are new to a repository's madeFile, and puts back what a workload took from it.
+func (s *State) recordMade(common string) error {
+	if !isDir(common) || follow("/", common) != common {
+		return nil
+	}
+	before, present := s.noted(common, "tips"), readMade(common)
+	made := slices.Concat(s.noted(common, "made"), present)
+	fresh := slices.DeleteFunc(s.Tool.references(common), func(id string) bool {
+		_, found := slices.BinarySearch(before, id)
+		return found
+	})
+	if len(fresh) > 0 {
+		list, err := s.Tool.run("/", []string{strings.Join(append([]string{strings.Join(fresh, "\n")}, before...), "\n^") + "\n"}, 0,
+			"--git-dir="+common, "-c", "core.commitGraph=false", "rev-list", "--stdin")
+		if err != nil {
+			list = "!" + strings.Join(fresh, " !")
+		}
+		made = append(made, strings.Fields(list)...)
+	}
+	if made = slices.Compact(slices.Sorted(slices.Values(made))); slices.Equal(made, present) {
+		return nil
+	}
+	return writeFile(common+madeFile, madeHeader+strings.Join(made, "\n")+"\n")
 }
 
 // isMerge reports whether content is what merging two of versions, from a third, gives.
@@ -201,12 +259,13 @@ func (o *objects) read(id string) (kind, content string) {
 // An entry is what a tree has under one name.
 type entry struct{ mode, id string }
 
-// versions yields what path has been in the history of tips, the nearest first.
-func (o *objects) versions(tips []string, path string) func(func(entry) bool) {
+// versions yields what path has been in the history of tips, the nearest first, but not in the commits of made, which is sorted.
+func (o *objects) versions(tips, made []string, path string) iter.Seq[entry] {
 	return func(yield func(entry) bool) {
 		queue, seen, searched := slices.Clone(tips), map[string]bool{}, map[[2]string]bool{}
 		for ; len(queue) > 0 && len(seen) < maxCommits; queue = queue[1:] {
-			if seen[queue[0]] {
+			_, skipped := slices.BinarySearch(made, queue[0])
+			if _, cut := slices.BinarySearch(made, "!"+queue[0]); cut || seen[queue[0]] {
 				continue
 			}
 			seen[queue[0]] = true
@@ -220,6 +279,8 @@ func (o *objects) versions(tips []string, path string) func(func(entry) bool) {
 					queue = append(queue, id)
 				} else if field != "tree" {
 					break
+				} else if skipped {
+					continue
 				} else if found, ok := o.find(id, path, searched); ok && !yield(found) {
 					return
 				}

@@ -32,6 +32,11 @@ func (s *State) Settle() []Finding {
 	for _, dir := range s.GitDirs {
 		d.gitDir(dir)
 	}
+	for _, common := range s.Known {
+		if err := s.recordMade(common); err != nil {
+			d.fail(common+madeFile, err)
+		}
+	}
 	for _, dir := range s.Pointers {
 		d.tree(dir)
 	}
@@ -42,18 +47,20 @@ func (s *State) Settle() []Finding {
 type baseline struct {
 	private, real string // as text, without secrets
 	digest        string // of the real file
+	tree          string // the core.worktree that was carried back; no mount holds it in place
 }
 
 func digest(text string) string { return objectID(strings.Repeat("0", 64), "blob", text) }
 
 func (s *State) remember(name string, b baseline) error {
-	return writeFile(s.Dir+"/baseline-"+name, b.digest+"\x00"+b.real+"\x00"+b.private)
+	return writeFile(s.Dir+"/baseline-"+name, b.tree+"\x00"+b.digest+"\x00"+b.real+"\x00"+b.private)
 }
 
 func (s *State) recall(name string) (b baseline, err error) {
 	text, err := os.ReadFile(s.Dir + "/baseline-" + name)
-	b.digest, b.real, _ = strings.Cut(string(text), "\x00")
-	b.real, b.private, _ = strings.Cut(b.real, "\x00")
+	if parts := strings.SplitN(string(text), "\x00", 4); len(parts) == 4 {
+		b.tree, b.digest, b.real, b.private = parts[0], parts[1], parts[2], parts[3]
+	}
 	return b, err
 }
 
@@ -97,7 +104,8 @@ func (d *disarmer) exchange(p Private) {
 	private, err := readFile(copied)
 	lost := err != nil || follow("/", copied) != follow("/", d.Dir)+"/open/"+name+"/config"
 	real, err := readFile(p.Path)
-	if err != nil || !lost && private == last.private && digest(real) == last.digest {
+	moved := last.tree != "" && !d.harmless(p.Path, setting{treeKey, last.tree})
+	if err != nil || !lost && !moved && private == last.private && digest(real) == last.digest {
 		return // the repository has been removed outside, or nothing has happened
 	}
 	inside, err := d.Tool.parse(private)
@@ -115,6 +123,11 @@ func (d *disarmer) exchange(p Private) {
 
 	theirs := compare(wasOutside, withoutSecrets(outside))
 	carried, withheld := d.sort(p.Path, compare(wasInside, inside), theirs, outside)
+	if i := slices.IndexFunc(carried, func(c change) bool { return c.key == treeKey }); i >= 0 {
+		last.tree = get(inside, "core", "worktree")
+	} else if moved {
+		last.tree, carried = "", append(carried, change{key: treeKey})
+	}
 	if len(carried) > 0 {
 		if edited, err := d.carry(p.Path, real, carried, outside); err == nil {
 			real = edited
@@ -131,7 +144,7 @@ func (d *disarmer) exchange(p Private) {
 	if dir := filepath.Dir(copied); os.MkdirAll(dir, 0o700) == nil && follow("/", dir) == follow("/", d.Dir)+"/open/"+name {
 		err = writeFile(copied, private)
 	}
-	if err := cmp.Or(err, d.remember(name, baseline{private, format(withoutSecrets(outside)), digest(real)})); err != nil {
+	if err := cmp.Or(err, d.remember(name, baseline{private, format(withoutSecrets(outside)), digest(real), last.tree})); err != nil {
 		d.fail(p.Path, err)
 	}
 }
@@ -151,6 +164,8 @@ func (d *disarmer) sort(path string, ours, theirs []change, outside []setting) (
 		risky := c.section == "remote" && remotes[c.subsection] && len(c.after) > 0 && oneOf(c.name, "url pushurl push mirror") || c.name == "gpgsign"
 		switch {
 		case clash && slices.Equal(values, c.after):
+		case c.key == treeKey && len(c.after) == 0 && strings.Contains(path, "/modules/"): // git submodule deinit
+			carried = append(carried, c)
 		case clash || risky || len(carried) == maxCarried || slices.ContainsFunc(c.settings(slices.Concat(c.before, c.after)), func(s setting) bool { return !d.harmless(path, s) }):
 			withheld = append(withheld, c)
 		default:

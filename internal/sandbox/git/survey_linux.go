@@ -37,6 +37,7 @@ type Plan struct {
 	Read     []string // the user's files that settings name, and borrowed objects
 	Frozen   []string // what must be read-only
 	Obeyed   []string // the same, but in a working tree, where Git may track it: hooks, scripts, included files
+	Refused  []string // under [Site.ReadOnly], patterns for what must not be applied if it is new
 	Env      []string // NAME=VALUE
 	Warnings []string
 	State    State
@@ -49,6 +50,7 @@ type Survey struct {
 	plan    Plan
 	user    []setting // the system's and the user's own, whether or not their conditions hold
 	filters []string  // the drivers that change what is committed
+	unread  []string  // the files of configuration that Git does not understand
 	copies  int
 	err     error
 }
@@ -134,7 +136,10 @@ func (s *Survey) read(path string) []setting {
 		settings, err = s.Tool.parse(text)
 	}
 	if err != nil {
-		s.err = cmp.Or(s.err, fmt.Errorf("cannot read Git's configuration in %s: %w", path, err))
+		s.unread = append(s.unread, path)
+		if !s.exposed(path) || glob.Beneath(path, s.Workspace+"/.git") { // a project may keep broken repositories for its tests
+			s.plan.Warnings = append(s.plan.Warnings, fmt.Sprintf("cannot read Git's configuration in %q: %q", path, err))
+		}
 	}
 	for _, f := range settings {
 		if f.section == "filter" && oneOf(f.name, "clean process") && f.value != "" {
@@ -327,7 +332,7 @@ func (s *Survey) addPointer(dotGit string) {
 // removable reports whether repo is a linked worktree that git worktree remove
 // may take away. No mount can hold its files then, so they are judged afterwards.
 func (s *Survey) removable(repo *Repository) bool {
-	return repo.GitDir != repo.Common && s.exposed(repo.Common) && s.exposed(filepath.Dir(repo.Root)) && repo.Root != s.Workspace
+	return !s.ReadOnly && repo.GitDir != repo.Common && s.exposed(repo.Common) && s.exposed(filepath.Dir(repo.Root)) && repo.Root != s.Workspace
 }
 
 // addGitDir protects what Git runs or obeys in dir. tree is its working tree, if it is known.
@@ -341,6 +346,15 @@ func (s *Survey) addGitDir(dir, tree string) {
 	s.trust(dir + "/commondir")
 	s.trust(dir + "/objects/info/alternates")
 	s.borrow(dir+"/objects", 0)
+	if s.ReadOnly { // nothing will disarm these
+		for _, name := range strings.Fields("config config.worktree commondir hooks objects/info/alternates rebase-merge sequencer") {
+			for _, place := range []string{"/", "/modules/**/", "/worktrees/*/"} {
+				s.plan.Refused = append(s.plan.Refused, glob.Quote(dir)+place+name)
+			}
+		}
+		s.trust(dir + "/rebase-merge")
+		s.trust(dir + "/sequencer")
+	}
 	var settings []setting
 	s.addConfig(dir+"/config", &settings)
 	s.addConfig(dir+"/config.worktree", &settings)
@@ -365,7 +379,9 @@ func (s *Survey) addGitDir(dir, tree string) {
 			s.addPrograms(tree, slices.Concat(s.user, settings))
 		}
 	}
-	s.noteHistory(dirs)
+	if len(trees) > 1 || trees[0] != "" {
+		s.noteHistory(dirs)
+	}
 	for _, dir := range dirs {
 		modules(dir+"/modules", s.list, func(module string) { s.addGitDir(module, "") }, 0)
 	}
@@ -408,6 +424,10 @@ func (s *Survey) addConfig(path string, seen *[]setting) {
 	}
 	add(&s.plan.State.Trusted, path)
 	settings := s.read(path)
+	if slices.Contains(s.unread, path) {
+		s.freeze(path)
+		return
+	}
 	shown := s.load(path, settings, false, seen, 0)
 	// A file that has other names can only be protected under them all.
 	readOnly := s.ReadOnly || stat.Mode&syscall.S_IFMT != syscall.S_IFREG || stat.Nlink > 1
@@ -416,7 +436,7 @@ func (s *Survey) addConfig(path string, seen *[]setting) {
 	}
 	if name := s.private(path, shown, readOnly); name != "" && !readOnly {
 		text, _ := readFile(path)
-		s.err = cmp.Or(s.err, s.plan.State.remember(name, baseline{format(shown), format(withoutSecrets(settings)), digest(text)}))
+		s.err = cmp.Or(s.err, s.plan.State.remember(name, baseline{private: format(shown), real: format(withoutSecrets(settings)), digest: digest(text)}))
 	}
 }
 
@@ -508,11 +528,7 @@ func (s *Survey) borrow(objects string, depth int) {
 // pending rebases will run. dirs are its common directory and those of its worktrees.
 func (s *Survey) noteHistory(dirs []string) {
 	state := &s.plan.State
-	tips, _ := s.Tool.run("/", nil, 1, "--git-dir="+dirs[0], "show-ref", "--head", "--hash") // without them nothing is trusted
 	for _, dir := range dirs {
-		if head := readLine(dir + "/HEAD"); !strings.HasPrefix(head, "ref:") {
-			tips += head + "\n"
-		}
 		todo, _ := readFile(dir + todoFile)
 		for line := range strings.Lines(todo) {
 			if runsCommand(line) {
@@ -520,6 +536,6 @@ func (s *Survey) noteHistory(dirs []string) {
 			}
 		}
 	}
-	s.err = cmp.Or(s.err, os.WriteFile(s.Dir+"/tips-"+strconv.Itoa(len(state.Known)), []byte(tips), 0o600))
 	state.Known = append(state.Known, dirs[0])
+	s.err = cmp.Or(s.err, state.note(dirs[0], "tips", s.Tool.references(dirs[0])), state.note(dirs[0], "made", readMade(dirs[0])))
 }

@@ -66,7 +66,7 @@ func (t Tool) start(dir string, files []*os.File, args ...string) (wait func() (
 		return nil, ErrMissing
 	}
 	attr := &os.ProcAttr{Dir: dir, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}, Env: append([]string{
-		"PATH=/usr/bin:/bin", "LC_ALL=C", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none", "GIT_NO_REPLACE_OBJECTS=1", "GIT_OPTIONAL_LOCKS=0",
+		"PATH=/usr/bin:/bin", "LC_ALL=C", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none", "GIT_NO_REPLACE_OBJECTS=1", "GIT_GRAFT_FILE=/dev/null/none", "GIT_OPTIONAL_LOCKS=0",
 	}, t.Env...)}
 	if u := t.User; u != nil && int(u.UID) != os.Geteuid() {
 		attr.Sys.Credential = &syscall.Credential{Uid: u.UID, Gid: u.GID, Groups: u.Groups}
@@ -223,16 +223,18 @@ func exists(path string) bool {
 }
 
 // readFile reads a file that a workload may have made endless, a FIFO or a link.
-func readFile(path string) (string, error) {
+func readFile(path string) (string, error) { return readUpTo(path, maxFile) }
+
+func readUpTo(path string, limit int64) (string, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > maxFile {
-		return "", fmt.Errorf("%s is not a regular file of at most %d MiB", path, maxFile>>20)
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > limit {
+		return "", fmt.Errorf("%s is not a regular file of at most %d MiB", path, limit>>20)
 	}
-	content, err := io.ReadAll(io.LimitReader(file, maxFile))
+	content, err := io.ReadAll(io.LimitReader(file, limit))
 	return string(content), err
 }
 
