@@ -45,21 +45,21 @@ func (s *State) Settle() []Finding {
 
 // A baseline is a private configuration and its real file as they were last seen.
 type baseline struct {
-	private, real string // as text, without secrets
-	digest        string // of the real file
-	tree          string // the core.worktree that was carried back; no mount holds it in place
+	private, actual string // as text, without secrets
+	digest          string // of the real file
+	tree            string // the core.worktree that was carried back; no mount holds it in place
 }
 
 func digest(text string) string { return objectID(strings.Repeat("0", 64), "blob", text) }
 
 func (s *State) remember(name string, b baseline) error {
-	return writeFile(s.Dir+"/baseline-"+name, b.tree+"\x00"+b.digest+"\x00"+b.real+"\x00"+b.private)
+	return writeFile(s.Dir+"/baseline-"+name, b.tree+"\x00"+b.digest+"\x00"+b.actual+"\x00"+b.private)
 }
 
 func (s *State) recall(name string) (b baseline, err error) {
 	text, err := os.ReadFile(s.Dir + "/baseline-" + name)
 	if parts := strings.SplitN(string(text), "\x00", 4); len(parts) == 4 {
-		b.tree, b.digest, b.real, b.private = parts[0], parts[1], parts[2], parts[3]
+		b.tree, b.digest, b.actual, b.private = parts[0], parts[1], parts[2], parts[3]
 	}
 	return b, err
 }
@@ -103,9 +103,9 @@ func (d *disarmer) exchange(p Private) {
 	}
 	private, err := readFile(copied)
 	lost := err != nil || follow("/", copied) != follow("/", d.Dir)+"/open/"+name+"/config"
-	real, err := readFile(p.Path)
+	actual, err := readFile(p.Path)
 	moved := last.tree != "" && !d.harmless(p.Path, setting{treeKey, last.tree})
-	if err != nil || !lost && !moved && private == last.private && digest(real) == last.digest {
+	if err != nil || !lost && !moved && private == last.private && digest(actual) == last.digest {
 		return // the repository has been removed outside, or nothing has happened
 	}
 	inside, err := d.Tool.parse(private)
@@ -114,8 +114,8 @@ func (d *disarmer) exchange(p Private) {
 		inside, err = d.Tool.parse(private)
 	}
 	wasInside, err1 := d.Tool.parse(last.private)
-	wasOutside, err2 := d.Tool.parse(last.real)
-	outside, err3 := d.Tool.parse(real)
+	wasOutside, err2 := d.Tool.parse(last.actual)
+	outside, err3 := d.Tool.parse(actual)
 	if err := cmp.Or(err, err1, err2, err3); err != nil {
 		d.fail(p.Path, err)
 		return
@@ -129,9 +129,9 @@ func (d *disarmer) exchange(p Private) {
 		last.tree, carried = "", append(carried, change{key: treeKey})
 	}
 	if len(carried) > 0 {
-		if edited, err := d.carry(p.Path, real, carried, outside); err == nil {
-			real = edited
-			outside, _ = d.Tool.parse(real) // Git has just written it
+		if edited, err := d.carry(p.Path, actual, carried, outside); err == nil {
+			actual = edited
+			outside, _ = d.Tool.parse(actual) // Git has just written it
 		} else {
 			withheld = append(withheld, carried...)
 		}
@@ -144,7 +144,7 @@ func (d *disarmer) exchange(p Private) {
 	if dir := filepath.Dir(copied); os.MkdirAll(dir, 0o700) == nil && follow("/", dir) == follow("/", d.Dir)+"/open/"+name {
 		err = writeFile(copied, private)
 	}
-	if err := cmp.Or(err, d.remember(name, baseline{private, format(withoutSecrets(outside)), digest(real), last.tree})); err != nil {
+	if err := cmp.Or(err, d.remember(name, baseline{private, format(withoutSecrets(outside)), digest(actual), last.tree})); err != nil {
 		d.fail(p.Path, err)
 	}
 }

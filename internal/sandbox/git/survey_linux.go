@@ -205,7 +205,7 @@ func (s *Survey) condition(text, path string) string {
 // share opens the files that one of the user's own settings needs, and returns its value for the sandbox.
 func (s *Survey) share(f setting) string {
 	open := func(path string) {
-		if real := follow("/", path); filepath.IsAbs(path) && real != "" && !glob.Beneath(follow("/", s.Home), real) && !s.exposed(path) {
+		if target := follow("/", path); filepath.IsAbs(path) && target != "" && !glob.Beneath(follow("/", s.Home), target) && !s.exposed(path) {
 			add(&s.plan.Read, path)
 		}
 	}
@@ -436,7 +436,7 @@ func (s *Survey) addConfig(path string, seen *[]setting) {
 	}
 	if name := s.private(path, shown, readOnly); name != "" && !readOnly {
 		text, _ := readFile(path)
-		s.err = cmp.Or(s.err, s.plan.State.remember(name, baseline{private: format(shown), real: format(withoutSecrets(settings)), digest: digest(text)}))
+		s.err = cmp.Or(s.err, s.plan.State.remember(name, baseline{private: format(shown), actual: format(withoutSecrets(settings)), digest: digest(text)}))
 	}
 }
 
@@ -514,12 +514,12 @@ func alternates(objects string) (dirs []string) {
 // borrow opens the objects that a clone made with --shared or --reference needs.
 func (s *Survey) borrow(objects string, depth int) {
 	for _, dir := range alternates(objects) {
-		real := follow("/", dir)
-		if depth < maxDepth && filepath.Base(real) == "objects" && IsBare(filepath.Dir(real)) && !slices.Contains(s.plan.Read, dir) {
-			if !s.exposed(real) {
-				s.plan.Read, s.plan.State.Borrowed = append(s.plan.Read, dir), append(s.plan.State.Borrowed, real)
+		target := follow("/", dir)
+		if depth < maxDepth && filepath.Base(target) == "objects" && IsBare(filepath.Dir(target)) && !slices.Contains(s.plan.Read, dir) {
+			if !s.exposed(target) {
+				s.plan.Read, s.plan.State.Borrowed = append(s.plan.Read, dir), append(s.plan.State.Borrowed, target)
 			}
-			s.borrow(real, depth+1)
+			s.borrow(target, depth+1)
 		}
 	}
 }
