@@ -109,6 +109,9 @@ type Cmd struct {
 	// Private, if not nil, gives the workload its own localhost and temporary files. It needs Linux.
 	Private *Private
 
+	// Service, if not nil, starts the command again after an exit or a change. It needs a Name.
+	Service *Service
+
 	// PIDNamespace gives the workload a PID namespace, so that the kernel ends it
 	// even if the caller and the supervisor are killed together. It needs Linux.
 	PIDNamespace bool
@@ -253,12 +256,14 @@ type Variables struct {
 	Clear bool
 	// Unset removes those whose names match these patterns of [path.Match].
 	Unset []string
+	// Files are .env files of up to 128 KiB, whose variables are set next. Their values are never stored.
+	Files []string
 	// Set has NAME=VALUE, or a bare NAME for the caller's value if there is one. Unlike
 	// a value in Env, one that is given here is stored for [RestartCommand] with the arguments.
 	Set []string
 }
 
-func (v Variables) none() bool { return !v.Clear && len(v.Unset) == 0 && len(v.Set) == 0 }
+func (v Variables) none() bool { return !v.Clear && len(v.Unset)+len(v.Files)+len(v.Set) == 0 }
 
 // Result says how a workload ended, what it used and what was guaranteed.
 type Result = report.Report
@@ -316,6 +321,11 @@ func (c *Cmd) SetUser(name string) error {
 // Environ returns a copy of the environment in which the command would run. It
 // asks a Job for its own, which is empty if that is not running.
 func (c *Cmd) Environ() []string {
+	env, _ := c.environ() // Start has the error
+	return env
+}
+
+func (c *Cmd) environ() (config.Env, error) {
 	env := (&exec.Cmd{Env: c.Env, Dir: c.Dir, SysProcAttr: c.SysProcAttr}).Environ()
 	switch {
 	case c.Variables.Clear:
@@ -329,7 +339,7 @@ func (c *Cmd) Environ() []string {
 	if c.user != nil && (c.Env == nil || c.Variables.Clear) {
 		env = c.user.Environ(env)
 	}
-	return config.Variables(c.Variables).Apply(env)
+	return c.Variables.apply(env)
 }
 
 func (c *Cmd) argv() []string {

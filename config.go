@@ -68,11 +68,15 @@ func (c *Cmd) config() (*config.Config, error) {
 	if c.searchesJob() {
 		k.Path = c.lookup.name
 	}
+	if c.Service != nil && (c.Service.Restart != RestartNever || len(c.Service.Watch) > 0) {
+		k.Service = new(config.Service(*c.Service))
+	}
+	var unread error
 	if k.Job == nil || !k.Job.Env {
-		k.Env = c.Environ()
+		k.Env, unread = c.environ()
 	}
 	k.Variables = c.storedVariables(k.Env)
-	return k, cmp.Or(c.checkCommand(), makeAbsolute(k))
+	return k, cmp.Or(c.checkCommand(), unread, makeAbsolute(k))
 }
 
 // commandFor is the inverse of config, but for the environment.
@@ -94,6 +98,9 @@ func commandFor(k *config.Config) *Cmd {
 	}
 	if k.Private != nil {
 		c.Private = new(Private(*k.Private))
+	}
+	if k.Service != nil {
+		c.Service = new(Service(*k.Service))
 	}
 	return c
 }
@@ -170,6 +177,13 @@ func makeAbsolute(k *config.Config) (err error) {
 		for i := range p.Share {
 			paths = append(paths, &p.Share[i])
 		}
+	}
+	if k.Service != nil {
+		k.Service.Watch = absolutePatterns(k.Service.Watch, here)
+	}
+	k.Variables.Files = slices.Clone(k.Variables.Files)
+	for i := range k.Variables.Files {
+		paths = append(paths, &k.Variables.Files[i])
 	}
 	for _, path := range paths {
 		*path = absolute(*path)

@@ -22,7 +22,11 @@ require (
 	google.golang.org/protobuf v1.36.12
 )
 
-require github.com/pelletier/go-toml/v2 v2.4.3
+require (
+	github.com/fsnotify/fsnotify v1.10.1
+	github.com/joho/godotenv v1.5.1
+	github.com/pelletier/go-toml/v2 v2.4.3
+)
 
 require (
 	github.com/google/jsonschema-go v0.4.3

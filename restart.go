@@ -40,7 +40,13 @@ func RestartCommand(ctx context.Context, name string) (*Cmd, error) {
 				name, printable.Escape(strings.Join(missing, ", ")))
 		}
 		c.Variables = Variables(k.Variables)
-		c.Env, c.Variables = c.Environ(), Variables{}
+		c.Env, err = c.environ()
+	} else if len(k.Variables.Files) > 0 { // which may have been edited
+		typed := slices.DeleteFunc(slices.Clone(k.Variables.Set), func(entry string) bool { return !strings.Contains(entry, "=") })
+		c.Env, err = Variables{Files: k.Variables.Files, Set: typed}.apply(c.Env)
+	}
+	if c.Variables = (Variables{}); err != nil {
+		return nil, err
 	}
 	c.restart = &restart{from: k.From, env: slices.Clone(c.Env), variables: k.Variables}
 	c.ctx, c.Cancel = ctx, func() error { return c.Process.Stop() }
@@ -60,8 +66,9 @@ func (c *Cmd) storedVariables(env config.Env) config.Variables {
 	if !c.Detach {
 		return v
 	}
-	stored := config.Variables{Clear: v.Clear || c.Env != nil, Unset: v.Unset}
+	stored := config.Variables{Clear: v.Clear || c.Env != nil, Unset: v.Unset, Files: v.Files}
 	if r := c.restart; r != nil && c.Env != nil {
+		stored.Files = slices.Concat(r.variables.Files, v.Files)
 		stored.Clear, stored.Unset, stored.Set = v.Clear || r.variables.Clear, slices.Concat(r.variables.Unset, v.Unset), slices.Clone(r.variables.Set)
 	}
 	for _, entry := range c.Env {

@@ -55,7 +55,7 @@ type action func(args []string) (status, error)
 func commands() []command {
 	return []command{
 		runCommand(), startCommand(), execCommand(), psCommand(), treeCommand(), logsCommand(), stopCommand(), waitCommand(),
-		signalCommand(), restartCommand(), ciCommand(),
+		signalCommand(), restartCommand(), attachCommand(), ciCommand(),
 		pauseCommand(), resumeCommand(), mcpCommand(), diffCommand(), applyCommand(), discardCommand(), profileCommand(),
 		gcCommand(), doctorCommand(), completionCommand(), candidatesCommand(),
 		versionCommand(), helpCommand(),

@@ -47,7 +47,8 @@ var layers = []struct{ folder, mayImport string }{
 	{"overlay", "internal/sandbox"},
 	{"named", "internal/state"},
 	{"readytls", "internal/host"},
-	{".", "internal/host named"},
+	{"internal/service", "internal/host"},
+	{".", "internal/service named"},
 	{"goplugin", "."},
 	{"internal/settings", ". overlay"},
 	{"internal/outcome", "internal/settings"},
@@ -55,7 +56,8 @@ var layers = []struct{ folder, mayImport string }{
 	{"ci", "internal/outcome"},
 
 	// Programs and tests.
-	{"cmd", "ci policy readytls"},
+	{"internal/agent", "."},
+	{"cmd", "internal/agent ci policy readytls"},
 	{"examples", "ci policy readytls goplugin"},
 	{"internal/test", "."},
 	{"integration", "examples internal/test"},

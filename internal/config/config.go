@@ -38,6 +38,7 @@ type Config struct {
 	Detach   bool
 	LogLimit int64
 	Ready    *Readiness
+	Service  *Service `json:",omitzero"`
 
 	Timeout    time.Duration
 	Idle       Idle
@@ -93,6 +94,7 @@ func (s Streams) any() bool { return s.Stdin != nil || s.Stdout != nil || s.Stde
 type Variables struct {
 	Clear bool
 	Unset []string // patterns
+	Files []string `json:",omitzero"` // which the caller reads; [Variables.Apply] does not
 	Set   []string // NAME=VALUE, or a bare NAME for the caller's value
 }
 

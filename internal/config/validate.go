@@ -25,7 +25,7 @@ const minLogLimit = 1 << 10
 func (c *Config) Validate() error {
 	return cmp.Or(
 		c.checkValues(), c.Variables.check(), c.checkEffects(), c.checkSystem(),
-		c.checkCommandless(), c.checkJob(), c.checkDetached(), c.checkReadiness(), c.checkSandbox(), c.checkPrivate(), c.checkLeaseFile(),
+		c.checkCommandless(), c.checkJob(), c.checkDetached(), c.checkService(), c.checkReadiness(), c.checkSandbox(), c.checkPrivate(), c.checkLeaseFile(),
 	)
 }
 

@@ -98,6 +98,10 @@ func (r *run) prepare(ctx context.Context) error {
 		return ours(err)
 	} else if r.Err != nil {
 		return r.Err
+	} else if r.config.Service != nil && r.config.Job == nil { // whose launch would try only its helper
+		if err := checkProgram(ctx, r.config); err != nil {
+			return err
+		}
 	}
 	plan, err := r.makePlan(ctx)
 	if err != nil && ctx.Err() != nil && errors.Is(err, ctx.Err()) {

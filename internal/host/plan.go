@@ -53,6 +53,9 @@ func (r *run) makePlan(ctx context.Context) (_ *wire.Start, err error) {
 	if p.Env, err = r.planReadiness(&p.Config); err != nil {
 		return nil, err
 	}
+	if p.Config, err = planService(p.Config); err != nil {
+		return nil, err
+	}
 	if p.Files, err = r.planFiles(&p.Config); err != nil {
 		return nil, err
 	}

@@ -103,6 +103,7 @@ func under(heading string, settings []*Setting) []*Setting {
 }
 
 func identity() []*Setting {
+	restarts := choices[contain.RestartPolicy]{{"no", contain.RestartNever}, {"on-failure", contain.RestartOnFailure}, {"always", contain.RestartAlways}}
 	return []*Setting{{
 		Name: "name", Value: "NAME", Field: "Name", For: own &^ CI,
 		Help: "let ps, stop and the other commands find it as NAME",
@@ -119,6 +120,14 @@ func identity() []*Setting {
 		Name: "log-limit", Value: "SIZE", Kind: Number, Field: "LogLimit", For: readied,
 		Help: "keep the newest SIZE of output (default 64M)",
 		set:  store(parseSize, func(w *Workload) *int64 { return &w.LogLimit }),
+	}, {
+		Name: "restart", Value: "POLICY", Field: "Service.Restart", For: readied, Choices: restarts.names,
+		Help: "POLICY for starting the command again when it exits: no, on-failure or always (default no)",
+		set:  store(restarts.parse, func(w *Workload) *contain.RestartPolicy { return &w.service().Restart }),
+	}, {
+		Name: "watch", Value: "GLOB", Kind: Pattern, Repeats: true, Field: "Service.Watch", For: readied,
+		Help: "start the command again when a file that matches GLOB changes",
+		set:  add(ParsePath, func(w *Workload) *[]string { return &w.service().Watch }),
 	}, {
 		Name: "state-dir", Value: "DIR", Kind: File, For: CI,
 		Help: "keep the jobs' records in DIR (default /tmp/contain-ci-UID)",
@@ -249,6 +258,10 @@ func environment() []*Setting {
 		Name: "env", Value: "NAME[=VALUE]", Repeats: true, Field: "Variables.Set", For: every,
 		Help: "set a variable with NAME[=VALUE]; a bare name passes the caller's value",
 		set:  add(anyText, func(w *Workload) *[]string { return &w.Variables.Set }),
+	}, {
+		Name: "env-file", Value: "FILE", Kind: Existing, Repeats: true, Field: "Variables.Files", For: every,
+		Help: "set the variables in FILE, which has lines of NAME=VALUE",
+		set:  add(ParsePath, func(w *Workload) *[]string { return &w.Variables.Files }),
 	}, {
 		Name: "unset-env", Value: "GLOB", Repeats: true, Field: "Variables.Unset", For: every,
 		Help: "remove the variables whose names match GLOB",

@@ -275,3 +275,8 @@ func (w *Workload) settleLimits() (err error) {
 	}
 	return nil
 }
+
+func (w *Workload) service() *contain.Service {
+	w.Service = cmp.Or(w.Service, &contain.Service{})
+	return w.Service
+}

@@ -32,6 +32,8 @@ func (w *workload) control(request registry.Request) (response registry.Response
 		err = w.freeze(op == registry.Pause)
 	case registry.Signal:
 		err = w.signalForClient(syscall.Signal(request.Signal))
+	case registry.Terminal:
+		err = w.useTerminal(request)
 	case registry.Environ:
 		for _, entry := range w.plan.Naming.Env {
 			response.Environ = append(response.Environ, []byte(entry))

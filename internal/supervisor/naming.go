@@ -32,7 +32,7 @@ func (w *workload) prepareName() (err error) {
 	n, site := &w.naming, w.plan.Site
 	n.restarted = w.plan.Restart
 	n.record = registry.Record{
-		Command: append([]string{}, w.plan.Args...), Started: time.Now(), FailLeftovers: w.plan.Ending.Leftovers == config.Fail,
+		Command: append([]string{}, w.plan.Command()...), Started: time.Now(), FailLeftovers: w.plan.Ending.Leftovers == config.Fail,
 		Backend: site.Backend, Cgroup: site.Cgroup, Mark: site.Mark, Detached: n.config.Log != nil,
 	}
 	for _, claim := range w.claims {

@@ -107,6 +107,9 @@ func (w *workload) keep(release *wire.Release, answer func(*wire.Answer)) {
 func (w *workload) relay(to io.Writer, from *os.File, finished func(error)) error {
 	from, err := relay.Pollable(from)
 	if err == nil {
+		if w.isTerminal(from) {
+			w.terminal.Store(from)
+		}
 		w.outputs = append(w.outputs, relay.Copy(to, from, &w.activity, finished))
 	}
 	return err

@@ -3,11 +3,15 @@
 package supervisor
 
 import (
+	"cmp"
+	"errors"
 	"os"
 	"os/signal"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -72,4 +76,27 @@ func (w *workload) signalGroup(done func(), sigs ...unix.Signal) (queued bool) {
 			}
 		}
 	}, done)
+}
+
+// useTerminal types into the terminal of a detached workload, or sets its size, on a request's goroutine.
+func (w *workload) useTerminal(request registry.Request) error {
+	const patience = 5 * time.Second
+	terminal := w.terminal.Load()
+	if terminal == nil {
+		return errors.New("it has no terminal to attach to; start it with --pty")
+	}
+	if request.Rows > 0 && request.Columns > 0 {
+		conn, err := terminal.SyscallConn()
+		if err != nil {
+			return err
+		}
+		size := &unix.Winsize{Row: request.Rows, Col: request.Columns}
+		return cmp.Or(conn.Control(func(fd uintptr) { err = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, size) }), err)
+	}
+	_ = terminal.SetWriteDeadline(time.Now().Add(patience)) // the write meets the same error
+	_, err := terminal.Write(request.Keys)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return errors.New("it is not reading its input")
+	}
+	return err
 }

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -55,6 +56,7 @@ type workload struct {
 	host     hostState
 	relayed  []*relay.Parked // by the host
 	outputs  []*relay.Output
+	terminal atomic.Pointer[os.File] // the far end of the workload's own, if that is relayed here
 	activity relay.Meter
 	idle     config.Idle
 

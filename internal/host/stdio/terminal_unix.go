@@ -52,7 +52,7 @@ func (s *Streams) openTerminal() (err error) {
 		return err
 	}
 	s.outputs[0].to = s.pty.Display(s.outputs[0].to)
-	keys, err := s.pty.Keys(keyboard, s.config.KeepInputOpen)
+	keys, err := s.pty.Keys(keyboard, s.config.KeepInputOpen || s.config.Detach) // which can be attached to
 	s.feedFrom, s.feedTo = keys, keys
 	return err
 }

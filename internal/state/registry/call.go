@@ -18,12 +18,17 @@ var ErrSilent = errors.New("its supervisor does not answer; it may have been sus
 
 // Call asks the workload's supervisor to do op, and waits for its answer.
 func (e Entry) Call(ctx context.Context, op Op) (Response, error) {
-	return e.retry(ctx, func() (Response, error) { return e.exchange(ctx, Request{Op: op}) })
+	return e.Send(ctx, Request{Op: op})
+}
+
+// Send is [Entry.Call] for an operation that has arguments.
+func (e Entry) Send(ctx context.Context, request Request) (Response, error) {
+	return e.retry(ctx, func() (Response, error) { return e.exchange(ctx, request) })
 }
 
 // Signal has the supervisor send sig to the leader.
 func (e Entry) Signal(ctx context.Context, sig syscall.Signal) error {
-	_, err := e.retry(ctx, func() (Response, error) { return e.exchange(ctx, Request{Op: Signal, Signal: int(sig)}) })
+	_, err := e.Send(ctx, Request{Op: Signal, Signal: int(sig)})
 	return err
 }
 

@@ -32,9 +32,10 @@ const (
 	ExamineArgs Op = "examine-args" // Examine, with each process's arguments
 	Interim     Op = "interim"      // Inspect, with the report as it stands
 
-	Environ Op = "environ" // the environment with which to start it again
-	Enter   Op = "enter"   // makes the connection a lease, over which to run a command in the workload
-	Replace Op = "replace" // makes it the connection to a keeper, which the supervisor starts as its last act
+	Terminal Op = "terminal" // types into its terminal, or sets the size of that
+	Environ  Op = "environ"  // the environment with which to start it again
+	Enter    Op = "enter"    // makes the connection a lease, over which to run a command in the workload
+	Replace  Op = "replace"  // makes it the connection to a keeper, which the supervisor starts as its last act
 )
 
 // A Phase is how far a live workload has come.
@@ -65,6 +66,10 @@ type Request struct {
 	// Name is the workload that is meant. Whoever can write to the state directory can move a socket.
 	Name   string `json:"name,omitzero"`
 	Signal int    `json:"signal,omitzero"`
+	// These are for [Terminal].
+	Keys    []byte `json:"keys,omitzero"`
+	Rows    uint16 `json:"rows,omitzero"`
+	Columns uint16 `json:"columns,omitzero"`
 	// Program is the executable of the keeper, for [Replace].
 	Program []byte `json:"program,omitzero"`
 }

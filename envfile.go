@@ -1,0 +1,83 @@
+package contain
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/joho/godotenv"
+
+	"github.com/contain/contain/internal/config"
+)
+
+// maxEnvFile is the size of the largest file in [Variables.Files].
+const maxEnvFile = 128 << 10
+
+// apply makes the changes to env. If a file cannot be read, it makes the others.
+func (v Variables) apply(env config.Env) (_ config.Env, err error) {
+	env = config.Variables{Unset: v.Unset}.Apply(env)
+	for _, name := range v.Files {
+		values, failure := readEnvFile(name)
+		if failure != nil && err == nil {
+			err = fmt.Errorf("contain: %s: %w", config.Name("Variables.Files"), failure)
+		}
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			env = env.With(key, values[key])
+		}
+	}
+	return config.Variables{Set: v.Set}.Apply(env), err
+}
+
+// readEnvFile never quotes the file in an error, as the library would.
+func readEnvFile(name string) (map[string]string, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxEnvFile+1))
+	switch text = bytes.TrimPrefix(text, []byte("\ufeff")); {
+	case err != nil:
+		return nil, err
+	case len(text) > maxEnvFile:
+		return nil, errors.New(name + " has over 128 KiB")
+	case bytes.IndexByte(text, 0) >= 0:
+		return nil, errors.New(name + " is not text in UTF-8")
+	}
+	values, ok := parseEnv(text)
+	if ok {
+		return values, nil
+	}
+	return nil, fmt.Errorf("%s:%d: want NAME=VALUE, with any quote closed", name, firstBadLine(text))
+}
+
+func parseEnv(text []byte) (map[string]string, bool) {
+	values, err := godotenv.UnmarshalBytes(append(slices.Clip(text), '\n'))
+	for name := range values {
+		if name == "" || strings.ContainsAny(name, " \t\r\n") {
+			return nil, false
+		}
+	}
+	return values, err == nil
+}
+
+// firstBadLine finds the line from which no further ones make a whole entry.
+func firstBadLine(text []byte) (line int) {
+	const longestEntry = 200 // lines
+	var entry []byte
+	n, line := 0, 1
+	for next := range bytes.Lines(text) {
+		entry, n = append(entry, next...), n+1
+		if _, ok := parseEnv(entry); ok {
+			entry, line = nil, n+1
+		} else if n-line > longestEntry {
+			break
+		}
+	}
+	return line
+}
