@@ -42,3 +42,6 @@ func (*Place) Spare(func(string)) *Spare { return nil }
 
 // Close does nothing.
 func (*Spare) Close() {}
+
+// ScopeEndsAtLogout is for systemd, which only Linux has.
+func ScopeEndsAtLogout() bool { return false }

@@ -18,10 +18,10 @@ var errEndsAtLogout = remedy.For(
 	fmt.Errorf("%w: systemd would end the workload at logout, because this user does not linger", errors.ErrUnsupported),
 	`run "loginctl enable-linger" once`)
 
-// scopeEndsAtLogout reports whether a scope would end sooner than a process that stayed
+// ScopeEndsAtLogout reports whether a scope would end sooner than a process that stayed
 // where the host is. Unless a user lingers, systemd stops that user's manager, and all
 // its scopes, as soon as no process is left in any of the user's logins.
-func scopeEndsAtLogout() bool {
+func ScopeEndsAtLogout() bool {
 	uid := strconv.Itoa(os.Geteuid())
 	if uid == "0" || !underSystemd() {
 		return false

@@ -34,7 +34,7 @@ func (p *Place) startScope(ctx context.Context, name string, request Request, se
 	if err := mayLeaveOwnGroup(); err != nil {
 		return "", err
 	}
-	if request.OutlivesLogin && scopeEndsAtLogout() {
+	if request.OutlivesLogin && ScopeEndsAtLogout() {
 		return "", errEndsAtLogout
 	}
 	patience := managerPatience
@@ -71,7 +71,7 @@ func (p *Place) startScope(ctx context.Context, name string, request Request, se
 // Admit puts a keeper beside a supervisor that is in a scope, or it would end with the host's own unit.
 // Where the scope would end at logout the keeper stays, and so keeps the login and the manager going.
 func (p *Place) Admit(ctx context.Context, keeper int) error {
-	if p.scope == "" || scopeEndsAtLogout() || p.scope.Child(ownLeaf).Add(keeper) == nil {
+	if p.scope == "" || ScopeEndsAtLogout() || p.scope.Child(ownLeaf).Add(keeper) == nil {
 		return nil
 	}
 	return p.attach(ctx, "/"+ownLeaf, keeper)

@@ -205,6 +205,8 @@ func (d *doctor) tryNames() {
 	remedy := "make the cgroup or systemd back end available"
 	if err = nil; d.Backend != report.Cgroup && d.Backend != report.Systemd {
 		err = errors.New("the default back end has no cgroup to freeze")
+	} else if d.Backend == report.Systemd && place.ScopeEndsAtLogout() {
+		err, remedy = errors.New("start takes no scope, which a logout would end"), `run "loginctl enable-linger" once`
 	}
 	if runtime.GOOS != "linux" {
 		remedy = ""
