@@ -31,7 +31,7 @@ func Apply(cmd *contain.Cmd, name string) error {
 // Profile returns the text of a policy with what the named profile opens and protects
 // in dir, as "contain profile" prints it. To use a profile, set [contain.Sandbox.Profile].
 func Profile(name, dir string) (string, error) {
-	found, err := profile.Resolve(name, dir, os.Environ(), nil, nil)
+	found, err := profile.Resolve(name, dir, os.Environ(), nil, nil, profile.Means{})
 	if err != nil {
 		return "", err
 	}

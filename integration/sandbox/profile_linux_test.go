@@ -45,7 +45,7 @@ func TestProfileGit(t *testing.T) {
 		p.confined(dev, `errors=$(git switch -q theirs 2>&1); echo "<$errors>"; git switch -`, 0, "<>")
 		p.confined(dev, "cat .env.example .env.test; git mv apps/web/file apps/file; git add -A; git commit -qm moved", 0)
 		p.confined(dev, ": >.gitignore", 0)
-		p.stops(dev, "cat .env", "cat apps/web/.env.local", "cat ../.ssh/id", "cat ../.gitconfig", "touch ../.profile",
+		p.stops(dev, "cat .env", "cat apps/web/.env.local", "cat ../.ssh/id", "cat ../.gitconfig",
 			"git config core.fsmonitor false", "touch .git/hooks/other", "touch tools/hooks/pre-commit", "echo >>tools/extra.cfg", "echo >>.vscode/tasks.json",
 			"echo >>.gitmodules", "echo >>vendor/deep/er/lib/.git", "echo >>.git/modules/vendor/deep/er/lib/config",
 			"touch .git/modules/vendor/deep/er/lib/hooks/new", "mv .git/modules .git/gone", "mv .git gone")
@@ -126,10 +126,6 @@ func TestProfileEnvironment(t *testing.T) {
 	p := newProject(t, caller{}, "")
 	p.env = append(p.env, "API_KEY=made-up", "WANTED=yes", "LANG=C")
 	p.confined(dev+" --env WANTED --env GOCACHE=/tmp/mine", `echo "<$API_KEY|$WANTED|$LANG|$GOCACHE>"`, 0, "<|yes|C|/tmp/mine>")
-	p.confined(dev, `echo warm >$XDG_CACHE_HOME/entry`, 0)
-	p.confined(dev, `cat $XDG_CACHE_HOME/entry`, 0, "warm")
-	p.bare("test ! -e ~/.cache/entry; mkdir ~/.cache/go-build")
-	p.stops(dev, "touch ~/.cache/go-build/entry")
 
 	t.Setenv("HOME", testbed.Dir(t))
 	t.Setenv("XDG_CACHE_HOME", "")
@@ -159,7 +155,7 @@ func TestProfileFindsToolchains(t *testing.T) {
 		tool .local/share/uv/tools/ruff ruff; ln -s ../share/uv/tools/ruff/bin/ruff .local/bin/ruff
 		tool go/pkg/mod/golang.org/toolchain@v0.0.1-go1.99.0.linux-`+runtime.GOARCH+` go
 		mkdir .nvm/versions/node/v22/etc work/.venv; ln -s ~/.pyenv/versions/3/bin work/.venv/bin; mkdir .ssh; ln -s ~/.ssh work/bin
-		echo made-up | tee .cargo/credentials.toml .npmrc .nvm/versions/node/v22/etc/npmrc .local/share/keyrings/k .ssh/id`)
+		echo _authToken=made-up | tee .cargo/credentials.toml .npmrc .nvm/versions/node/v22/etc/npmrc .local/share/keyrings/k .ssh/id`)
 	path := ""
 	for dir := range strings.FieldsSeq("work/bin . .pyenv/shims .asdf/shims .cargo/bin .local/share/mise/shims .nvm/versions/node/v22/bin sdk/go1/bin .sdkman/candidates/java/current/bin .local/bin") {
 		path += p.home + "/" + dir + ":"
@@ -167,8 +163,9 @@ func TestProfileFindsToolchains(t *testing.T) {
 	p.env = append(p.env, "PATH="+path+"/usr/bin:/bin")
 	p.confined(dev, "python; ruby; rustc; deno; node; go; java; ruff; .venv/bin/python", 0,
 		"python ran\nruby ran\nrustc ran\ndeno ran\nnode ran\ngo ran\njava ran\nruff ran\npython ran\n")
-	p.confined(dev, "go1.99.0", 0, "go ran") // the name under which go looks for one that go.mod asks for
-	p.stops(dev, "cat ~/.cargo/credentials.toml", "cat ~/.npmrc", "cat ~/.nvm/versions/node/v22/etc/npmrc", "cat ~/.local/share/keyrings/k",
+	p.confined(dev, "~/go/pkg/mod/golang.org/toolchain*/bin/go", 0, "go ran")
+	p.confined(dev+" --read ..", "go1.99.0", 0, "go ran") // with no private home, the name under which go looks for one that go.mod asks for
+	p.stops(dev, "cat ~/.cargo/credentials.toml", "grep made-up ~/.npmrc", "grep made-up ~/.nvm/versions/node/v22/etc/npmrc", "cat ~/.local/share/keyrings/k",
 		"cat ~/.ssh/id", "touch ~/.pyenv/shims/new", "touch ~/.local/bin/new")
 }
 

@@ -25,11 +25,14 @@ func (l *layout) explain(files []*os.File, policy Policy, machine Machine, tempD
 		UnixSocketsWaived: machine.Landlock < abiUnixSockets,
 	}
 	for _, o := range l.openings {
-		if o.access == readable {
+		if o.access == readable && o.layer == "" {
 			e.Readable = append(e.Readable, o.path)
 		} else {
 			e.Writable = append(e.Writable, o.path)
 		}
+	}
+	for _, dir := range l.private {
+		e.Private = append(e.Private, dir.Path)
 	}
 	inherited, err := descriptor.Surviving()
 	e.Withheld = slices.DeleteFunc(inherited, func(fd int) bool { return fd < len(files) && files[fd] != nil })

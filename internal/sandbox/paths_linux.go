@@ -46,7 +46,8 @@ type opening struct {
 	path   string // absolute, and free of symbolic links
 	access access
 	dir    bool
-	named  bool // the caller asked for this very path
+	named  bool   // the caller asked for this very path
+	layer  string // for a cache, the name of the layer that takes the workload's changes
 }
 
 // A layout is the part of the file system that a policy opens.
@@ -56,6 +57,10 @@ type layout struct {
 	openings  []opening
 	links     map[string]string // the symbolic links on the way to them, and their texts
 	followed  int               // how many dangling links reach has followed
+
+	home    *profile.Home // may be nil
+	private []profile.Kept
+	places  []string // where tools keep their files
 
 	denials
 	sharesTmp bool // /tmp is the machine's, or read-only
@@ -95,6 +100,7 @@ func newLayout(policy Policy) (*layout, error) {
 	if err := l.openProfile(policy.found); err != nil {
 		return nil, err
 	}
+	l.openHome(policy.found.Home)
 	for _, path := range harmlessDevices() {
 		_, _ = l.open("/", path, device)
 	}

@@ -61,15 +61,15 @@ func TestResolveKeepsLinks(t *testing.T) {
 
 func TestHomeInsideSystemDirectoryStaysClosed(t *testing.T) {
 	root, l := maze(t), &layout{links: map[string]string{}}
-	l.openAround(opening{root, readable, true, false}, []string{root + "/a/b"})
-	if want := []opening{{root + "/a/f", readable, false, false}}; !slices.Equal(l.openings, want) {
+	l.openAround(opening{path: root, access: readable, dir: true}, []string{root + "/a/b"})
+	if want := []opening{{path: root + "/a/f", access: readable}}; !slices.Equal(l.openings, want) {
 		t.Errorf("openings = %v, want %v", l.openings, want)
 	}
 }
 
 func TestView(t *testing.T) {
-	ro := func(path string) opening { return opening{path, readable, true, false} }
-	rw := func(path string) opening { return opening{path, writable, true, false} }
+	ro := func(path string) opening { return opening{path: path, access: readable, dir: true} }
+	rw := func(path string) opening { return opening{path: path, access: writable, dir: true} }
 	for name, c := range map[string]struct {
 		openings []opening
 		want     string
@@ -100,7 +100,7 @@ func TestView(t *testing.T) {
 func TestHoles(t *testing.T) {
 	mounts := []procfs.Mount{{Point: "/", Type: "ext4"}, {Point: "/proc", Type: "proc"}, {Point: "/my groups", Type: "cgroup2"}}
 	for path, want := range map[string]string{"/": "cgroup privileges", "/my groups/a": "cgroup", "/my": "", "/proc/sys": "privileges"} {
-		l := &layout{openings: []opening{{"/", readable, true, false}, {path, writable, true, false}}}
+		l := &layout{openings: []opening{{path: "/", access: readable, dir: true}, {path: path, access: writable, dir: true, named: false}}}
 		if got := missing(Decide(Machine{Landlock: 9}, Policy{}, l.holes(mounts))); got != want {
 			t.Errorf("writing %q loses %q, want %q", path, got, want)
 		}

@@ -32,10 +32,16 @@ func Plan(r Request) (_ Planned, err error) {
 	if policy.user, err = account.Other(r.Sys); err != nil {
 		return Planned{}, err
 	}
+	mounts, err := procfs.Mounts()
+	if err != nil {
+		return Planned{}, err
+	}
+	// A waiver says that the machine may lack something, so find out for sure what it has.
+	machine := probe(len(policy.Waive) > 0, mounts)
 	p := &Planned{}
-	if p.Env, err = policy.applyProfile(r.Env); err == nil {
+	if p.Env, err = policy.applyProfile(r.Env, machine); err == nil {
 		policy.planOverlay()
-		err = p.fill(r, policy)
+		err = p.fill(r, policy, machine, mounts)
 	}
 	if err == nil && !policy.HostNetwork {
 		err = p.addNetwork(r)
@@ -55,7 +61,7 @@ func (p *Planned) close() {
 	}
 }
 
-func (p *Planned) fill(r Request, policy Policy) error {
+func (p *Planned) fill(r Request, policy Policy, machine Machine, mounts []procfs.Mount) error {
 	layout, err := newLayout(policy)
 	if err != nil {
 		return err
@@ -64,12 +70,6 @@ func (p *Planned) fill(r Request, policy Policy) error {
 	if err != nil {
 		return fmt.Errorf("the sandbox's temporary directory: %w", err)
 	}
-	mounts, err := procfs.Mounts()
-	if err != nil {
-		return err
-	}
-	// A waiver says that the machine may lack something, so find out for sure what it has.
-	machine := probe(len(policy.Waive) > 0, mounts)
 	if r.PIDNamespace && machine.NoNamespaces != nil {
 		return fmt.Errorf("a PID namespace was asked for: %w", machine.NoNamespaces)
 	} else if policy.HasGateway() && machine.NoNamespaces != nil { // no waiver helps there
@@ -88,6 +88,7 @@ func (p *Planned) fill(r Request, policy Policy) error {
 		layout.decideTmp()
 		s.Mounts, tempDir = layout.view(tempDir, r.TempDirShared)
 		s.Grants, s.Guard = viewGrants(s.Mounts), layout.guard(s.Mounts)
+		layout.grantHome(s)
 	}
 	if err := layout.checkTmpSize(machine); err != nil {
 		return err
@@ -138,11 +139,12 @@ func (p *Planned) addNetwork(r Request) error {
 }
 
 // applyProfile finds what the profile adds to the policy, and returns env with its variables.
-func (p *Policy) applyProfile(env config.Env) (config.Env, error) {
+func (p *Policy) applyProfile(env config.Env, machine Machine) (config.Env, error) {
 	if p.Profile == "" {
 		return env, nil
 	}
-	found, err := profile.Resolve(p.Profile, cmp.Or(p.Workspace, p.Dir), env, p.Write, p.user)
+	means := profile.Means{Mounts: machine.NoNamespaces == nil && !p.opensHome(), Overlay: p.Overlay != ""}
+	found, err := profile.Resolve(p.Profile, cmp.Or(p.Workspace, p.Dir), env, p.Write, p.user, means)
 	if err != nil {
 		return nil, err
 	}

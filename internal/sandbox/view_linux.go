@@ -27,12 +27,14 @@ func (l *layout) view(tempDir string, keepPath bool) (mounts []wire.Mount, tempI
 		mounts = append(mounts, wire.Mount{Kind: wire.Memory, Target: "/dev/shm", Size: l.tmpSize})
 	}
 	tmp, tempInside := l.temporary(tempDir, keepPath)
-	mounts = append(mounts, tmp...)
+	mounts = slices.Concat(mounts, tmp, l.homeMounts())
 
 	for _, o := range l.openings {
 		m := wire.Mount{Kind: wire.ReadOnly, Target: o.path, Source: o.path} // a device can be written even so
 		if o.access == writable {
 			m.Kind = wire.Writable
+		} else if o.layer != "" {
+			m.Kind, m.Source = wire.Cache, o.layer
 		}
 		if !glob.Beneath(o.path, "/proc") && !glob.Beneath(o.path, "/dev/pts") && o.path != "/dev/ptmx" {
 			mounts = append(mounts, m)
@@ -66,7 +68,10 @@ func (l *layout) opensInside(dir string) bool {
 func prune(mounts []wire.Mount) []wire.Mount {
 	// At one target the more open mount comes first, and so stays.
 	rank := func(m wire.Mount) int {
-		return -slices.Index([]wire.MountKind{wire.ReadOnly, wire.Writable}, m.Kind)
+		if m.Kind == wire.Private && m.Source == "" {
+			return 2
+		}
+		return -slices.Index([]wire.MountKind{wire.ReadOnly, wire.Private, wire.Cache, wire.Writable}, m.Kind)
 	}
 	slices.SortStableFunc(mounts, func(a, b wire.Mount) int {
 		return cmp.Or(strings.Compare(a.Target, b.Target), rank(a)-rank(b))
@@ -91,9 +96,13 @@ func redundant(m wire.Mount, earlier []wire.Mount) bool {
 		case parent.Target == "/tmp" && parent.Source != "/tmp": // it is empty
 			return false
 		case m.Kind == wire.Link:
-			return parent.Kind != wire.Scaffold
+			return parent.Kind != wire.Scaffold && parent.Kind != wire.Private
+		case m.Kind == wire.Private && m.Source == "":
+			return parent.Kind != wire.Private && parent.Kind != wire.Cache
+		case m.Kind == wire.Scaffold && slices.ContainsFunc(earlier, func(p wire.Mount) bool { return p.Kind == wire.Private && glob.Beneath(m.Target, p.Target) }):
+			return parent.Kind != wire.Private
 		case m.Kind == wire.ReadOnly:
-			return parent.Kind == wire.ReadOnly || parent.Kind == wire.Writable
+			return parent.Kind == wire.ReadOnly || parent.Kind == wire.Writable || parent.Kind == wire.Cache
 		}
 		return m.Kind == wire.Writable && parent.Kind == wire.Writable && m.Source == m.Target
 	}

@@ -133,6 +133,7 @@ type Explain struct {
 
 	Readable, Writable []string
 	Hidden, Frozen     []string
+	Private            []string // directories besides /tmp that are the sandbox's own
 	Home               string
 	Namespaces         bool
 	PrivateTmp         bool

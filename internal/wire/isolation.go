@@ -51,6 +51,7 @@ type Sandbox struct {
 	NetworkNamespace bool
 	Mounts           []Mount // the whole file system, parents first, from "/" on
 	Guard            *Guard  // what is then taken away, or nil
+	Home             *Home   // nil unless there are Private or Cache mounts
 
 	Network *Network // nil if the namespace needs nothing but its loopback
 
@@ -85,7 +86,15 @@ const (
 	Terminals                  // a new set of pseudo-terminals
 	Memory                     // an empty, writable tmpfs
 	Layered                    // Target, with its changes going to the layer in Source
+	Private                    // Source, which lies in the Home's Dir; with no Source, Target again, so that it cannot be renamed
+	Cache                      // Target, with its changes going to the Home's layer that Source names
 )
+
+// A Home is what the sandboxes of one workspace keep between runs.
+type Home struct {
+	Dir     string   // free of symbolic links
+	Indexes []string // files and trees in caches, of which the newer copy counts
+}
 
 // A Grant allows Landlock file rights beneath a path.
 type Grant struct {

@@ -132,7 +132,11 @@ func (w *watcher) own(name string) bool {
 }
 
 func (w *watcher) private(name string) bool {
-	return w.PrivateTmp && glob.Beneath(name, "/tmp") && max(within(name, w.Readable...), within(name, w.Writable...)) <= len("/tmp")
+	own := within(name, w.Private...)
+	if w.PrivateTmp {
+		own = max(own, within(name, "/tmp"))
+	}
+	return own > 0 && max(within(name, w.Readable...), within(name, w.Writable...)) <= own
 }
 
 func (w *watcher) judge(p process, name string, i intent) {

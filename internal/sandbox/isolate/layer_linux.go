@@ -14,7 +14,7 @@ import (
 
 // layerCapabilities are those that overlayfs uses on its mounter's behalf.
 func layerCapabilities(s *wire.Sandbox) []uintptr {
-	if !slices.ContainsFunc(s.Mounts, func(m wire.Mount) bool { return m.Kind == wire.Layered }) {
+	if s.Home == nil && !slices.ContainsFunc(s.Mounts, func(m wire.Mount) bool { return m.Kind == wire.Layered }) {
 		return nil
 	}
 	return []uintptr{unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_CHOWN, unix.CAP_FSETID}

@@ -94,8 +94,19 @@ func replaceRoot(s *wire.Sandbox) error {
 	if err := enterRoot(mounts[0]); err != nil {
 		return fmt.Errorf("cannot mount a new root: %w", err)
 	}
-	for _, m := range mounts[1:] {
-		if err := attach(s, m, "."+m.Target); err != nil {
+	home, err := openHome(s)
+	if err != nil {
+		return fmt.Errorf("cannot use the private home in %s: %w", s.Home.Dir, err)
+	} else if home != nil {
+		defer home.root.Close()
+	}
+	for i, m := range mounts[1:] {
+		if home.makes(m) {
+			err = home.attach(m, mounts[:i+1])
+		} else {
+			err = attach(s, m, "."+m.Target)
+		}
+		if err != nil {
 			return fmt.Errorf("cannot mount %s: %w", m.Target, err)
 		}
 	}
@@ -186,6 +197,7 @@ func attach(s *wire.Sandbox, m wire.Mount, at string) error {
 			options += fmt.Sprintf(",size=%d,nr_inodes=%d", m.Size, max(m.Size>>10, 1024))
 		}
 		return mountNew("tmpfs", at, inert&^unix.MS_NOEXEC, options)
+	case wire.Private, wire.Cache: // a home makes these
 	}
 	return fmt.Errorf("unknown kind of mount %d", m.Kind)
 }
@@ -208,7 +220,11 @@ func bind(m wire.Mount, at string) error {
 	if err != nil {
 		return err
 	}
-	return unix.MoveMount(tree, "", unix.AT_FDCWD, at, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	flags := unix.MOVE_MOUNT_F_EMPTY_PATH
+	if strings.HasPrefix(at, descriptors) {
+		flags |= unix.MOVE_MOUNT_T_SYMLINKS
+	}
+	return unix.MoveMount(tree, "", unix.AT_FDCWD, at, flags)
 }
 
 func mountNew(fstype, at string, flags uintptr, options string) error {

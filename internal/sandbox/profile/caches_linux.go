@@ -5,12 +5,23 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strconv"
 	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/sandbox/redact"
+	"github.com/contain/contain/internal/sys/glob"
 )
 
 func digest(text string) string {
@@ -18,7 +29,7 @@ func digest(text string) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// openStore makes the directory that the runs in one repository share. Only its "cache" is the workload's.
+// openStore makes the directory that the runs in one repository share. Only some of its directories are the workload's.
 func (f *finder) openStore() {
 	project := f.Workspace
 	if f.outer != nil {
@@ -28,8 +39,8 @@ func (f *finder) openStore() {
 	if base := f.place("XDG_CACHE_HOME", ".cache"); base != "" {
 		name := filepath.Base(project)
 		store := base + "/contain/dev/" + name[:min(len(name), 64)] + "-" + digest(project)
-		if err = os.MkdirAll(store+"/cache", 0o700); err == nil {
-			f.store, f.Cache = store, store+"/cache"
+		if err = os.MkdirAll(store, 0o700); err == nil {
+			f.store = store
 			if f.exposed(store) {
 				f.freeze(store)
 			}
@@ -63,62 +74,160 @@ func replaceFile(path, content string) error {
 	return err
 }
 
-// redirectCaches gives the tools caches that nothing outside reads.
-func (f *finder) redirectCaches() {
-	cache := cmp.Or(f.Cache, "/tmp/cache")
-	f.Env = append(f.Env, "XDG_CACHE_HOME="+cache, "GOCACHE="+cache+"/go-build", "GOPATH="+cache+"/go", "CARGO_HOME="+cache+"/cargo",
-		"npm_config_cache="+cache+"/npm", "npm_config_update_notifier=false", "GRADLE_USER_HOME="+cache+"/gradle", "YARN_GLOBAL_FOLDER="+cache+"/yarn")
-	if !strings.ContainsAny(cache, " \t") { // Maven splits it into words
-		f.Env = append(f.Env, "MAVEN_OPTS=-Dmaven.repo.local="+cache+"/maven")
+// unlink gives each file in a project's installed packages an inode of its own. pnpm and uv install hard
+// links to their caches, through which a change would reach every other project that has the package.
+func (t *toolFinder) unlink(patterns []string) {
+	if t.store == "" || t.means.Overlay {
+		return
 	}
-	f.shareGoModules()
-	f.shareCrates()
+	for _, pattern := range patterns {
+		for _, dir := range t.projects {
+			trees, _ := glob.Find(glob.Quote(dir) + "/" + pattern)
+			for _, tree := range trees {
+				// An installation changes the tree's top, and no workload can set the time of that back.
+				stamp := func() string {
+					var stat unix.Stat_t
+					_ = unix.Lstat(tree, &stat)
+					return fmt.Sprint(stat.Ino, stat.Ctim)
+				}
+				memo := t.store + "/unlinked-" + digest(tree)
+				if readSmall(memo) == stamp() || settle(tree) != tree {
+					continue
+				}
+				if err := unlinkTree(t.Workspace, tree); err != nil {
+					t.freeze(tree)
+					t.warn("%q is read-only, because its files are shared with a cache and cannot be copied: %v", tree, err)
+				} else {
+					_ = replaceFile(memo, stamp()) // or it is done again
+				}
+			}
+		}
+	}
+}
+
+func unlinkTree(workspace, tree string) error {
+	top, err := os.OpenRoot(workspace)
+	if err != nil {
+		return err
+	}
+	defer top.Close()
+	return unlinkDir(top, strings.TrimPrefix(tree, workspace+"/"))
+}
+
+func unlinkDir(parent *os.Root, name string) error {
+	dir, err := parent.OpenRoot(name)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	entries, err := fs.ReadDir(dir.FS(), ".")
+	for _, entry := range entries {
+		if entry.IsDir() {
+			err = unlinkDir(dir, entry.Name())
+		} else if entry.Type().IsRegular() {
+			err = unlinkFile(dir, entry.Name())
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		err = nil
+	}
+	return err
+}
+
+func unlinkFile(dir *os.Root, name string) error {
+	info, err := dir.Lstat(name)
+	if err != nil {
+		return err
+	} else if stat, ok := info.Sys().(*syscall.Stat_t); !ok || stat.Nlink < 2 {
+		return nil
+	}
+	original, err := dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer original.Close()
+	draft := ".contain-draft-" + strconv.Itoa(unix.Gettid())
+	file, err := dir.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.CopyN(file, original, info.Size())
+	if err = cmp.Or(err, file.Chmod(info.Mode().Perm()), file.Close(), dir.Chtimes(draft, time.Time{}, info.ModTime())); err == nil {
+		err = dir.Rename(draft, name)
+	}
+	if err != nil {
+		_ = dir.Remove(draft)
+	}
+	return err
+}
+
+// shareWithoutLayers serves what Go and Cargo have downloaded, which they can use read-only.
+func (t *toolFinder) shareWithoutLayers() {
+	dir, name := t.Cache, "cargo_home"
+	if t.Home != nil {
+		// The caches' own paths are taken by what is opened here.
+		t.set("GOMODCACHE", t.inside["~"]+"/.gomodcache")
+		dir, name = t.Home.Dir+"/home", ".cargo_home"
+	} else if !strings.ContainsAny(t.inside["~"], " \t") { // Maven splits it into words
+		t.set("MAVEN_OPTS", redact.Options(t.location("MAVEN_OPTS")+" -Duser.home="+t.inside["~"]+" -Dmaven.repo.local="+t.inside["$maven.repo.local"]))
+	}
+	t.shareGoModules()
+	if dir != "" && slices.ContainsFunc(t.projects, func(project string) bool { return exists(project + "/Cargo.toml") }) {
+		t.shareCrates(dir, name)
+	}
 }
 
 // shareGoModules serves the modules that were downloaded outside as Go's first proxy.
-func (f *finder) shareGoModules() {
-	saved := map[string]string{} // by "go env -w", in a file that may hold a credential
-	for line := range strings.Lines(readSmall(cmp.Or(f.location("GOENV"), f.place("XDG_CONFIG_HOME", ".config")+"/go/env"))) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		saved[name] = value
+func (t *toolFinder) shareGoModules() {
+	modules := t.outside["$GOMODCACHE"]
+	t.shareGoToolchains(modules)
+	if downloads := modules + "/cache/download"; t.open(downloads) {
+		saved := readSmall(t.settingsPath(settingsFile{variable: "GOENV", standard: "$XDG_CONFIG_HOME/go/env"}))
+		proxy := redact.URLs(cmp.Or(t.location("GOPROXY"), lookUp(saved, "GOPROXY"), "https://proxy.golang.org,direct"))
+		t.set("GOPROXY", (&url.URL{Scheme: "file", Path: downloads}).String()+","+proxy)
+		t.set("GONOPROXY", "none") // private modules can be had in no other way
 	}
-	get := func(name string) string { return cmp.Or(os.Getenv(name), saved[name]) }
-	for _, name := range []string{"GOTOOLCHAIN", "GOFLAGS", "CGO_ENABLED", "GOPRIVATE", "GONOSUMDB", "GOSUMDB"} {
-		if value := get(name); value != "" && !strings.Contains(value, "@") {
-			f.Env = append(f.Env, name+"="+value)
+}
+
+// shareGoToolchains offers the versions of Go that the go command has downloaded outside.
+// It looks on PATH for a program such as go1.25.0 before it would download that again.
+func (f *finder) shareGoToolchains(modules string) {
+	const prefix = "toolchain@v0.0.1-"
+	roots, _ := glob.Find(glob.Quote(modules) + "/golang.org/" + prefix + "go*.linux-" + runtime.GOARCH)
+	if len(roots) == 0 || f.store == "" || strings.Contains(f.store, ":") {
+		return
+	}
+	dir := f.store + "/go-" + digest(modules)
+	_ = os.Mkdir(dir, 0o700) // without any of this, go downloads what it needs
+	for _, root := range roots {
+		if f.open(root) {
+			version := strings.TrimSuffix(strings.TrimPrefix(filepath.Base(root), prefix), ".linux-"+runtime.GOARCH)
+			_ = os.Symlink(root+"/bin/go", dir+"/"+version)
 		}
 	}
-	proxy := get("GOPROXY")
-	if proxy == "" || strings.Contains(proxy, "@") {
-		proxy = "https://proxy.golang.org,direct"
-	}
-	gopath, _, _ := strings.Cut(cmp.Or(f.location("GOPATH"), saved["GOPATH"], f.inHome("go")), ":")
-	modules := cmp.Or(f.location("GOMODCACHE"), saved["GOMODCACHE"], gopath+"/pkg/mod")
-	f.shareGoToolchains(modules)
-	if downloads := modules + "/cache/download"; f.open(downloads) {
-		proxy = (&url.URL{Scheme: "file", Path: downloads}).String() + "," + proxy
-		f.Env = append(f.Env, "GONOPROXY=none") // private modules can be had in no other way
-	}
-	f.Env = append(f.Env, "GOPROXY="+proxy)
+	f.Read, f.Path = append(f.Read, dir), dir
 }
 
 // shareCrates links the crates that were downloaded outside into the sandbox's own
 // CARGO_HOME, since Cargo can read only one cache.
-func (f *finder) shareCrates() {
-	outside := f.place("CARGO_HOME", ".cargo")
-	if f.store == "" || !exists(outside) || !f.hasCrate {
+func (t *toolFinder) shareCrates(dir, name string) {
+	outside := t.outside["$CARGO_HOME"]
+	if !exists(outside) {
 		return
 	}
 	// The workload may have left links in its cache, which a Root does not follow out.
-	cache, err := os.OpenRoot(f.Cache)
+	cache, err := os.OpenRoot(dir)
 	if err != nil {
 		return
 	}
 	defer cache.Close()
-	_ = cache.Mkdir("cargo", 0o700) // without any of this, Cargo downloads what it needs
-	for _, name := range []string{"config.toml", "config"} {
-		if f.openSettings(outside + "/" + name) {
-			_ = cache.Symlink(outside+"/"+name, "cargo/"+name)
+	if t.Home != nil {
+		t.set("CARGO_HOME", t.inside["~"]+"/"+name)
+		for _, file := range []string{"/config.toml", "/config"} {
+			if text, ok := t.copies[settle(outside)+file]; ok {
+				t.copies[settle(t.home)+"/"+name+file] = text
+			}
 		}
 	}
 	state := ""
@@ -127,7 +236,7 @@ func (f *finder) shareCrates() {
 		depth int // at which its entries are linked
 	}{{"registry/cache", 2}, {"registry/index", 5}, {"git/db", 1}, {"git/checkouts", 2}}
 	for _, tree := range trees {
-		if !f.open(outside + "/" + tree.name) {
+		if !t.open(outside + "/" + tree.name) {
 			continue
 		}
 		entries, _ := os.ReadDir(outside + "/" + tree.name)
@@ -137,13 +246,13 @@ func (f *finder) shareCrates() {
 			}
 		}
 	}
-	if state = digest(state); readSmall(f.store+"/crates") == state && exists(f.Cache+"/cargo/registry") {
+	if state = digest(state); readSmall(t.store+"/crates") == state && exists(dir+"/"+name+"/registry") {
 		return
 	}
 	for _, tree := range trees {
-		linkTree(cache, outside+"/"+tree.name, "cargo/"+tree.name, tree.depth)
+		linkTree(cache, outside+"/"+tree.name, name+"/"+tree.name, tree.depth)
 	}
-	_ = replaceFile(f.store+"/crates", state) // or it is done again
+	_ = replaceFile(t.store+"/crates", state) // or it is done again
 }
 
 func linkTree(cache *os.Root, source, target string, depth int) {

@@ -10,7 +10,8 @@ import (
 
 const heading = `# The dev profile, as it applies to this workspace now. A policy that says
 # profile = "dev" instead follows the workspace as it changes, and also looks for
-# new repositories in it after each run.
+# new repositories in it after each run. It also has a private home directory and
+# the caches from outside, for which variables stand in here.
 `
 
 // Policy returns the settings as the text of a policy file.

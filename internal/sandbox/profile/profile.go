@@ -25,7 +25,6 @@ var devText string
 // data is the fixed part of a profile, under the names of the flags.
 type data struct {
 	Env       []string `toml:"env"`
-	Read      []string `toml:"read"`
 	DenyWrite []string `toml:"deny-write"`
 	Hide      []string `toml:"hide"`
 }
@@ -78,6 +77,26 @@ type Settings struct {
 	DenyWrite, Hide []string // patterns
 	Env             []string // NAME=VALUE, unless the workload is given another value
 	Path            string   // a directory for the end of PATH; may be empty
+	Search          []string // those of Read that may be parts of a project, with secrets to hide
+	Home            *Home    // nil where Cache stands in for it
 	Watch           wire.Watch
 	Warnings        []string
 }
+
+// Means are what a sandbox has to work with.
+type Means struct {
+	Mounts  bool // its home directory can be replaced by a private one
+	Overlay bool // its changes to the workspace go to a layer
+}
+
+// A Home is what a workspace's sandboxes have in place of the user's own directories.
+type Home struct {
+	Dir     string   // where they keep it, free of symbolic links
+	Private []Kept   // directories that are the sandbox's own; their paths are free of symbolic links
+	Caches  []Kept   // directories that are the user's, under a layer that takes the sandbox's changes
+	Indexes []string // files and trees in those, of which the newer copy counts
+	Places  []string // where tools keep their files; they may not exist
+}
+
+// Kept is a directory whose changes are kept under a name in a [Home].
+type Kept struct{ Path, Name string }

@@ -30,16 +30,19 @@ type finder struct {
 	gitDirs        []string // those that have been protected
 	ignoreFile     string   // the user's own list of what Git ignores
 	hasCrate       bool
+
+	means    Means
+	projects []string // the directories in which packages may be installed
 }
 
 // Resolve applies the named profile to the repository in which dir lies, or else to dir.
 // env is the workload's environment, and write the other paths that it may write.
 // For a user other than the caller, files are read and made as that user.
-func Resolve(name, dir string, env, write []string, user *account.Account) (*Settings, error) {
+func Resolve(name, dir string, env, write []string, user *account.Account, means Means) (*Settings, error) {
 	if err := Check(name); err != nil {
 		return nil, err
 	}
-	f := &finder{env: env, user: user}
+	f := &finder{env: env, user: user, means: means}
 	if err := account.As(user.Attributes(), func() error { return f.find(name, dir, write) }); err != nil {
 		return nil, err
 	}
@@ -78,17 +81,28 @@ func (f *finder) find(name, dir string, write []string) error {
 	}
 	f.openStore()
 	f.configureGit()
+	f.findProjects(dir)
+	f.openTools()
 	f.findToolchains()
 
 	for _, name := range dev().DenyWrite {
 		f.freeze(filepath.Join(f.Workspace, name))
 	}
-	if err := f.scan(); err != nil {
-		return err
+	return f.scan()
+}
+
+// findProjects lists the workspace, the directories in it, and those on the way to dir.
+func (f *finder) findProjects(dir string) {
+	f.projects = []string{f.Workspace}
+	entries, _ := os.ReadDir(f.Workspace)
+	for _, entry := range entries {
+		if entry.IsDir() && entry.Name()[0] != '.' {
+			f.projects = append(f.projects, f.Workspace+"/"+entry.Name())
+		}
 	}
-	f.hasCrate = f.hasCrate || exists(dir+"/Cargo.toml")
-	f.redirectCaches()
-	return nil
+	for ; len(filepath.Dir(dir)) > len(f.Workspace); dir = filepath.Dir(dir) {
+		f.projects = append(f.projects, dir)
+	}
 }
 
 // accountHome is the home directory that the caller has, whatever $HOME says.

@@ -10,6 +10,6 @@ import (
 )
 
 // Resolve reports that this system has no sandbox.
-func Resolve(_, _ string, _, _ []string, _ *account.Account) (*Settings, error) {
+func Resolve(_, _ string, _, _ []string, _ *account.Account, _ Means) (*Settings, error) {
 	return nil, fmt.Errorf("a profile needs Linux: %w", errors.ErrUnsupported)
 }

@@ -4,23 +4,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
-	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/sandbox/redact"
 	"github.com/contain/contain/internal/sys/glob"
 )
 
 // findToolchains opens the programs on PATH, with the installations that they belong to.
 func (f *finder) findToolchains() {
-	for _, path := range dev().Read {
-		if rest, ok := strings.CutPrefix(path, "~/.local/share/"); ok {
-			f.open(f.place("XDG_DATA_HOME", ".local/share") + "/" + rest)
-		} else if f.home != "" {
-			f.open(f.expand(path))
-		}
-	}
 	for _, name := range []string{
 		"PYENV_ROOT", "RUSTUP_HOME", "NVM_DIR", "VOLTA_HOME", "RBENV_ROOT", "SDKMAN_DIR", "ASDF_DIR", "ASDF_DATA_DIR",
 		"MISE_DATA_DIR", "UV_PYTHON_INSTALL_DIR", "GOROOT", "JAVA_HOME",
@@ -44,12 +36,14 @@ func (f *finder) findToolchains() {
 			}
 		}
 	}
-	f.openSettings(f.place("XDG_CONFIG_HOME", ".config") + "/mise/config.toml")
 }
 
 // inSystem reports whether every sandbox can read path. None can read a home directory, even one in /opt.
 func (f *finder) inSystem(path string) bool {
 	holds := func(dir string) bool { return dir != "/" && glob.Beneath(path, dir) }
+	if f.Home != nil && slices.ContainsFunc(f.Home.Private, func(dir Kept) bool { return holds(dir.Path) }) {
+		return false
+	}
 	return slices.ContainsFunc([]string{"/usr", "/bin", "/sbin", "/opt", "/nix/store", "/gnu/store"}, holds) && !slices.ContainsFunc(f.homes, holds)
 }
 
@@ -81,44 +75,13 @@ func (f *finder) open(path string) bool {
 	return true
 }
 
-// openSettings opens a tool's configuration, unless it seems to hold a credential.
-func (f *finder) openSettings(path string) bool {
-	for line := range strings.Lines(strings.ToLower(readSmall(path))) {
-		secret := slices.ContainsFunc([]string{"token", "password", "secret", "[env", "_key"}, func(word string) bool { return strings.Contains(line, word) })
-		if !strings.HasPrefix(strings.TrimSpace(line), "#") && (secret || strings.Contains(line, "://") && strings.Contains(line, "@")) {
-			f.warn("%q is not opened, because it may hold a credential; %s opens it", path, config.Name("Sandbox.Read"))
-			return false
-		}
-	}
-	return f.open(path)
-}
-
-// shareGoToolchains offers the versions of Go that the go command has downloaded outside.
-// It looks on PATH for a program such as go1.25.0 before it would download that again.
-func (f *finder) shareGoToolchains(modules string) {
-	const prefix = "toolchain@v0.0.1-"
-	roots, _ := glob.Find(glob.Quote(modules) + "/golang.org/" + prefix + "go*.linux-" + runtime.GOARCH)
-	if len(roots) == 0 || f.store == "" || strings.Contains(f.store, ":") {
-		return
-	}
-	dir := f.store + "/go-" + digest(modules)
-	_ = os.Mkdir(dir, 0o700) // without any of this, go downloads what it needs
-	for _, root := range roots {
-		if f.open(root) {
-			version := strings.TrimSuffix(strings.TrimPrefix(filepath.Base(root), prefix), ".linux-"+runtime.GOARCH)
-			_ = os.Symlink(root+"/bin/go", dir+"/"+version)
-		}
-	}
-	f.Read, f.Path = append(f.Read, dir), dir
-}
-
-// openPrograms opens a directory of PATH, and where its links lead.
+// openPrograms opens the programs in a directory of PATH, and what they need.
 func (f *finder) openPrograms(dir string) {
 	if f.openInstallation(dir) {
 		return
 	}
-	f.open(dir)
 	entries, _ := os.ReadDir(dir)
+	f.openCode(dir, entries)
 	for _, entry := range entries {
 		if entry.Type() != fs.ModeSymlink {
 			continue
@@ -129,24 +92,88 @@ func (f *finder) openPrograms(dir string) {
 			continue
 		}
 		target, err := filepath.EvalSymlinks(link)
-		if info, statErr := os.Stat(target); err == nil && statErr == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
-			if f.open(link) && !f.inSystem(target) {
-				f.openInstallation(filepath.Dir(target))
-			}
+		if err != nil || !isCode(target) || !f.open(link) || f.inSystem(target) || f.opens(filepath.Dir(target)) {
+			continue
+		}
+		if home := filepath.Dir(target); !f.openInstallation(home) && isScript(target) && f.mayOpen(home) {
+			beside, _ := os.ReadDir(home)
+			f.openCode(home, beside)
 		}
 	}
 }
 
-// openInstallation opens the toolchain of which dir has the programs, if it is one.
-func (f *finder) openInstallation(dir string) bool {
-	root := filepath.Dir(dir)
-	if before, _, ok := strings.Cut(dir, "/lib/node_modules/"); ok {
-		return f.open(before + "/lib/node_modules")
+func (f *finder) opens(path string) bool {
+	return slices.ContainsFunc(f.Read, func(dir string) bool { return glob.Beneath(path, dir) })
+}
+
+// openCode opens the programs and libraries among a directory's entries. Anything else may be a login or a key.
+func (f *finder) openCode(dir string, entries []fs.DirEntry) {
+	var code []string
+	for _, entry := range entries {
+		// What a link leads to is closed unless it is opened too.
+		if path := dir + "/" + entry.Name(); entry.Type() == fs.ModeSymlink || isCode(path) {
+			code = append(code, path)
+		} else if entry.IsDir() && slices.Contains(libraries(), entry.Name()) {
+			f.openLibrary(path)
+		}
 	}
-	if name := filepath.Base(dir); name != "bin" && name != "shims" && name != "condabin" {
+	if len(code) == len(entries) {
+		f.open(dir)
+		return
+	}
+	for _, path := range code {
+		if target, err := filepath.EvalSymlinks(path); err == nil && isCode(target) {
+			f.open(path)
+		}
+	}
+}
+
+// libraries are the directories, beside programs or beside their directory, from which programs load their parts.
+func libraries() []string {
+	return []string{"lib", "lib32", "lib64", "libexec", "include", "share", "boot", "node_modules"}
+}
+
+func (f *finder) openLibrary(path string) {
+	if info, err := os.Lstat(path); err == nil && info.IsDir() && f.open(path) {
+		f.Search = append(f.Search, path)
+	}
+}
+
+// isCode reports whether path is a program, or a file that one loads as code.
+func isCode(path string) bool {
+	name := filepath.Base(path)
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || strings.HasPrefix(name, ".env") {
 		return false
 	}
-	// ~/.local is laid out like one, and has every program's data besides.
+	extension := filepath.Ext(name)
+	if info.Mode()&0o111 != 0 {
+		// A key may be executable by accident, as all files are on some disks.
+		head := string(readUpTo(path, 4))
+		if strings.HasPrefix(head, "#!") || head == "\x7fELF" {
+			return true
+		}
+	}
+	stem := strings.TrimSuffix(name, extension)
+	if name[0] == '.' || redact.Secret(stem) || slices.Contains([]string{"env", "keys", "config", "settings"}, stem) || strings.HasPrefix(name, "id_") {
+		return false
+	}
+	sources := []string{".sh", ".bash", ".zsh", ".py", ".rb", ".pl", ".pm", ".js", ".mjs", ".cjs", ".jar", ".so", ".wasm", ".node", ".awk", ".exe"}
+	return slices.Contains(sources, extension) || strings.Contains(name, ".so.") || extension == "" && info.Mode()&0o111 != 0
+}
+
+func isScript(path string) bool { return string(readUpTo(path, 2)) == "#!" }
+
+// openInstallation opens what the programs in dir need of the tree around it. It reports whether that includes dir.
+func (f *finder) openInstallation(dir string) bool {
+	if before, _, ok := strings.Cut(dir+"/", "/node_modules/"); ok {
+		return f.open(before + "/node_modules")
+	}
+	root := filepath.Dir(dir)
+	if !slices.Contains([]string{"bin", "sbin", "exe", "shims", "condabin"}, filepath.Base(dir)) || !f.mayOpen(root) {
+		return false
+	}
+	// ~/.local is laid out like an installation, and has every program's data besides.
 	if root == f.inHome(".local") {
 		found, _ := glob.Find(glob.Quote(root) + "/lib/python*")
 		for _, path := range append(found, root+"/lib/node_modules") {
@@ -154,17 +181,32 @@ func (f *finder) openInstallation(dir string) bool {
 		}
 		return false
 	}
-	signs := []string{"pyvenv.cfg", "conda-meta", "pkg/tool", "release", "versions", "installs", "libexec", "lib"}
-	if !slices.ContainsFunc(signs, func(sign string) bool { return exists(root + "/" + sign) }) || exists(root+"/.git") && !exists(root+"/versions") || !f.open(root) {
+	has := func(name string) bool { return exists(root + "/" + name) }
+	defer func() {
+		for _, name := range []string{"etc/npmrc", ".npmrc", ".condarc", "pip.conf", "credentials", "credentials.toml", ".env"} {
+			if has(name) && f.opens(root) {
+				f.Hide = append(f.Hide, glob.Quote(root+"/"+name))
+			}
+		}
+	}()
+	// Python's, Conda's, Go's, Java's, Node's, Homebrew's, Rust's and Maven's, and a version manager's.
+	signs := []string{"pyvenv.cfg", "conda-meta", "pkg/tool", "lib/modules", "include/node", "Cellar", "lib/rustlib", "bin/m2.conf"}
+	if !slices.ContainsFunc(signs, has) && (!has("shims") || !has("versions") && !has("installs")) {
+		for _, name := range libraries() {
+			f.openLibrary(root + "/" + name)
+		}
+		if has("lib") || has("libexec") {
+			for _, name := range []string{"package.json", "VERSION", "Gemfile", "Gemfile.lock"} {
+				if info, err := os.Lstat(root + "/" + name); err == nil && info.Mode().IsRegular() {
+					f.open(root + "/" + name)
+				}
+			}
+		}
 		return false
 	}
-	for _, name := range []string{"etc/npmrc", ".npmrc", ".condarc", "pip.conf", "credentials", "credentials.toml"} {
-		if exists(root + "/" + name) {
-			f.Hide = append(f.Hide, glob.Quote(root+"/"+name))
-		}
-	}
+	f.open(root)
 	// A virtual environment's interpreter is a link to another installation.
-	if exists(root + "/pyvenv.cfg") {
+	if has("pyvenv.cfg") {
 		if python, err := filepath.EvalSymlinks(dir + "/python"); err == nil && !f.inSystem(python) && !glob.Beneath(python, root) && f.open(dir+"/python") {
 			f.openInstallation(filepath.Dir(python))
 		}

@@ -19,7 +19,7 @@ import (
 func Settings(name, content string, env []string) string {
 	switch {
 	case filepath.Ext(name) == ".toml" || strings.HasSuffix(name, "cargo/config"):
-		return fromTOML(content)
+		return fromTOML(content, strings.Contains(name, "mise"))
 	case filepath.Ext(name) == ".xml":
 		return fromXML(content)
 	}
@@ -168,10 +168,14 @@ func holdsSecret(line string, env []string) bool {
 	return !ok || !closed || !slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, variable+"=") })
 }
 
-func fromTOML(content string) string {
+// fromTOML drops all of mise's table of variables, where a secret can have any name.
+func fromTOML(content string, mise bool) string {
 	var document map[string]any
 	if toml.Unmarshal([]byte(content), &document) != nil {
 		return ""
+	}
+	if mise {
+		delete(document, "env")
 	}
 	text, _ := toml.Marshal(withoutSecrets(document)) // what was decoded can be encoded
 	return string(text)
