@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,7 +23,7 @@ const maxEnvFile = 128 << 10
 func (v Variables) apply(env config.Env) (_ config.Env, err error) {
 	env = config.Variables{Unset: v.Unset}.Apply(env)
 	for _, name := range v.Files {
-		values, failure := readEnvFile(name)
+		values, failure := readEnvFile(name, env)
 		if failure != nil && err == nil {
 			err = fmt.Errorf("contain: %s: %w", config.Name("Variables.Files"), failure)
 		}
@@ -34,7 +35,7 @@ func (v Variables) apply(env config.Env) (_ config.Env, err error) {
 }
 
 // readEnvFile never quotes the file in an error, as the library would.
-func readEnvFile(name string) (map[string]string, error) {
+func readEnvFile(name string, env config.Env) (map[string]string, error) {
 	file, err := os.Open(name)
 	if err != nil {
 		return nil, err
@@ -49,11 +50,35 @@ func readEnvFile(name string) (map[string]string, error) {
 	case bytes.IndexByte(text, 0) >= 0:
 		return nil, errors.New(name + " is not text in UTF-8")
 	}
-	values, ok := parseEnv(text)
-	if ok {
-		return values, nil
+	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
+	values, ok := parseEnv(markReferences(text))
+	if !ok {
+		return nil, fmt.Errorf("%s:%d: want NAME=VALUE, with any quote closed", name, firstBadLine(text))
 	}
-	return nil, fmt.Errorf("%s:%d: want NAME=VALUE, with any quote closed", name, firstBadLine(text))
+	for key, value := range values {
+		parts := strings.Split(value, "\x00")
+		for i := 1; i < len(parts); i += 2 {
+			inherited, set := env.Lookup(parts[i])
+			if !set && parts[i] != "" && parts[i] != key {
+				return nil, fmt.Errorf("%s: the value of %s has a $ before a name that is not set; put it in single quotes to keep that as it is", name, key)
+			}
+			parts[i] = inherited
+		}
+		if values[key] = strings.Join(parts, ""); value == "\x00"+key+"\x00" { // the file only refers to it
+			delete(values, key)
+		}
+	}
+	return values, nil
+}
+
+// markReferences begins text with a definition of each $NAME in it as NAME between two NULs. The library
+// knows only the file's own variables, and would drop any other in silence. It would also drop an
+// escaped quote at the end of a value, which an empty mark prevents.
+func markReferences(text []byte) (marked []byte) {
+	for _, match := range regexp.MustCompile(`\$\(?\{?([A-Z0-9_]+)`).FindAllSubmatch(text, -1) {
+		marked = fmt.Appendf(marked, "%s='\x00%[1]s\x00'\n", match[1])
+	}
+	return append(marked, bytes.ReplaceAll(text, []byte(`\""`), []byte("\\\"\x00\x00\""))...)
 }
 
 func parseEnv(text []byte) (map[string]string, bool) {

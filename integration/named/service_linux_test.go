@@ -156,7 +156,11 @@ func TestEnvFile(t *testing.T) {
 	if log := u.ok("logs", "web"); strings.TrimSpace(log) != strings.TrimSpace(" up|flag|two\nlines\nfalse|flag|lines\ntrue|flag|lines") {
 		t.Errorf("the log is %q", log)
 	}
-	for text, want := range map[string]string{"A=1\nB='made up\nC=2\n": "env:2:", "A=1\n\nmade up\n": "env:3:", "A\x00=\x001\x00": "UTF-8", strings.Repeat("A=1\n", 40000): "128 KiB"} {
+	u.save(t, "env", `A="say \"hi\""`+"\rB=${CONTAIN_STATE_DIR}/$A\nC='$D'")
+	if got, want := u.ok("run", "--env-file", "env", "sh", "-c", `echo "$B $C ${D-unset}"`), u.state+`/say "hi" $D unset`; strings.TrimSpace(got) != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	for text, want := range map[string]string{"A=pass$WORD": "single quotes", "A=1\nB='made up\nC=2\n": "env:2:", "A=1\n\nmade up\n": "env:3:", "A\x00=\x001\x00": "UTF-8", strings.Repeat("A=1\n", 40000): "128 KiB"} {
 		u.save(t, "env", text)
 		if got := u.want(125, []string{"restart", "web"}, want); strings.Contains(got.stderr, "made up") {
 			t.Errorf("the error quotes the file: %s", got.stderr)

@@ -63,7 +63,7 @@ func notURL(text string) error {
 	return errors.New("an allowed host is not a URL: write " + write)
 }
 
-var errEverything = errors.New("it would match every host; name each host, such as '*.example.com', or give the sandbox the machine's network")
+var errEverything = errors.New("it would match every host; name each host, such as '*.example.com', or give the sandbox the machine's network with --network host")
 
 func parse(text string) (Rule, error) {
 	if prefix, err := netip.ParsePrefix(text); err == nil && prefix.Bits() == 0 {
