@@ -162,3 +162,32 @@ func Signal(ctx context.Context, name string, sig os.Signal) error {
 	defer cancel()
 	return registry.With(name, func(entry registry.Entry) error { return entry.Signal(ctx, number) })
 }
+
+// Allow lets a running sandbox connect to more hosts, each written as in Sandbox.AllowHosts.
+// It allows all of them or none. A restart goes back to the hosts that the sandbox was
+// started with. A caller that is itself in the sandbox is refused.
+//
+// The error matches [errors.ErrUnsupported] if the workload has no sandbox with a network of its own.
+func Allow(ctx context.Context, name string, hosts ...string) error {
+	_, err := permit(ctx, name, registry.Allow, hosts)
+	return err
+}
+
+// Revoke takes hosts away from a running sandbox, and resets its connections to them. A host
+// with no port stands for all of its ports. Nothing changes if one is not allowed, or if
+// a pattern would still allow it.
+func Revoke(ctx context.Context, name string, hosts ...string) error {
+	_, err := permit(ctx, name, registry.Revoke, hosts)
+	return err
+}
+
+// Allowed lists the hosts that a running sandbox may connect to, in the form that [Allow] takes.
+func Allowed(ctx context.Context, name string) ([]string, error) {
+	return permit(ctx, name, registry.Allow, nil)
+}
+
+func permit(ctx context.Context, name string, op registry.Op, hosts []string) ([]string, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, answerPatience, registry.ErrSilent)
+	defer cancel()
+	return withEntry(name, func(entry registry.Entry) ([]string, error) { return entry.Permit(ctx, op, hosts) })
+}

@@ -56,7 +56,7 @@ func commands() []command {
 	return []command{
 		runCommand(), startCommand(), execCommand(), psCommand(), treeCommand(), logsCommand(), stopCommand(), waitCommand(),
 		signalCommand(), restartCommand(), attachCommand(), ciCommand(),
-		pauseCommand(), resumeCommand(), mcpCommand(), diffCommand(), applyCommand(), discardCommand(), profileCommand(),
+		pauseCommand(), resumeCommand(), allowCommand(), revokeCommand(), mcpCommand(), diffCommand(), applyCommand(), discardCommand(), profileCommand(),
 		gcCommand(), doctorCommand(), completionCommand(), candidatesCommand(),
 		versionCommand(), helpCommand(),
 	}

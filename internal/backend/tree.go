@@ -86,7 +86,8 @@ type Accompanied interface {
 	// lost says which of them died early.
 	Findings(wire.Brief) (all []wire.Findings, lost error)
 	// WatchCompanions has lost called, on another goroutine, for each that dies early.
-	WatchCompanions(lost func())
+	// It has audit called with each event that they tell of, in order.
+	WatchCompanions(lost func(), audit func(report.Event))
 }
 
 // An Event is news from a [Tree].

@@ -110,8 +110,9 @@ func (g *gateway) lookUp(q dnsmessage.Question) (netip.Addr, dnsmessage.RCode) {
 		return addr, dnsmessage.RCodeSuccess
 	case !errors.Is(err, errNotAllowed):
 		g.ledger.deny(name, "", count)
-		port := g.rules.Ports(name)[0]
-		g.ledger.fail(g.account(name, port), err, count)
+		if ports := g.rules.now().Ports(name); len(ports) > 0 { // unless it has just been revoked
+			g.ledger.fail(g.account(name, ports[0]), err, count)
+		}
 		return addr, dnsmessage.RCodeServerFailure
 	case valid && !rule.IsMetadataName(name):
 		g.ledger.deny(name, rule.Remedy(name, 0), count)
@@ -129,7 +130,7 @@ func (g *gateway) lookUpOther(name string, kind dnsmessage.Type) dnsmessage.RCod
 		_, host, _ = strings.Cut(host, ".")
 	}
 	switch {
-	case len(g.rules.Ports(name)) == 0 && len(g.rules.Ports(host)) == 0:
+	case len(g.rules.now().Ports(name)) == 0 && len(g.rules.now().Ports(host)) == 0:
 		g.ledger.deny(host, "", 0)
 		return dnsmessage.RCodeNameError
 	case kind == dnsmessage.TypeSRV, kind == dnsmessage.TypeMX, kind == dnsmessage.TypeTXT:

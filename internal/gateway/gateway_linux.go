@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/sys/relay"
 	"github.com/contain/contain/internal/sys/reserve"
 	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
 )
 
 // The bounds. A low limit on open files lowers them.
@@ -34,7 +35,7 @@ const (
 func init() { companion.Enter(Role, begin) }
 
 type gateway struct {
-	rules   rule.Set
+	rules   *permits
 	inside  *inside.Channel
 	outside *outside
 	ledger  *ledger
@@ -47,8 +48,9 @@ type gateway struct {
 
 	services services
 
-	mu      sync.Mutex
-	sources []*source // of what the workload does
+	mu        sync.Mutex
+	sources   []*source // of what the workload does
+	listeners map[netip.AddrPort]listener
 }
 
 func begin(settings *wire.Companion, parent companion.Parent) (companion.Service, error) {
@@ -57,12 +59,13 @@ func begin(settings *wire.Companion, parent companion.Parent) (companion.Service
 	if err != nil {
 		return nil, err
 	}
-	g := &gateway{rules: rules, ledger: newLedger(), patience: stallPatience}
+	g := &gateway{rules: newPermits(rules), ledger: newLedger(), patience: stallPatience, listeners: map[netip.AddrPort]listener{}}
+	if s.Audited {
+		g.ledger.audit = func(event report.Event) { parent.Tell(wire.Findings{Event: &event}) }
+	}
 	go g.ledger.keepTelling(parent.Tell)
 	g.services.inside = s.OwnPorts
-	if g.outside, err = newOutside(rules, s.Proxy, s.NoProxy); err != nil {
-		return nil, err
-	}
+	g.outside = newOutside(g.rules, s.Proxy, s.NoProxy)
 	if g.inside, err = inside.Open(s.Inside); err != nil {
 		return nil, err
 	}
@@ -71,7 +74,7 @@ func begin(settings *wire.Companion, parent companion.Parent) (companion.Service
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files)
 	share := max(int(min(files.Cur, 1<<20))-64-len(rules.Addresses())-len(s.Published), 4) / 4
 	g.links.most = min(maxConnections, share)
-	g.names = newNames(rules, min(maxListeners, share), g.listen)
+	g.names = newNames(g.rules, min(maxListeners, share), g.listen)
 
 	// Nothing is served until all have come, or a request to the init would take one for its answer.
 	sockets, err := g.inside.Sockets()
@@ -110,48 +113,26 @@ func (g *gateway) take(kind inside.Kind, fd int) {
 	case inside.Listener:
 		name, _ := unix.Getsockname(fd) // cannot fail on a bound socket
 		at := addrPort(name)
-		host := at.Addr().String()
-		if rule.IsLoopback(host) && g.rules.Allows(rule.Localhost, int(at.Port())) {
-			host = rule.Localhost
-		}
-		g.serve(fd, host, int(at.Port()))
+		g.serve(fd, addressHost(g.rules.now(), at), at)
 	default:
 	}
 }
 
-// listen has connections to the ports of addr, inside, go to host. It does all of that or nothing.
-func (g *gateway) listen(host string, addr netip.Addr, ports []int) error {
-	var fds []int
-	for _, port := range ports {
-		fd, err := g.inside.Socket(unix.AF_INET)
-		if err == nil {
-			fds = append(fds, fd)
-			err = inside.Listen(fd, wire.Endpoint{IP: string(addr.AsSlice()), Port: port})
-		}
-		if err != nil {
-			for _, fd := range fds {
-				unix.Close(fd)
-			}
-			return fmt.Errorf("port %d cannot be opened in the sandbox: %w", port, err)
-		}
-	}
-	for i, fd := range fds {
-		g.serve(fd, host, ports[i])
-	}
-	return nil
+func (g *gateway) serve(fd int, host string, at netip.AddrPort) {
+	to := &destination{host: host, port: int(at.Port())}
+	s := g.watch(fd, accepting(func(conn *os.File) { g.forward(conn, to) }))
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.listeners[at] = listener{s, to}
 }
 
-func (g *gateway) serve(listener int, host string, port int) {
-	to := &destination{host: host, port: port}
-	g.watch(listener, accepting(func(conn *os.File) { g.forward(conn, to) }))
-}
-
-func (g *gateway) watch(fd int, step func(fd int) bool) {
+func (g *gateway) watch(fd int, step func(fd int) bool) *source {
 	s := &source{file: os.NewFile(uintptr(fd), "socket"), step: step}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.sources = append(g.sources, s)
 	go s.run()
+	return s
 }
 
 // Findings first takes in what the kernel still holds of the workload's doings.
@@ -163,7 +144,11 @@ func (g *gateway) Findings(question wire.Brief) wire.Findings {
 		s.catchUp()
 	}
 	pending := question.Finish && g.deliver(g.ledger.began(question.Command), question.Cut)
-	return g.ledger.findings(question, pending)
+	findings := g.ledger.findings(question, pending)
+	if question.Permit != nil {
+		findings.Permitted = g.permit(question.Permit)
+	}
+	return findings
 }
 
 // A source is a socket on which things arrive one by one.

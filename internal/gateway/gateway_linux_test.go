@@ -22,7 +22,7 @@ import (
 // detached returns a gateway that has no sockets.
 func detached(allow ...string) *gateway {
 	rules, _ := rule.ParseAll(allow)
-	return &gateway{rules: rules, ledger: newLedger(), names: newNames(rules, maxListeners, func(string, netip.Addr, []int) error { return nil })}
+	return &gateway{rules: newPermits(rules), ledger: newLedger(), names: newNames(newPermits(rules), maxListeners, func(string, netip.Addr, []int) error { return nil })}
 }
 
 func query(name string, kind dnsmessage.Type) []byte {

@@ -23,7 +23,10 @@ type ledger struct {
 	changed chan struct{}
 	telling sync.Mutex // keeps an older copy from reaching the supervisor after a newer
 
+	audit func(report.Event) // nil if there is no event log
+
 	mu       sync.Mutex
+	verdicts map[verdict]bool // that the audit trail has had
 	lists    companion.Lists
 	accounts []*account
 }
@@ -34,7 +37,44 @@ type account struct {
 	sent, received atomic.Uint64
 }
 
-func newLedger() *ledger { return &ledger{changed: make(chan struct{}, 1)} }
+type verdict struct {
+	kind report.EventKind
+	host string
+}
+
+func newLedger() *ledger {
+	return &ledger{changed: make(chan struct{}, 1), verdicts: map[verdict]bool{}}
+}
+
+// record adds to the audit trail.
+func (l *ledger) record(event report.Event) {
+	if l.audit != nil {
+		l.audit(event)
+	}
+}
+
+// recordVerdict does so unless it would repeat itself.
+func (l *ledger) recordVerdict(kind report.EventKind, host string) {
+	if l.audit == nil {
+		return
+	}
+	l.mu.Lock()
+	known := l.verdicts[verdict{kind, host}]
+	if len(l.verdicts) >= maxListeners {
+		clear(l.verdicts)
+	}
+	l.verdicts[verdict{kind, host}] = true
+	l.mu.Unlock()
+	if !known {
+		l.audit(report.Event{Kind: kind, Host: host})
+	}
+}
+
+func (l *ledger) forgetVerdicts() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	clear(l.verdicts)
+}
 
 // change runs f under the lock, and sees to it that the supervisor is told.
 func (l *ledger) change(f func()) {
@@ -60,6 +100,7 @@ func (l *ledger) keepTelling(tell func(wire.Findings)) {
 func (l *ledger) deny(target, remedy string, count int) {
 	const longest = 300 // more than any host and port
 	denial := report.Denial{Kind: report.AccessConnect, Target: target[:min(len(target), longest)], Count: count}
+	l.recordVerdict(report.EventHostRefused, denial.Target)
 	if remedy != "" {
 		denial.Remedy = &remedy
 	}
@@ -92,7 +133,7 @@ func (g *gateway) account(host string, port int) *account {
 	isIt := func(a *account) bool { return a.Host == host && a.Port == port }
 	i := slices.IndexFunc(l.accounts, isIt)
 	if i < 0 && len(l.accounts) >= maxAccounts {
-		allowing, _ := g.rules.Find(host, port)
+		allowing, _ := g.rules.now().Find(host, port)
 		host = allowing.Host
 		i = slices.IndexFunc(l.accounts, isIt)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/contain/contain/internal/gateway/inspect"
 	"github.com/contain/contain/internal/gateway/rule"
+	"github.com/contain/contain/report"
 )
 
 // partingPatience is how long a connection that is over may take to deliver what it holds.
@@ -22,8 +23,9 @@ const partingPatience = time.Second
 
 // A link joins a connection inside the sandbox to one outside.
 type link struct {
-	peer    string   // as a message names it; empty if the gateway itself answers
-	account *account // nil unless the workload made the connection
+	peer    string       // as a message names it; empty if the gateway itself answers
+	to      *destination // this and account are nil unless the workload made the connection
+	account *account
 	began   time.Time
 	wake    chan struct{}
 
@@ -31,6 +33,7 @@ type link struct {
 	up, down     pump        // from the workload, and to it
 	connected    atomic.Bool // outer and the pumps are set
 
+	severed  atomic.Bool // its host has been revoked
 	refused  atomic.Bool // the gateway has refused a request
 	answered atomic.Bool // the peer has spoken to the workload while bytes for it were waiting
 	awaited  atomic.Bool // an ending waits for its bytes
@@ -61,6 +64,7 @@ func (l *link) nudge() {
 // forward continues a connection from the workload.
 func (g *gateway) forward(conn *os.File, to *destination) {
 	l := g.newLink(conn, rule.Join(to.host, to.port), g.account(to.host, to.port))
+	l.to = to
 	if !g.links.add(l) {
 		g.ledger.deny(l.peer, "", 1)
 		g.fail(l, fmt.Errorf("the sandbox already has %d connections", g.links.most), l.holdsData() && l.inner.abandoned())
@@ -69,6 +73,11 @@ func (g *gateway) forward(conn *os.File, to *destination) {
 	}
 	go func() {
 		defer g.links.remove(l)
+		if !g.rules.now().Allows(to.host, to.port) { // it was revoked before the link could be found
+			reset(conn)
+			return
+		}
+		g.ledger.recordVerdict(report.EventHostAllowed, l.peer)
 		outer, err := g.outside.dial(to)
 		if err != nil {
 			if bad, ok := errors.AsType[badAnswer](err); ok {
@@ -81,7 +90,9 @@ func (g *gateway) forward(conn *os.File, to *destination) {
 		g.ledger.connected(l.account)
 		defer g.ledger.change(func() {}) // for its bytes
 		l.connect(&side{socket: outer})
-		if to.port == rule.HTTPPort || to.port == rule.HTTPSPort {
+		if l.severed.Load() {
+			reset(outer)
+		} else if to.port == rule.HTTPPort || to.port == rule.HTTPSPort {
 			g.relay(l, g.check(l, to, l.account))
 		} else {
 			g.relay(l, nil)
@@ -123,7 +134,7 @@ func (g *gateway) check(l *link, to *destination, a *account) checkFunc {
 			From: l.inner, To: &l.up, Pass: l.up.pass,
 			Allowed: func(claimed string) bool {
 				host, ok := rule.Claimed(claimed)
-				return ok && g.rules.Allows(host, to.port)
+				return ok && g.rules.now().Allows(host, to.port)
 			},
 			Switched: func() bool {
 				select {

@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/contain/contain/internal/gateway/inside"
-	"github.com/contain/contain/internal/gateway/rule"
 )
 
 var (
@@ -18,7 +17,7 @@ var (
 // come from 198.18.0.0/15, which is set aside for benchmarks: some clients refuse
 // a public name that has a loopback address.
 type names struct {
-	rules  rule.Set
+	rules  *permits
 	listen func(host string, addr netip.Addr, ports []int) error
 
 	mu     sync.Mutex
@@ -28,7 +27,7 @@ type names struct {
 	byAddr map[netip.Addr]string
 }
 
-func newNames(rules rule.Set, room int, listen func(string, netip.Addr, []int) error) *names {
+func newNames(rules *permits, room int, listen func(string, netip.Addr, []int) error) *names {
 	own, _ := netip.AddrFromSlice([]byte(inside.Own4))
 	return &names{rules: rules, listen: listen, room: room, last: own, byName: map[string]netip.Addr{}, byAddr: map[netip.Addr]string{}}
 }
@@ -37,18 +36,17 @@ func newNames(rules rule.Set, room int, listen func(string, netip.Addr, []int) e
 func (n *names) address(name string) (netip.Addr, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if addr, ok := n.byName[name]; ok {
-		return addr, nil
-	}
-	ports := n.rules.Ports(name)
-	switch {
+	ports := n.rules.now().Ports(name)
+	switch addr, known := n.byName[name]; {
 	case len(ports) == 0:
 		return netip.Addr{}, errNotAllowed
+	case known:
+		return addr, nil
 	case len(ports) > n.room:
 		return netip.Addr{}, errTooManyNames
 	}
 	addr := n.last.Next()
-	for len(n.rules.Ports(addr.String())) > 0 { // it is allowed as itself
+	for len(n.rules.now().Ports(addr.String())) > 0 { // it is allowed as itself
 		addr = addr.Next()
 	}
 	if err := n.listen(name, addr, ports); err != nil {

@@ -47,17 +47,18 @@ func (b badAnswer) Error() string {
 
 // outside makes connections on the machine's network.
 type outside struct {
-	rules      rule.Set
+	rules      *permits
 	proxy      *proxy
+	badProxy   error // why the caller's cannot be used, which matters once a host needs it
 	hosts, dns net.Resolver
 }
 
-func newOutside(rules rule.Set, proxyURL, noProxy string) (o *outside, err error) {
-	o = &outside{rules: rules}
+func newOutside(rules *permits, proxyURL, noProxy string) *outside {
+	o := &outside{rules: rules}
 	o.dns.PreferGo, o.hosts.PreferGo = true, true
 	o.hosts.Dial = func(context.Context, string, string) (net.Conn, error) { return nil, errors.ErrUnsupported } // which leaves /etc/hosts
-	o.proxy, err = newProxy(proxyURL, noProxy)
-	return o, err
+	o.proxy, o.badProxy = newProxy(proxyURL, noProxy)
+	return o
 }
 
 func (o *outside) dial(to *destination) (socket, error) {
@@ -94,7 +95,7 @@ func (o *outside) lookUp(ctx context.Context, host string, port int) ([]netip.Ad
 		if addrs = slices.DeleteFunc(addrs, func(a netip.Addr) bool { return a.Unmap().IsUnspecified() }); len(addrs) == 0 {
 			return nil, errors.New("/etc/hosts blocks it")
 		}
-		return sift("/etc/hosts", addrs, func(addr netip.Addr) rule.Objection { return o.rules.JudgeListed(addr, port) })
+		return sift("/etc/hosts", addrs, func(addr netip.Addr) rule.Objection { return o.rules.now().JudgeListed(addr, port) })
 	}
 	name := host
 	if strings.Contains(host, ".") {
@@ -110,7 +111,7 @@ func (o *outside) lookUp(ctx context.Context, host string, port int) ([]netip.Ad
 	if err != nil {
 		return nil, err
 	}
-	return sift("DNS", answers, func(addr netip.Addr) rule.Objection { return o.rules.Judge(name, addr, port, own) })
+	return sift("DNS", answers, func(addr netip.Addr) rule.Objection { return o.rules.now().Judge(name, addr, port, own) })
 }
 
 // sift returns the answers to which there is no objection, or else the first objection.

@@ -39,7 +39,7 @@ func (r *run) planName(ctx context.Context) (naming wire.Naming, err error) {
 			return naming, err
 		}
 		// Whoever restarts it may have another proxy, and would not know this one.
-		if naming.Description, naming.Env = string(description), c.Env; c.Sandbox != nil && len(c.Sandbox.AllowHosts) > 0 {
+		if naming.Description, naming.Env = string(description), c.Env; c.Sandbox != nil && !c.Sandbox.HostNetwork {
 			naming.Env = network.WithoutProxy(c.Env)
 		}
 	}

@@ -127,12 +127,17 @@ func (p *Planned) fill(r Request, policy Policy, machine Machine, mounts []procf
 
 func (p *Planned) addNetwork(r Request) error {
 	s := p.Isolation.Plan.Sandbox
-	planned, err := network.Plan(r.Config, s.NetworkNamespace)
+	planned, err := network.Plan(r.Config, s)
 	s.Network, p.Network, p.Isolation.Protections.Published = planned.Inside, planned.Host, planned.Published
 	if planned.Gateway != nil {
+		for _, c := range p.Companions {
+			if c.Explain != nil {
+				c.Explain.NoInternet = false // the gateway names what it refuses
+			}
+		}
 		p.Companions = append(p.Companions, wire.Companion{Role: gateway.Role, Name: "network gateway", Gateway: planned.Gateway})
 	}
-	if len(r.Sandbox.AllowHosts) > 0 {
+	if planned.Gateway != nil {
 		p.Env = network.WithoutProxy(p.Env)
 	}
 	return err

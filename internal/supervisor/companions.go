@@ -1,9 +1,13 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -12,8 +16,25 @@ import (
 // could reach nothing, and without its watcher it could open no file.
 func (w *workload) watchCompanions() {
 	if tree, ok := w.tree.(backend.Accompanied); ok {
-		tree.WatchCompanions(func() { w.post(func() { w.machine.Stop(report.HelperLost) }) })
+		tree.WatchCompanions(func() { w.post(func() { w.machine.Stop(report.HelperLost) }) }, w.journal.Audit)
 	}
+}
+
+// permit has the gateway change the allowed hosts, and returns them. It is not for the loop.
+func (w *workload) permit(change wire.Permit) ([]string, error) {
+	tree, ok := w.tree.(backend.Accompanied)
+	if !ok || !slices.ContainsFunc(w.plan.Companions, func(c wire.Companion) bool { return c.Gateway != nil }) {
+		return nil, config.Unsupported("it has no sandbox with a network of its own")
+	}
+	all, lost := tree.Findings(wire.Brief{Permit: &change})
+	for _, f := range all {
+		if f.Permitted != nil && f.Permitted.Refusal != "" {
+			return nil, errors.New(f.Permitted.Refusal)
+		} else if f.Permitted != nil {
+			return f.Permitted.Hosts, nil
+		}
+	}
+	return nil, cmp.Or(lost, errors.New("its network gateway does not answer"))
 }
 
 // companions returns the tree if it has any. A command in a job has the job's.

@@ -34,6 +34,10 @@ func (w *workload) control(request registry.Request) (response registry.Response
 		err = w.signalForClient(syscall.Signal(request.Signal))
 	case registry.Terminal:
 		err = w.useTerminal(request)
+	case registry.Allow:
+		response.Hosts, err = w.permit(wire.Permit{Allow: request.Hosts})
+	case registry.Revoke:
+		response.Hosts, err = w.permit(wire.Permit{Revoke: request.Hosts})
 	case registry.Environ:
 		for _, entry := range w.plan.Naming.Env {
 			response.Environ = append(response.Environ, []byte(entry))

@@ -36,6 +36,17 @@ type Brief struct {
 	Finish  bool // that has ended
 	Cut     bool // with Finish: what it left is to be given up
 	Forget  bool // there will be no more questions about the command
+
+	Permit *Permit // for the gateway to carry out first
+}
+
+// A Permit changes the hosts that a sandbox may reach. Each is a HOST[:PORT].
+type Permit struct{ Allow, Revoke []string }
+
+// Permitted is the gateway's answer to a [Permit].
+type Permitted struct {
+	Hosts   []string // all that are now allowed
+	Refusal string   // why nothing was changed
 }
 
 // Findings is all that a companion has found so far. Each replaces the one before.
@@ -44,6 +55,9 @@ type Findings struct {
 	Unlisted int              // refusals for which Denied had no room
 	Hosts    []report.Traffic // of the whole workload, whatever was asked
 	Lost     string           // the first bytes that were lost without the sender's knowing, worded to follow its name
+
+	Event     *report.Event // for the audit trail; a message with one holds nothing else, and replaces nothing
+	Permitted *Permitted
 
 	Answer  int      // the [Brief.Number] that it answers, or 0
 	Command int      // as in that question

@@ -37,6 +37,7 @@ type Gateway struct {
 	Allow     []string // each a HOST[:PORT]
 	Published []Publication
 	OwnPorts  []int // at which the workload is known to serve
+	Audited   bool  // there is an event log
 
 	Proxy, NoProxy string // the caller's HTTPS_PROXY and NO_PROXY
 }

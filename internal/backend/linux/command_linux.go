@@ -370,7 +370,7 @@ func (q *inquiry) begin(job *tree) {
 }
 
 // WatchCompanions leaves that to the job, whose ending is the command's.
-func (c *command) WatchCompanions(func()) {}
+func (c *command) WatchCompanions(func(), func(report.Event)) {}
 
 // Findings are for the command's result, so nothing is found after the first answer that is complete.
 func (c *command) Findings(question wire.Brief) ([]wire.Findings, error) {

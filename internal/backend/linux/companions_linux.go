@@ -12,6 +12,7 @@ import (
 	"github.com/contain/contain/internal/sys/descriptor"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
 	"github.com/contain/contain/subreaper"
 )
 
@@ -69,7 +70,9 @@ func (t *tree) reapRest(collect func(subreaper.Change)) {
 	}()
 }
 
-func (t *tree) WatchCompanions(lost func()) { t.companions.Watch(lost) }
+func (t *tree) WatchCompanions(lost func(), audit func(report.Event)) {
+	t.companions.Watch(lost, audit)
+}
 
 func (t *tree) Findings(question wire.Brief) ([]wire.Findings, error) {
 	all, lost := t.companions.Findings(question)

@@ -109,7 +109,7 @@ func open(kind int, at wire.Endpoint) (int, error) {
 		return -1, os.NewSyscallError("socket", err)
 	}
 	if kind == unix.SOCK_STREAM {
-		err = Listen(fd, at)
+		err = Relisten(fd, at)
 	} else {
 		err = os.NewSyscallError("bind", unix.Bind(fd, sockaddr(at)))
 	}
@@ -129,6 +129,12 @@ func Listen(fd int, at wire.Endpoint) error {
 		return os.NewSyscallError("bind", err)
 	}
 	return os.NewSyscallError("listen", unix.Listen(fd, backlog))
+}
+
+// Relisten is Listen for a port that may be closed and opened again, while connections of the earlier listener linger.
+func Relisten(fd int, at wire.Endpoint) error {
+	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1) // bind fails if it matters
+	return Listen(fd, at)
 }
 
 func sockaddr(at wire.Endpoint) unix.Sockaddr {

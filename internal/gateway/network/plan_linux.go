@@ -24,20 +24,23 @@ import (
 // A Network is a host's way into a sandbox's. The nil Network is none.
 type Network struct{ channel *inside.Channel }
 
-// Plan plans the network of c's sandbox, which may have no namespace for one.
+// Plan plans the network of c's sandbox. One with a name gets a gateway even
+// if it is allowed no host, where it can use one, since it may be allowed some later.
 // The files in the result are the caller's to close, even after an error.
-func Plan(c *config.Config, namespace bool) (p Planned, err error) {
+func Plan(c *config.Config, box *wire.Sandbox) (p Planned, err error) {
+	namespace := box.NetworkNamespace
+	hasGateway := c.Sandbox.HasGateway() || (c.Name != "" && namespace && !box.Filter.Connect)
 	want := cmp.Or(c.Ready, &config.Readiness{})
 	if !namespace && (want.HTTP != "" || len(want.Ports) > 0) {
 		return p, remedy.For(errors.New("a port or URL cannot be reached in a sandbox that has no namespaces, and so no network"),
 			"give it the machine's with "+config.Name("Sandbox.HostNetwork")+", or wait for a line of output")
 	}
 	port, err := readyPort(want.HTTP)
-	if err != nil || (!c.Sandbox.HasGateway() && want.HTTP == "") {
+	if err != nil || (!hasGateway && want.HTTP == "") {
 		return p, err
 	}
-	if p.Inside = (&wire.Network{}); c.Sandbox.HasGateway() {
-		err = p.addGateway(c.Sandbox, append(slices.Clone(want.Ports), port))
+	if p.Inside = (&wire.Network{}); hasGateway {
+		err = p.addGateway(c, append(slices.Clone(want.Ports), port))
 	}
 	if err != nil || want.HTTP == "" {
 		return p, err
@@ -52,15 +55,16 @@ func Plan(c *config.Config, namespace bool) (p Planned, err error) {
 	return p, err
 }
 
-func (p *Planned) addGateway(box *config.Sandbox, ownPorts []int) error {
+func (p *Planned) addGateway(c *config.Config, ownPorts []int) error {
+	box := c.Sandbox
 	rules, ports, err := check(box)
 	if err != nil {
 		return err
 	}
-	network, settings := p.Inside, &wire.Gateway{Allow: box.AllowHosts, OwnPorts: ownPorts}
+	network, settings := p.Inside, &wire.Gateway{Allow: box.AllowHosts, OwnPorts: ownPorts, Audited: c.EventsPath != ""}
 	p.Gateway, p.Published = settings, ports
+	settings.Proxy, settings.NoProxy = variable("HTTPS_PROXY"), variable("NO_PROXY")
 	if slices.ContainsFunc(rules, func(r rule.Rule) bool { return !rule.IsLoopback(r.Host) }) {
-		settings.Proxy, settings.NoProxy = variable("HTTPS_PROXY"), variable("NO_PROXY")
 		if err := gateway.CheckProxy(settings.Proxy); err != nil {
 			return err
 		}

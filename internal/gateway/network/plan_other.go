@@ -8,13 +8,14 @@ import (
 	"net"
 
 	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/wire"
 )
 
 // A Network is never made on this system, which has no sandbox.
 type Network struct{}
 
 // Plan is never reached on this system.
-func Plan(*config.Config, bool) (Planned, error) { return Planned{}, errors.ErrUnsupported }
+func Plan(*config.Config, *wire.Sandbox) (Planned, error) { return Planned{}, errors.ErrUnsupported }
 
 // Dial is never reached on this system.
 func (*Network) Dial(context.Context, int) (net.Conn, error) { return nil, errors.ErrUnsupported }

@@ -268,3 +268,55 @@ func (s Set) Addresses() (all []netip.AddrPort) {
 	slices.SortFunc(all, netip.AddrPort.Compare)
 	return slices.Compact(all)
 }
+
+// Strings returns the set as a list that [ParseAll] reads, in order and with no repeats.
+func (s Set) Strings() []string {
+	texts := []string{}
+	for _, r := range s {
+		if slices.Equal(r.Ports, []int{HTTPPort, HTTPSPort}) {
+			texts = append(texts, r.Host)
+			continue
+		}
+		for _, port := range r.Ports {
+			texts = append(texts, Join(r.Host, port))
+		}
+	}
+	slices.Sort(texts)
+	return slices.Compact(texts)
+}
+
+// With returns the union of two sets.
+func (s Set) With(more Set) (Set, error) { return ParseAll(slices.Concat(s, more).Strings()) }
+
+// Without returns s less each HOST[:PORT], where a host with no port stands for all of its
+// ports. It is an error if one is not allowed now, or would still be.
+func (s Set) Without(texts []string) (Set, error) {
+	var revoked Set
+	rest := slices.Clone(s)
+	for _, text := range texts {
+		gone, err := parse(text)
+		if err != nil {
+			return nil, fmt.Errorf("cannot revoke %.300q: %w", text, err)
+		}
+		if _, _, hasPort := split(text); !hasPort {
+			gone.Ports = s.Ports(gone.Host)
+		}
+		if !slices.ContainsFunc(gone.Ports, func(port int) bool { return s.Allows(gone.Host, port) }) {
+			return nil, fmt.Errorf("cannot revoke %s: it is not allowed", text)
+		}
+		for i, r := range rest {
+			if gone.matches(r.Host) { // so a pattern takes the names beneath it along
+				rest[i].Ports = slices.DeleteFunc(slices.Clone(r.Ports), func(port int) bool { return slices.Contains(gone.Ports, port) })
+			}
+		}
+		revoked = append(revoked, gone)
+	}
+	for _, gone := range revoked {
+		for _, port := range gone.Ports {
+			if wider, still := rest.Find(gone.Host, port); still {
+				return nil, fmt.Errorf("cannot revoke %s alone: %s allows it, so revoke that", gone.Host, wider.Host)
+			}
+		}
+	}
+	return slices.DeleteFunc(rest, func(r Rule) bool { return len(r.Ports) == 0 }), nil
+}

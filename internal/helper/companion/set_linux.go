@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/sys/serial"
 	"github.com/contain/contain/internal/sys/signals"
 	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/report"
 )
 
 // Patience is how long a companion may take to answer, and then to die.
@@ -40,6 +41,10 @@ type companion struct {
 	silent  chan struct{}                 // closed when it has no more to say
 	last    bool                          // it finished in good order; this and failure are set before that
 	failure error
+
+	auditing sync.Mutex
+	audit    func(report.Event) // nil until it is watched
+	early    []report.Event     // what came before that
 
 	reaped chan struct{}
 	status syscall.WaitStatus // set before that
@@ -87,6 +92,10 @@ func (c *companion) listen() {
 		if c.failure = findings.Failed.Err(); err != nil || c.failure != nil {
 			return
 		}
+		if findings.Event != nil {
+			c.record(*findings.Event)
+			continue
+		}
 		if findings.Command == 0 {
 			c.latest.Store(&findings)
 		}
@@ -100,9 +109,26 @@ func (c *companion) listen() {
 	}
 }
 
-// Watch has lost called for each companion that falls silent before it has finished.
-func (s Set) Watch(lost func()) {
+func (c *companion) record(event report.Event) {
+	c.auditing.Lock()
+	defer c.auditing.Unlock()
+	if c.audit == nil {
+		c.early = append(c.early, event)
+	} else {
+		c.audit(event)
+	}
+}
+
+// Watch has lost called for each companion that falls silent before it has finished,
+// and audit with each event that one tells of.
+func (s Set) Watch(lost func(), audit func(report.Event)) {
 	for _, c := range s {
+		c.auditing.Lock()
+		for _, event := range c.early {
+			audit(event)
+		}
+		c.audit, c.early = audit, nil
+		c.auditing.Unlock()
 		go func() {
 			<-c.silent
 			if !c.last {
@@ -165,7 +191,7 @@ func (s Set) Findings(question wire.Brief) (all []wire.Findings, lost error) {
 		}
 		if latest := c.latest.Load(); findings == nil && latest != nil && question.Command == 0 {
 			findings = new(*latest)
-			findings.Pending = false
+			findings.Pending, findings.Permitted = false, nil
 		}
 		if findings != nil {
 			all = append(all, *findings)

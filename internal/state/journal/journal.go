@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,9 @@ import (
 // readerPatience is how long a reader that has stopped reading is waited for.
 const readerPatience = 250 * time.Millisecond
 
+// maxWaiting bounds the memory that a workload can make the audit trail take.
+const maxWaiting = 4096
+
 // A Journal records one workload. Its methods may be called concurrently.
 type Journal struct {
 	to wire.Journal
@@ -29,6 +33,11 @@ type Journal struct {
 
 	events serial.Queue
 	failed atomic.Pointer[error] // the first failure to write an event
+
+	waiting atomic.Int64 // events that are not yet written
+	missed  atomic.Int64 // since the last that was queued
+	ending  sync.RWMutex
+	ended   bool // nothing may follow the last event
 }
 
 // Open returns a journal, which owns the files in to even if there is an error.
@@ -60,9 +69,11 @@ func (j *Journal) log(event report.Event, wanted func() bool) {
 	if j.to.Events == nil {
 		return
 	}
-	event.Version, event.Time = report.Version, time.Now().UTC()
+	event.Version, event.Time, event.Missed = report.Version, time.Now().UTC(), int(j.missed.Swap(0))
 	line, _ := json.Marshal(event) // these types always encode
+	j.waiting.Add(1)
 	j.events.Add(func() {
+		defer j.waiting.Add(-1)
 		if !wanted() {
 			return
 		}
@@ -70,6 +81,17 @@ func (j *Journal) log(event report.Event, wanted func() bool) {
 			j.failed.CompareAndSwap(nil, new(fmt.Errorf("write the event log: %w", err)))
 		}
 	})
+}
+
+// Audit is Event for the audit trail. While the reader is far behind it only counts.
+func (j *Journal) Audit(event report.Event) {
+	j.ending.RLock()
+	defer j.ending.RUnlock()
+	if j.waiting.Load() >= maxWaiting {
+		j.missed.Add(1)
+	} else if !j.ended {
+		j.Event(event)
+	}
 }
 
 // Flush waits briefly for the events so far to be written, and returns the first failure.
@@ -110,6 +132,9 @@ func (j *Journal) Finish(outcome *wire.Outcome, hurry <-chan struct{}) (resumed 
 		p.note(entry{Outcome: outcome})
 		return true
 	}
+	j.ending.Lock()
+	j.ended = true
+	j.ending.Unlock()
 	failed(j.Flush())
 	failed(j.writeAttached(&outcome.Report, p, hurry))
 	failed(j.writeReport(&outcome.Report, p, hurry))

@@ -32,6 +32,16 @@ func (e Entry) Signal(ctx context.Context, sig syscall.Signal) error {
 	return err
 }
 
+// Permit has the supervisor [Allow] or [Revoke] hosts, and returns all that are then allowed.
+func (e Entry) Permit(ctx context.Context, op Op, hosts []string) ([]string, error) {
+	request := Request{Op: op, Hosts: hosts}
+	if text, _ := json.Marshal(request); len(text) > maxRequest/8*7 { // strings always encode
+		return nil, errors.New("the list of hosts is too long")
+	}
+	response, err := e.retry(ctx, func() (Response, error) { return e.exchange(ctx, request) })
+	return response.Hosts, err
+}
+
 func (e Entry) retry(ctx context.Context, exchange func() (Response, error)) (Response, error) {
 	// A supervisor that is starting or dying holds its lock but does not answer,
 	// and a busy one has a full backlog. None of that lasts.

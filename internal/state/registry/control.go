@@ -10,6 +10,7 @@ import (
 // A connection carries one request and one response, each a JSON object.
 const (
 	maxMessage = 32 << 20
+	maxRequest = 512 << 10 // room for as many hosts as a sandbox may have
 	// clientPatience is how long a supervisor waits for a client to send or read.
 	clientPatience = 2 * time.Second
 )
@@ -31,6 +32,10 @@ const (
 	Examine     Op = "examine"      // Inspect, with what each process waits for
 	ExamineArgs Op = "examine-args" // Examine, with each process's arguments
 	Interim     Op = "interim"      // Inspect, with the report as it stands
+
+	// These are answered with the hosts that the sandbox may then reach.
+	Allow  Op = "allow"
+	Revoke Op = "revoke"
 
 	Terminal Op = "terminal" // types into its terminal, or sets the size of that
 	Environ  Op = "environ"  // the environment with which to start it again
@@ -66,6 +71,8 @@ type Request struct {
 	// Name is the workload that is meant. Whoever can write to the state directory can move a socket.
 	Name   string `json:"name,omitzero"`
 	Signal int    `json:"signal,omitzero"`
+	// Hosts is for [Allow] and [Revoke].
+	Hosts []string `json:"hosts,omitzero"`
 	// These are for [Terminal].
 	Keys    []byte `json:"keys,omitzero"`
 	Rows    uint16 `json:"rows,omitzero"`
@@ -93,6 +100,7 @@ type Response struct {
 	Final    *Record   `json:"final,omitzero"` // the workload has ended
 
 	Environ [][]byte `json:"environ,omitzero"`
+	Hosts   []string `json:"hosts,omitzero"`
 
 	Error       string `json:"error,omitzero"`
 	Unsupported bool   `json:"unsupported,omitzero"`

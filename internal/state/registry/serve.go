@@ -47,7 +47,7 @@ func (c *Claim) answer(conn connection, handle Handler) {
 	defer conn.Close()
 	var req Request
 	_ = conn.SetReadDeadline(time.Now().Add(clientPatience))
-	if err := json.NewDecoder(io.LimitReader(conn, 4<<10)).Decode(&req); err != nil {
+	if err := json.NewDecoder(io.LimitReader(conn, maxRequest)).Decode(&req); err != nil {
 		return
 	}
 	c.answering.RLock()
@@ -60,7 +60,7 @@ func (c *Claim) answer(conn connection, handle Handler) {
 }
 
 func (c *Claim) respond(req Request, conn connection, handle Handler) (response Response, wanted bool) {
-	err := checkClient(conn, req.Op == Enter || req.Op == Replace || req.Op == Environ || req.Op == Terminal)
+	err := checkClient(conn, req.Op == Enter || req.Op == Replace || req.Op == Environ || req.Op == Terminal || req.Op == Allow)
 	if err == nil && req.Name != "" && req.Name != c.entry.Name {
 		err = errors.New("its control socket is another workload's; the state directory has been tampered with")
 	}
@@ -72,7 +72,7 @@ func (c *Claim) respond(req Request, conn connection, handle Handler) (response 
 		c.handOver(conn, req)
 		return Response{}, false
 	case Ping, Wait:
-	case Inspect, Examine, ExamineArgs, Interim, Pause, Resume, Signal, Stop, Kill, Environ, Terminal:
+	case Inspect, Examine, ExamineArgs, Interim, Pause, Resume, Signal, Stop, Kill, Environ, Terminal, Allow, Revoke:
 		response, err = handle(req)
 	default:
 		err = fmt.Errorf("the supervisor is too old for %q: %w", req.Op, errors.ErrUnsupported)
