@@ -35,7 +35,8 @@ var layers = []struct{ folder, mayImport string }{
 	{"cgroup", "internal/helper"},
 	{"internal/gateway", "internal/helper internal/second"},
 	{"internal/sandbox", "internal/gateway subreaper"},
-	{"internal/backend", "internal/sandbox cgroup"},
+	{"internal/private", "internal/sandbox cgroup"},
+	{"internal/backend", "internal/private"},
 	{"internal/state", "internal/backend"},
 	{"internal/diagnose", "internal/state"},
 

@@ -23,7 +23,7 @@ func pin(start *wire.Start, attr *syscall.ProcAttr) (string, *syscall.ProcAttr, 
 		return "", nil, fmt.Errorf("executing a verified program needs /proc: %w", err)
 	}
 	path, target := link, "/proc/"+self+"/fd/"+strconv.Itoa(int(file.Fd()))
-	if plan := start.Isolation.Plan; plan != nil || !seesOurDescriptors(attr.Sys) {
+	if plan := start.Isolation.Plan; plan != nil || start.Namespaces != nil || !seesOurDescriptors(attr.Sys) {
 		fd, own := len(attr.Files), *attr
 		own.Files = append(slices.Clip(attr.Files), file.Fd())
 		attr, target = &own, "/proc/self/fd/"+strconv.Itoa(fd)

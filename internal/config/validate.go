@@ -245,7 +245,7 @@ func (c *Config) checkPrivate() error {
 	case c.Ready != nil && c.Ready.Command != "" && c.Name == "":
 		return errors.New("a readiness command runs inside the private workload, which cannot be entered without a name; give it one")
 	}
-	return Unsupported(Name("Private") + " is not available yet")
+	return nil
 }
 
 func (c *Config) checkLeaseFile() error {

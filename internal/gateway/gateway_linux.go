@@ -73,7 +73,9 @@ func begin(settings *wire.Companion, parent companion.Parent) (companion.Service
 	files := unix.Rlimit{Cur: 1024}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files)
 	share := max(int(min(files.Cur, 1<<20))-64-len(rules.Addresses())-len(s.Published), 4) / 4
-	g.links.most = min(maxConnections, share)
+	if g.links.most = min(maxConnections, share); s.Open {
+		g.links.most = min(maxOpenConnections, share*3/2)
+	}
 	g.names = newNames(g.rules, min(maxListeners, share), g.listen)
 
 	// Nothing is served until all have come, or a request to the init would take one for its answer.
@@ -84,6 +86,7 @@ func begin(settings *wire.Companion, parent companion.Parent) (companion.Service
 	for _, socket := range sockets {
 		g.take(socket.Kind, socket.FD)
 	}
+	g.openWaysOut(sockets)
 	if len(s.Published) > 0 {
 		if fd, err := inside.SocketTable(); err == nil {
 			g.outerSockets = &socketTable{fd: fd}

@@ -18,7 +18,7 @@ const GuestRole = "contain-guest"
 
 // StartGuest starts a guest in a session of its own, on the calling thread.
 // It is executed from program, unless that is nil.
-func StartGuest(lease, program *os.File) (pid int, err error) {
+func StartGuest(lease, program *os.File, spawn Spawn) (pid int, err error) {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return 0, err
@@ -28,7 +28,7 @@ func StartGuest(lease, program *os.File) (pid int, err error) {
 	if program != nil {
 		path, files = "/proc/self/fd/3", append(files, program.Fd())
 	}
-	pid, err = syscall.ForkExec(path, []string{GuestRole}, &syscall.ProcAttr{Dir: "/", Env: Environ(), Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
+	pid, err = spawn(path, []string{GuestRole}, &syscall.ProcAttr{Dir: "/", Env: Environ(), Files: files, Sys: &syscall.SysProcAttr{Setsid: true}})
 	runtime.KeepAlive(lease)
 	runtime.KeepAlive(program)
 	return pid, os.NewSyscallError("fork/exec", err)

@@ -26,12 +26,23 @@ func bounce(parent *Parent) error {
 // Trampoline is [syscall.ForkExec] with a step between the fork and the exec: the new process first runs
 // this executable, and waits. If the step or the exec fails, Trampoline reaps it and returns that error.
 func Trampoline(path string, argv []string, attr *syscall.ProcAttr, step TrampolineStep) (int, error) {
+	return step.After(syscall.ForkExec)(path, argv, attr)
+}
+
+// After is [Trampoline] for a process that spawn starts.
+func (step TrampolineStep) After(spawn Spawn) Spawn {
+	return func(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
+		return step.start(spawn, path, argv, attr)
+	}
+}
+
+func (step TrampolineStep) start(spawn Spawn, path string, argv []string, attr *syscall.ProcAttr) (int, error) {
 	order, sys := wire.Order{Path: path, Argv: argv}, syscall.SysProcAttr{}
 	if attr.Sys != nil {
 		sys = *attr.Sys
 	}
 	order.Setctty, order.Ctty, sys.Setctty = sys.Setctty, sys.Ctty, false // the terminal comes with the order
-	child, err := Start(role, attr, &sys, syscall.ForkExec)
+	child, err := Start(role, attr, &sys, spawn)
 	if err != nil {
 		return 0, err
 	}

@@ -65,6 +65,7 @@ type run struct {
 	program verifiedProgram
 	watch   *ready.Watch
 	network *network.Network
+	private *privacy
 	streams *stdio.Streams
 	place   *place.Place
 
@@ -129,6 +130,7 @@ func (r *run) launched() {
 			companion.Close()
 		}
 	}
+	r.private.launched()
 	r.program.Close()
 	if r.streams != nil {
 		r.streams.Launched()
@@ -195,6 +197,7 @@ func (r *run) close(result *report.Report) {
 		r.watch.Notify.Close()
 	}
 	r.network.Close()
+	r.private.close()
 	if r.wrapper != nil {
 		r.wrapper.Close(cutShort && result.Reason != report.Exit)
 	}

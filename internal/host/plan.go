@@ -42,7 +42,13 @@ func (r *run) makePlan(ctx context.Context) (_ *wire.Start, err error) {
 	if p.BeforeStop != "" {
 		p.HostEnv = os.Environ()
 	}
+	if p.Namespaces, p.Companions, err = r.planPrivate(&p.Config); err != nil {
+		return nil, err
+	}
 	if r.wrapper != nil && r.job == nil {
+		if r.wrapper.NotifyPath, err = r.privateNotifyPath(&p.Config); err != nil {
+			return nil, err
+		}
 		if p.Env, p.ListenPID, err = r.wrapper.Serve(r.link.supervisorPID(), p.Env, p.Sandbox != nil); err != nil {
 			return nil, err
 		}
@@ -75,7 +81,7 @@ func (r *run) makePlan(ctx context.Context) (_ *wire.Start, err error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Isolation, p.Companions, p.Env = box.Isolation, box.Companions, box.Env
+	p.Isolation, p.Companions, p.Env = box.Isolation, append(p.Companions, box.Companions...), box.Env
 	p.Naming, p.Relayed = r.naming, r.streams.Sources()
 	p.Delivers = r.streams.Relays() > 0 || r.watch != nil
 	p.Roomy = r.Pool == nil && reserve.Roomy() // a pool pays only once

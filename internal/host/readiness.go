@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -29,9 +28,9 @@ func (r *run) planReadiness(c *config.Config) (_ config.Env, err error) {
 		return nil, remedy.For(fmt.Errorf("sd_notify from a sandbox that refuses every Unix socket, as it must on this kernel: %w", errors.ErrUnsupported),
 			"wait for a line of output instead")
 	}
-	// A server that changes its user can still reach an abstract socket. A sandboxed one cannot.
+	// A server that changes its user can still reach an abstract socket. One with its own network cannot.
 	address := "@contain-" + registry.NewID()
-	if want.Notify && (runtime.GOOS != "linux" || c.Sandbox != nil) {
+	if want.Notify && (runtime.GOOS != "linux" || c.Sandbox != nil || r.private != nil) {
 		dir, err := r.makeTempDir(c)
 		if err != nil {
 			return nil, err
@@ -41,6 +40,8 @@ func (r *run) planReadiness(c *config.Config) (_ config.Env, err error) {
 	var own ready.Network
 	if c.Sandbox != nil && !c.Sandbox.HostNetwork {
 		own = sandboxNetwork{r}
+	} else if r.private != nil {
+		own = r.private
 	}
 	if r.watch, err = ready.New(*want, r.link.members, address, own); err != nil {
 		return nil, err
@@ -62,14 +63,7 @@ func (n sandboxNetwork) Dial(ctx context.Context, port int) (net.Conn, error) {
 	return n.network.Dial(ctx, port)
 }
 
-func (n sandboxNetwork) Inside(port int) int {
-	published := n.config.Sandbox.Publish
-	i := slices.IndexFunc(published, func(p report.PublishedPort) bool { return p.Outside == port })
-	if i < 0 || slices.ContainsFunc(published, func(p report.PublishedPort) bool { return p.Inside == port }) {
-		return port
-	}
-	return published[i].Inside
-}
+func (n sandboxNetwork) Inside(port int) int { return portInside(n.config.Sandbox.Publish, port) }
 
 // readyCommand has each attempt run as a workload of its own or, beside a
 // sandbox, inside that: it must see the same loopback, and must not be a way out.
@@ -81,7 +75,7 @@ func readyCommand(of *config.Config) config.Config {
 	switch {
 	case of.Job != nil:
 		c.Job = &config.Job{Name: of.Job.Name}
-	case of.Sandbox != nil:
+	case of.Sandbox != nil || of.Private != nil:
 		c.Job, c.Dir = &config.Job{Name: of.Name, Env: true}, ""
 	case runtime.GOOS == "linux": // a cgroup for each attempt would cost more than the attempt
 		c.Supervisor, c.Backend = of.Supervisor, report.Subreaper

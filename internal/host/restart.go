@@ -73,6 +73,9 @@ func Try(ctx context.Context, c config.Config) error {
 		Ending: config.Ending{StopSignal: syscall.SIGKILL}, CPUTime: c.CPUTime, LeasePID: c.LeasePID, PIDNamespace: c.PIDNamespace,
 		Backend: c.Backend, CgroupParent: c.CgroupParent, Resources: c.Resources, SampledLimits: c.SampledLimits,
 	}
+	if c.Private != nil {
+		trial.Private = &config.Private{Share: c.Private.Share}
+	}
 	if c.Sandbox != nil {
 		trial.Sandbox = new(*c.Sandbox)
 		trial.Sandbox.Publish, trial.Sandbox.Overlay = nil, ""

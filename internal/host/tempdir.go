@@ -2,7 +2,6 @@ package host
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -42,7 +41,7 @@ func (r *run) linkTempDir(dir, link string) error {
 		if err := syscall.Rmdir(link); err != nil {
 			return &os.PathError{Op: "replace", Path: link, Err: err}
 		}
-		if err := copyAccess(dir, old); err != nil {
+		if err := copyAccess(r.private.outside(dir), old); err != nil {
 			return err
 		}
 	}
@@ -59,19 +58,17 @@ func (r *run) makeTempDir(c *config.Config) (string, error) {
 		return "", err
 	}
 	r.tempDir = dir
-	return dir, giveToLeader(dir, c.Sys)
+	return dir, giveToLeader(r.private.outside(dir), c.Sys)
 }
 
 // makeScratchDir makes a new directory, which the supervisor will remove.
 func (r *run) makeScratchDir() (string, error) {
+	if r.private != nil {
+		return r.makeSharedDir()
+	}
 	root, err := filepath.Abs(os.TempDir())
 	if runtime.GOOS != "windows" && (err != nil || len(root) > longestTempRoot) {
 		root = "/tmp"
 	}
-	dir := filepath.Join(root, fmt.Sprintf("contain-%016x", rand.Uint64()))
-	r.link.claim(wire.Claim{TempDir: dir})
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return "", fmt.Errorf("make a temporary directory: %w", err)
-	}
-	return dir, nil
+	return r.makeDirIn(root)
 }

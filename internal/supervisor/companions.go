@@ -23,7 +23,7 @@ func (w *workload) watchCompanions() {
 // permit has the gateway change the allowed hosts, and returns them. It is not for the loop.
 func (w *workload) permit(change wire.Permit) ([]string, error) {
 	tree, ok := w.tree.(backend.Accompanied)
-	if !ok || !slices.ContainsFunc(w.plan.Companions, func(c wire.Companion) bool { return c.Gateway != nil }) {
+	if !ok || !slices.ContainsFunc(w.plan.Companions, func(c wire.Companion) bool { return c.Gateway != nil && !c.Gateway.Open }) {
 		return nil, config.Unsupported("it has no sandbox with a network of its own")
 	}
 	all, lost := tree.Findings(wire.Brief{Permit: &change})

@@ -42,6 +42,8 @@ func (w *workload) prepareName() (err error) {
 	}
 	if sandbox := w.plan.Isolation.Protections; sandbox != nil {
 		n.record.Published = sandbox.Published
+	} else if private := w.plan.Namespaces; private != nil {
+		n.record.Published = private.Published
 	}
 	if n.config.Name == "" || n.config.IfKept {
 		return nil

@@ -6,6 +6,7 @@ import (
 	"os"
 	"reflect"
 	"slices"
+	"syscall"
 
 	"github.com/contain/contain/report"
 )
@@ -18,6 +19,10 @@ type Companion struct {
 
 	Explain *Explain
 	Gateway *Gateway
+	Private *Namespaces
+
+	// Sys, if not nil, is what it is born with. It then inherits the supervisor's session and directory.
+	Sys *syscall.SysProcAttr
 }
 
 // Close closes every file in the companion's settings.

@@ -22,6 +22,7 @@ type Job struct {
 	Protections *report.Sandbox // nil without a sandbox
 	// Terminals is the multiplexer of the sandbox's own pseudo-terminals, as the host can open it.
 	Terminals string
+	Private   *PrivateJob // nil unless the job is private
 }
 
 // A Step marks a [Start] that a job's supervisor passes to a guest, the command's parent inside the job:

@@ -1,6 +1,11 @@
 package wire
 
-import "os"
+import (
+	"os"
+	"syscall"
+
+	"github.com/contain/contain/report"
+)
 
 // A Network is what a sandbox's init does to its network namespace, beyond
 // raising the loopback. Its files are ends of socket pairs; see package inside.
@@ -35,6 +40,7 @@ type Text struct{ Path, Content string }
 type Gateway struct {
 	Inside    *os.File // the other end of [Network.Gateway]
 	Allow     []string // each a HOST[:PORT]
+	Open      bool     // the workload is private, and may reach anything
 	Published []Publication
 	OwnPorts  []int // at which the workload is known to serve
 	Audited   bool  // there is an event log
@@ -46,4 +52,49 @@ type Gateway struct {
 type Publication struct {
 	Listener *os.File
 	Port     int
+}
+
+// Namespaces is the settings of the companion that holds a private workload's namespaces.
+type Namespaces struct {
+	Mounts []Mount  // Writable, Memory or Link, in order
+	Dirs   []string // that must exist afterwards
+	Tmp    string   // where the machine sees the workload's /tmp
+
+	IPv6       bool       // the machine may reach the outside by it
+	Through    []Endpoint // on the loopback, which lead to the machine's
+	LowestPort string     // that needs no privilege on the machine
+	Published  []report.PublishedPort
+
+	Offers, Offered *os.File // a pair, on which hosts offer the holder channels
+
+	// The supervisor sets the rest.
+	Gateway, Orders *os.File
+	UserNamespace   bool
+}
+
+// Close releases the descriptors that came from the host.
+func (p *Namespaces) Close() {
+	p.Offers.Close()
+	p.Offered.Close()
+}
+
+// A PrivateJob is what the host of a command needs of the private job that it runs in.
+type PrivateJob struct {
+	Tmp       string
+	Published []report.PublishedPort
+	Offers    *os.File
+}
+
+// A Child is how a private workload's holder is to start the program of an [Order].
+type Child struct {
+	Dir, Cgroup string
+	Sys         *syscall.SysProcAttr
+	Files       []*os.File // by descriptor number; nil is closed
+	Terminal    *os.File   // for Sys.Foreground
+}
+
+// Close releases its descriptors.
+func (s *Child) Close() {
+	closeAll(s.Files)
+	s.Terminal.Close()
 }

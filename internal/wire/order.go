@@ -21,6 +21,7 @@ type Order struct {
 
 	// Lease asks an init that keeps a door for a supervisor, run from Program unless that is nil.
 	Lease, Program *os.File
+	Child          *Child
 }
 
 // A Reply is a message from a helper. At most one field is set; none says that all is well.

@@ -24,6 +24,7 @@ type Start struct {
 	Site        Site
 	Limits      Limits
 	Isolation   Isolation
+	Namespaces  *Namespaces // nil unless the workload is private
 	Program     Program
 	Naming      Naming
 	Journal     Journal

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/helper/companion"
+	"github.com/contain/contain/internal/private"
 	"github.com/contain/contain/internal/sys/descriptor"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"
@@ -16,9 +17,17 @@ import (
 	"github.com/contain/contain/subreaper"
 )
 
-// startCompanions also joins a sandbox to its watcher. Were the host to make that socket,
+func startCompanions(start *wire.Start, attr *syscall.ProcAttr) (*private.Holder, companion.Set, error) {
+	if start.Namespaces != nil {
+		return private.Start(start, attr, &reaping)
+	}
+	set, err := startOthers(start)
+	return nil, set, err
+}
+
+// startOthers also joins a sandbox to its watcher. Were the host to make that socket,
 // its copy would outlast a dead watcher, and the sandbox would wait for an answer for ever.
-func startCompanions(start *wire.Start) (companion.Set, error) {
+func startOthers(start *wire.Start) (companion.Set, error) {
 	for _, c := range start.Companions {
 		if c.Explain != nil {
 			pair, err := descriptor.SocketPair(syscall.SOCK_STREAM)

@@ -139,6 +139,9 @@ func (d *door) Describe(job *wire.Job) error {
 		return errPaused
 	}
 	job.Dir, job.User = d.dir, d.user()
+	if p := d.start.Namespaces; p != nil {
+		job.Private = &wire.PrivateJob{Tmp: p.Tmp, Published: p.Published, Offers: p.Offers}
+	}
 	if plan := d.start.Isolation.Plan; plan == nil {
 		job.Cgroup = d.start.Site.Cgroup
 	} else if s := plan.Sandbox; s != nil && slices.ContainsFunc(s.Mounts, func(m wire.Mount) bool { return m.Kind == wire.Terminals }) {
@@ -179,7 +182,7 @@ func (d *door) spawn(lease *os.File) (pid int, err error) {
 	case d.over:
 		return 0, errors.New("it has ended")
 	case d.init == nil:
-		return helper.StartGuest(lease, nil)
+		return helper.StartGuest(lease, nil, d.tree.holder.Spawner(""))
 	case d.program == nil && d.start.Isolation.Plan.Sandbox != nil:
 		if d.program, err = helper.UnreadableSelf(); err != nil {
 			return 0, err

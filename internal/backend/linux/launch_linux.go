@@ -11,13 +11,14 @@ import (
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/helper"
+	"github.com/contain/contain/internal/private"
 	"github.com/contain/contain/internal/sandbox/isolate"
 	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/internal/wire"
 )
 
 // launch starts the leader, in isolation if that was asked for.
-func launch(start *wire.Start, attr *syscall.ProcAttr) (child isolate.Launch, err error) {
+func launch(start *wire.Start, attr *syscall.ProcAttr, holder *private.Holder) (child isolate.Launch, err error) {
 	plan := start.Isolation.Plan
 	done, err := prepareStep(start, attr)
 	defer done()
@@ -28,12 +29,14 @@ func launch(start *wire.Start, attr *syscall.ProcAttr) (child isolate.Launch, er
 		return takeLeader(start)
 	}
 	if plan == nil {
-		leave, err := enterForUser(attr)
-		if err != nil {
-			return child, err
+		if holder == nil { // which does the same
+			leave, err := enterForUser(attr)
+			if err != nil {
+				return child, err
+			}
+			defer leave()
 		}
-		defer leave()
-		child.Leader, err = backend.Execute(start, attr, spawner(start))
+		child.Leader, err = backend.Execute(start, attr, spawner(start, holder))
 		return child, err
 	}
 	defer plan.Close()
@@ -41,7 +44,7 @@ func launch(start *wire.Start, attr *syscall.ProcAttr) (child isolate.Launch, er
 	// It is the leader that must know its PID, and not the helper that is spawned here.
 	plan.ListenPID, start.ListenPID = start.ListenPID, false
 	_, err = backend.Execute(start, attr, func(path string, argv []string, attr *syscall.ProcAttr) (_ int, err error) {
-		child, err = isolate.Start(plan, path, argv, attr, spawner(start))
+		child, err = isolate.Start(plan, path, argv, attr, spawner(start, holder))
 		return child.Leader, err
 	})
 	return child, err
@@ -67,12 +70,11 @@ func enterForUser(attr *syscall.ProcAttr) (leave func(), err error) {
 }
 
 // spawner returns the way to start a process at the workload's site.
-func spawner(start *wire.Start) helper.Spawn {
-	spawn, leaf := syscall.ForkExec, cgroup.Group(start.Site.Leaf)
+func spawner(start *wire.Start, holder *private.Holder) helper.Spawn {
+	leaf := cgroup.Group(start.Site.Leaf)
+	spawn := holder.Spawner(leaf)
 	if start.ListenPID {
-		spawn = listener(leaf)
-	} else if leaf != "" {
-		spawn = leaf.StartProcess
+		spawn = listener(leaf).After(holder.Spawner(""))
 	}
 	return func(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
 		pid, err := spawn(path, argv, attr)
@@ -83,17 +85,14 @@ func spawner(start *wire.Start) helper.Spawn {
 	}
 }
 
-// listener starts a socket-activated server.
-func listener(leaf cgroup.Group) helper.Spawn {
-	step := func(pid int, env []string) ([]string, error) {
+// listener is the step for a socket-activated server.
+func listener(leaf cgroup.Group) helper.TrampolineStep {
+	return func(pid int, env []string) ([]string, error) {
 		if leaf != "" {
 			if err := leaf.Add(pid); err != nil {
 				return nil, fmt.Errorf("%w: %w", cgroup.ErrCannotEnter, err)
 			}
 		}
 		return helper.AddListenPID(pid, env)
-	}
-	return func(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
-		return helper.Trampoline(path, argv, attr, step)
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/private"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
@@ -58,6 +59,7 @@ func AdoptOrphans(wanted bool) (err error) {
 type tree struct {
 	family
 	leaf     cgroup.Group
+	holder   *private.Holder // or nil
 	meter    meter
 	pursuit  pursuit
 	filters  filterState
@@ -76,21 +78,23 @@ type tree struct {
 // Start launches the leader, in a process that adopts orphans. Its error is a
 // [wire.Failure] where the stage is known.
 func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
-	companions, err := startCompanions(start)
+	holder, companions, err := startCompanions(start, attr)
 	if err != nil {
 		return nil, err
 	}
 	door := newDoor(start)
-	child, err := launch(start, attr)
+	child, err := launch(start, attr, holder)
 	if err != nil {
 		companions.Discard()
+		holder.Discard()
 		return nil, err
 	}
+	holder.Launched()
 	t := &tree{leaf: cgroup.Group(start.Site.Leaf), events: make(chan backend.Event, 8)}
 	// Nothing has been reaped yet, so the PID is still the leader's.
 	leader := procfs.Look(child.Leader, cmp.Or(child.Init, os.Getpid()))
 	t.family = family{root: os.Getpid(), group: cgroup.Group(start.Site.Cgroup), leader: leader, init: child.Init}
-	t.companions, t.door = companions, door
+	t.companions, t.door, t.holder = companions, door, holder
 	t.filters.noteInput(attr.Files)
 	door.open(t, &child)
 	t.meter.family, t.meter.limited = &t.family, start.Limits.Resources
@@ -247,6 +251,7 @@ func (t *tree) Usage() report.Usage { return t.meter.usage() }
 func (t *tree) Close() (report.Usage, error) {
 	t.unwatch()
 	t.door.close()
+	t.holder.Close()
 	return t.meter.usage(), t.removeGroup()
 }
 

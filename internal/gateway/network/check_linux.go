@@ -21,7 +21,7 @@ func readyPort(address string) (int, error) {
 	}
 	host, _ := rule.Claimed(target.Host)
 	if !rule.IsLoopback(host) && !strings.HasSuffix(host, "."+rule.Localhost) && host != "0.0.0.0" {
-		return 0, remedy.For(errors.New("the readiness URL of a sandbox must lead to its own loopback"), "write one like http://localhost:3000/health")
+		return 0, remedy.For(errors.New("the readiness URL of a sandbox or a private workload must lead to its own loopback"), "write one like http://localhost:3000/health")
 	}
 	port, _ := strconv.Atoi(target.Port())
 	return port, nil
@@ -32,11 +32,23 @@ func check(s *config.Sandbox) (rules rule.Set, ports []report.PublishedPort, err
 	if rules, err = rule.ParseAll(s.AllowHosts); err != nil {
 		return nil, nil, err
 	}
-	if len(s.Publish) > MaxPublished {
-		return nil, nil, fmt.Errorf("%d ports are published, and the most is %d", len(s.Publish), MaxPublished)
+	ports, err = checkPublished(s.Publish, func(inside int) error {
+		if inside < 1024 {
+			return fmt.Errorf("a sandbox has no privilege to listen on port %d; have the server use one from 1024 up", inside)
+		} else if rules.Allows("127.0.0.1", inside) || rules.Allows("::1", inside) {
+			return fmt.Errorf("inside the sandbox, port %d already leads to the machine's", inside)
+		}
+		return nil
+	})
+	return rules, ports, err
+}
+
+func checkPublished(wanted []report.PublishedPort, checkInside func(port int) error) (ports []report.PublishedPort, err error) {
+	if len(wanted) > MaxPublished {
+		return nil, fmt.Errorf("%d ports are published, and the most is %d", len(wanted), MaxPublished)
 	}
 	taken := map[int]int{}
-	for _, p := range s.Publish {
+	for _, p := range wanted {
 		if p.Outside == 0 {
 			p.Outside = p.Inside
 		}
@@ -47,15 +59,13 @@ func check(s *config.Sandbox) (rules rule.Set, ports []report.PublishedPort, err
 			continue
 		case earlier != 0:
 			err = fmt.Errorf("it already leads to port %d", earlier)
-		case p.Inside < 1024:
-			err = fmt.Errorf("a sandbox has no privilege to listen on port %d; have the server use one from 1024 up", p.Inside)
-		case rules.Allows("127.0.0.1", p.Inside) || rules.Allows("::1", p.Inside):
-			err = fmt.Errorf("inside the sandbox, port %d already leads to the machine's", p.Inside)
+		default:
+			err = checkInside(p.Inside)
 		}
 		if err != nil {
-			return nil, nil, fmt.Errorf("cannot publish port %d: %w", p.Outside, err)
+			return nil, fmt.Errorf("cannot publish port %d: %w", p.Outside, err)
 		}
 		taken[p.Outside], ports = p.Inside, append(ports, p)
 	}
-	return rules, ports, nil
+	return ports, nil
 }

@@ -69,7 +69,11 @@ func Start(wanted []wire.Companion, reaping sync.Locker) (Set, error) {
 }
 
 func start(settings wire.Companion, reaping sync.Locker) (*companion, error) {
-	pid, socket, err := helper.Fork(settings.Role, &syscall.ProcAttr{Dir: "/"}, &syscall.SysProcAttr{Setsid: true}, syscall.ForkExec)
+	attr, sys := &syscall.ProcAttr{}, settings.Sys
+	if sys == nil {
+		attr.Dir, sys = "/", &syscall.SysProcAttr{Setsid: true}
+	}
+	pid, socket, err := helper.Fork(settings.Role, attr, sys, syscall.ForkExec)
 	if err != nil {
 		return nil, err
 	}

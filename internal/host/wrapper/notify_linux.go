@@ -2,6 +2,7 @@ package wrapper
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -34,10 +35,13 @@ type notifyRelay struct {
 }
 
 // startNotifyRelay begins to relay to the socket at the address manager. It listens to the
-// descendants of root, and to the users who could act as this process anyway.
-func startNotifyRelay(manager string, root int) (*notifyRelay, error) {
+// descendants of root, and to the users who could act as this process anyway. It does so at path, unless that is empty.
+func startNotifyRelay(manager string, root int, path string) (*notifyRelay, error) {
 	// An abstract socket leaves no file, and stays in reach of a server that changes its user or root.
-	in, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: "@contain-notify-" + rand.Text()})
+	in, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: cmp.Or(path, "@contain-notify-"+rand.Text())})
+	if err == nil && path != "" {
+		err = unix.Chmod(path, 0o666)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("relay NOTIFY_SOCKET: %w", err)
 	}

@@ -20,7 +20,7 @@ func setUp(t *testing.T) (relay *notifyRelay, manager *net.UnixConn, send func(t
 	testbed.Check(t, err)
 	t.Cleanup(func() { manager.Close() })
 	testbed.Check(t, manager.SetReadDeadline(time.Now().Add(testbed.Patience())))
-	relay, err = startNotifyRelay(address, os.Getpid())
+	relay, err = startNotifyRelay(address, os.Getpid(), "")
 	testbed.Check(t, err)
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	testbed.Check(t, err)

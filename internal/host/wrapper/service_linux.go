@@ -28,7 +28,7 @@ func (w *Wrapper) Serve(supervisor int, env config.Env, sandboxed bool) (_ confi
 	if isUnix := strings.HasPrefix(manager, "/") || strings.HasPrefix(manager, "@"); !isUnix || env.Get(variable) != manager {
 		return env, listenPID, nil
 	}
-	relay, err := startNotifyRelay(manager, supervisor)
+	relay, err := startNotifyRelay(manager, supervisor, w.NotifyPath)
 	if err != nil {
 		return nil, false, err
 	}

@@ -29,6 +29,9 @@ type Workload interface {
 
 // A Wrapper is this process in that role.
 type Wrapper struct {
+	// NotifyPath, if not empty, is where to relay NOTIFY_SOCKET for a workload that cannot reach an abstract socket.
+	NotifyPath string
+
 	// Adopter is nil where orphans cannot be adopted.
 	Adopter *native.Adopter
 

@@ -105,7 +105,7 @@ func keepDoor(parent *helper.Parent, empty bool, report func(subreaper.Change)) 
 		k.mu.Lock()
 		if order.Lease == nil {
 			k.held, reply.Changed = false, &wire.Exit{}
-		} else if reply.Forked, err = helper.StartGuest(order.Lease, order.Program); err == nil {
+		} else if reply.Forked, err = helper.StartGuest(order.Lease, order.Program, syscall.ForkExec); err == nil {
 			k.guests[reply.Forked] = true
 		}
 		order.Lease.Close()

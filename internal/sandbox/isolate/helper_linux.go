@@ -40,7 +40,7 @@ func help(parent *helper.Parent) error {
 		}
 	}
 	if o.UserNamespace && o.Path != "" {
-		if err := adoptSSHConfig(); err != nil {
+		if err := AdoptSSHConfig(); err != nil {
 			return err
 		}
 	}

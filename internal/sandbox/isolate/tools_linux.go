@@ -43,9 +43,9 @@ func mountProc(s *wire.Sandbox, at string) error {
 	return unix.MountSetattr(unix.AT_FDCWD, at, 0, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY})
 }
 
-// adoptSSHConfig shows the user's own copies of the files that ssh includes. In a
+// AdoptSSHConfig shows the user's own copies of the files that ssh includes. In a
 // user namespace root's belong to nobody, and ssh refuses to run.
-func adoptSSHConfig() error {
+func AdoptSSHConfig() error {
 	const dir = "/etc/ssh/ssh_config.d"
 	entries, _ := os.ReadDir(dir) // most machines have none
 	files := map[string][]byte{}

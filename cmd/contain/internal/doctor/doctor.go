@@ -34,7 +34,7 @@ type FindingKind string
 const (
 	BackendFinding   FindingKind = "backend"   // a back end
 	LimitFinding     FindingKind = "limit"     // a limit's flag, without its dashes
-	IsolationFinding FindingKind = "isolation" // "pid-namespace", "sandbox" or "allow-host"
+	IsolationFinding FindingKind = "isolation" // "pid-namespace", "private", "sandbox" or "allow-host"
 	SandboxFinding   FindingKind = "sandbox"   // one of the sandbox's protections
 	NamedFinding     FindingKind = "named"     // an operation on named workloads
 )
@@ -165,6 +165,13 @@ func (d *doctor) tryIsolation() {
 	_, err := d.try(func(cmd *contain.Cmd) { cmd.PIDNamespace = true })
 	d.note(IsolationFinding, "pid-namespace", "", err, namespaceRemedy())
 	noNamespaces := err
+
+	_, err = d.try(func(cmd *contain.Cmd) { cmd.Private = &contain.Private{} })
+	if err != nil && strings.Contains(err.Error(), "CONFIG_NF") {
+		d.note(IsolationFinding, "private", "", err, "load the modules on the machine: sudo modprobe -a nf_tables nft_tproxy")
+	} else {
+		d.note(IsolationFinding, "private", "", err, namespaceRemedy())
+	}
 
 	protections := contain.Protections()
 	var missing []string

@@ -28,6 +28,18 @@ func seccompFlags() []unix.SockFilter {
 	}
 }
 
+// netfilter refuses that protocol of netlink, as a kernel without it does.
+func netfilter() []unix.SockFilter {
+	const load, thirdArgument = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, 32
+	return []unix.SockFilter{
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_SOCKET, Jf: 4},
+		{Code: load, K: thirdArgument},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.NETLINK_NETFILTER, Jf: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPROTONOSUPPORT)},
+		{Code: load},
+	}
+}
+
 // Calls makes the named system calls fail with ENOSYS on this thread, which the
 // caller must have locked for good, and in the processes that it starts.
 func Calls(names ...string) error {
@@ -35,6 +47,10 @@ func Calls(names ...string) error {
 	for _, name := range names {
 		if name == "seccomp-flags" {
 			filter = append(filter, seccompFlags()...)
+			continue
+		}
+		if name == "netfilter" {
+			filter = append(filter, netfilter()...)
 			continue
 		}
 		number, ok := numbers[name]
