@@ -28,6 +28,8 @@ require (
 	github.com/pelletier/go-toml/v2 v2.4.3
 )
 
+require golang.org/x/crypto v0.58.0
+
 require (
 	github.com/google/jsonschema-go v0.4.3
 	github.com/modelcontextprotocol/go-sdk v1.9.1

@@ -50,6 +50,28 @@ type Sandbox struct {
 	// go with HostNetwork.
 	Publish []PublishedPort
 
+	// Secrets are variables that the workload can use and cannot read. Each is
+	// NAME@HOST[:PORT], and allows that host. The value comes from Cmd.Env, or else from
+	// the caller's environment. The workload gets a placeholder, which is replaced in the
+	// headers of its HTTPS requests to that host alone. The value is never stored, so a
+	// restart takes it from its own caller.
+	//
+	// This and the next three need the program contain-mcp, beside the caller's
+	// own executable or beside Cmd.Supervisor.
+	Secrets []string
+
+	// AllowHTTP allows a host for the listed requests and no others. Each is
+	// "METHOD HOST[:PORT]/PATH". In PATH, * matches within a segment, and ** any segments.
+	AllowHTTP []string
+
+	// AllowPush lets Git push to these refs and no others, at the hosts in Secrets and
+	// AllowHTTP. A * also matches slashes. A host that has a secret then gets only Git's
+	// own requests, and those in AllowHTTP.
+	AllowPush []string
+
+	// SSHAgent lets the workload list the keys of the caller's SSH agent, and sign with them.
+	SSHAgent bool
+
 	// ListenUnix is for a workload that must serve on a Unix socket. A kernel that
 	// cannot tell one socket's path from another's otherwise leaves it none; it
 	// then keeps them, and can connect to nothing at all.

@@ -20,6 +20,7 @@ const (
 	AccessWrite   Access = "write"
 	AccessExecute Access = "execute"
 	AccessConnect Access = "connect"
+	AccessRequest Access = "request" // by HTTP; the target is a method, a host and a path
 )
 
 // Traffic is what passed between a sandbox and one allowed host.

@@ -12,6 +12,7 @@ import (
 	"os"
 
 	"github.com/contain/contain/internal/agent"
+	"github.com/contain/contain/internal/gateway/intercept"
 	"github.com/contain/contain/internal/host/ready"
 	"github.com/contain/contain/internal/second"
 	"github.com/contain/contain/internal/sys/printable"
@@ -30,6 +31,9 @@ type role struct {
 var roles = map[string]role{
 	second.MCP:   {1, func(args []string) error { return agent.Serve(args[0], cmp.Or(version, "devel")) }},
 	second.Probe: {0, func([]string) error { return ready.ServeProbe() }},
+
+	second.Authority: {0, func([]string) error { return intercept.ServeAuthority(os.Stdin, os.Stdout) }},
+	second.Gateway:   {0, func([]string) error { return intercept.ServeGateway() }},
 }
 
 func main() {

@@ -107,6 +107,12 @@ func explainNetwork(result *contain.Result, listed bool) string {
 	if len(refused) > 0 {
 		parts = append(parts, "the sandbox refused to connect to "+strings.Join(refused, ", "))
 	}
+	if i := slices.IndexFunc(result.Sandbox.Denied, func(d report.Denial) bool { return d.Kind == report.AccessRequest }); i >= 0 && !listed {
+		request := result.Sandbox.Denied[i]
+		if parts = append(parts, "the sandbox refused to request "+printable.Escape(request.Target)); request.Remedy != nil {
+			remedies = append(remedies, *request.Remedy)
+		}
+	}
 	if i := slices.IndexFunc(result.Sandbox.Hosts, func(h report.Traffic) bool { return h.Error != nil }); i >= 0 {
 		host := result.Sandbox.Hosts[i]
 		parts = append(parts, printable.Escape("a connection to "+rule.Join(host.Host, host.Port)+" failed: "+*host.Error))

@@ -1,8 +1,10 @@
 package network_test
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"strconv"
@@ -88,4 +90,36 @@ func BenchmarkGatewayMemory(b *testing.B) {
 	b.ReportMetric(first, "MiB-after-100MiB")
 	b.ReportMetric(anonymous(), "MiB-after-GiBs")
 	b.ReportMetric(0, "ns/op")
+}
+
+// The targets: a large response takes at most twice as long as directly, and a small one at most 0.5 ms longer.
+func BenchmarkWithASecret(b *testing.B) {
+	block := make([]byte, 1<<20)
+	rand.Read(block)
+	for _, c := range []struct {
+		name           string
+		size, requests int
+	}{{"1GiB", 1 << 30, 1}, {"1000requests", 100, 1000}} {
+		b.Run(c.name, func(b *testing.B) {
+			u := withSecret(b)
+			s := newSite(b).web(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				for left := c.size; left > 0 && r.Method == http.MethodGet; left -= len(block) {
+					w.Write(block[:min(left, len(block))])
+				}
+			}))
+			argv := []string{peer(b), "fetch", "https://" + s.name, strconv.Itoa(c.requests)}
+			timed := func(cmd *exec.Cmd) time.Duration {
+				n, err := strconv.Atoi(u.succeed(cmd))
+				testbed.Check(b, err)
+				return time.Duration(n)
+			}
+			u.start("job", "--empty --timeout 0 --secret TOKEN@"+s.name)
+			testbed.Compare(b, 3,
+				testbed.Contender{Name: "contain", Run: func() time.Duration { return timed(u.contain("exec job --", argv...)) }},
+				testbed.Contender{Name: "direct", Run: func() time.Duration { return timed(u.command(argv...)) }})
+			_, peak, _ := strings.Cut(testbed.Read(b, fmt.Sprint("/proc/", u.gateway(testbed.Observe(b)).PID, "/status")), "VmHWM:")
+			kB, _ := strconv.Atoi(strings.Fields(peak)[0])
+			b.ReportMetric(float64(kB)/1024, "gateway-MiB")
+		})
+	}
 }

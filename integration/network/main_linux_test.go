@@ -41,7 +41,7 @@ func TestMain(m *testing.M) {
 // runInNamespaces runs the tests again and exits, unless it cannot.
 func runInNamespaces() error {
 	if os.Getenv("CONTAIN_TEST_BIN") == "" { // fetch the modules that the programs need, while that is possible
-		_ = exec.Command("go", "list", "-deps", "../../cmd/contain", "./peer").Run()
+		_ = exec.Command("go", "list", "-deps", "../../cmd/...", "./peer").Run()
 	}
 	dir, err := os.MkdirTemp("/tmp", "world")
 	if err != nil {
@@ -232,7 +232,7 @@ func (u *user) helper(o *testbed.Observer, role string) *testbed.Process {
 	testbed.Await(u.t, role, func() bool {
 		entries, _ := os.ReadDir("/proc")
 		for _, entry := range entries {
-			if !strings.HasPrefix(proc(entry.Name(), "cmdline"), role) {
+			if !strings.HasPrefix(proc(entry.Name(), "cmdline"), role) && proc(entry.Name(), "comm") != role+"\n" {
 				continue
 			}
 			// Its sibling is the sandbox's init, whose directory is the user's.

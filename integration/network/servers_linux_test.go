@@ -94,7 +94,7 @@ var (
 func makeCertificate() error {
 	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "test"}, DNSNames: []string{"*.example.com"}, IsCA: true, BasicConstraintsValid: true,
+		Subject: pkix.Name{CommonName: "test"}, DNSNames: []string{"*.example.com", "localhost", "api.anthropic.com", "api.openai.com"}, IsCA: true, BasicConstraintsValid: true,
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)

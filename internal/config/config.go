@@ -182,6 +182,10 @@ type Sandbox struct {
 	HostNetwork bool
 	AllowHosts  []string
 	Publish     []report.PublishedPort
+	Secrets     []string // names and hosts, and never a value
+	AllowHTTP   []string
+	AllowPush   []string
+	SSHAgent    bool
 	ListenUnix  bool
 	Waive       []string
 
@@ -193,7 +197,14 @@ type Sandbox struct {
 }
 
 // HasGateway reports whether the sandbox's network has any way in or out.
-func (s *Sandbox) HasGateway() bool { return len(s.AllowHosts) > 0 || len(s.Publish) > 0 }
+func (s *Sandbox) HasGateway() bool {
+	return len(s.AllowHosts) > 0 || len(s.Publish) > 0 || s.Intercepts()
+}
+
+// Intercepts reports whether the sandbox's gateway reads requests, or passes on an SSH agent.
+func (s *Sandbox) Intercepts() bool {
+	return len(s.Secrets) > 0 || len(s.AllowHTTP) > 0 || len(s.AllowPush) > 0 || s.SSHAgent
+}
 
 // Private is a workload's own localhost and temporary files. The API's Private converts to it.
 type Private struct {

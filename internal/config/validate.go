@@ -221,6 +221,8 @@ func (c *Config) checkSandbox() error {
 	case s == nil:
 	case s.TmpSize < 0:
 		return errors.New("TmpSize is negative")
+	case s.HostNetwork && s.Intercepts():
+		return errors.New("secrets, rules for requests and the SSH agent need the sandbox's gateway; leave out " + Name("Sandbox.HostNetwork"))
 	case s.HostNetwork && s.HasGateway():
 		return errors.New("a sandbox on the machine's network reaches every host, and every port of it is open; " +
 			"to allow only some hosts or publish only some ports, leave out " + Name("Sandbox.HostNetwork"))

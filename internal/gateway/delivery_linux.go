@@ -172,11 +172,15 @@ func (g *gateway) fail(l *link, cause error, lost bool) {
 // since and has ended, or from the whole workload if since is zero. With cut, it gives them up.
 func (g *gateway) deliver(since time.Time, cut bool) (pending bool) {
 	for _, l := range g.links.all() {
-		if l.peer == "" || l.began.Before(since) {
+		if (l.peer == "" && !l.intercepted) || l.began.Before(since) {
 			continue
 		}
 		if since.IsZero() {
 			l.inner.left.Store(true)
+		}
+		if l.intercepted {
+			pending = pending || (!cut && l.finishing())
+			continue
 		}
 		connected := l.connected.Load()
 		if !l.inner.abandoned() || (connected && (l.refused.Load() || l.delivered())) {

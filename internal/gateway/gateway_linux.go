@@ -32,7 +32,11 @@ const (
 	threads = 6
 )
 
-func init() { companion.Enter(Role, begin) }
+func init() {
+	companion.Enter(Role, func(settings *wire.Companion, parent companion.Parent) (companion.Service, error) {
+		return start(settings.Gateway, parent, nil)
+	})
+}
 
 type gateway struct {
 	rules   *permits
@@ -48,13 +52,16 @@ type gateway struct {
 
 	services services
 
+	web         rule.Web
+	interceptor Interceptor // nil in the first program
+	noSSH       bool        // it would be a way round the rules for pushes
+
 	mu        sync.Mutex
 	sources   []*source // of what the workload does
 	listeners map[netip.AddrPort]listener
 }
 
-func begin(settings *wire.Companion, parent companion.Parent) (companion.Service, error) {
-	s := settings.Gateway
+func start(s *wire.Gateway, parent companion.Parent, intercept func(*wire.Interception, Way) (Interceptor, error)) (companion.Service, error) {
 	rules, err := rule.ParseAll(s.Allow)
 	if err != nil {
 		return nil, err
@@ -66,6 +73,15 @@ func begin(settings *wire.Companion, parent companion.Parent) (companion.Service
 	go g.ledger.keepTelling(parent.Tell)
 	g.services.inside = s.OwnPorts
 	g.outside = newOutside(g.rules, s.Proxy, s.NoProxy)
+	if i := s.Interception; i != nil {
+		if g.web, err = rule.ParseWeb(i.Secrets, i.Requests, i.Refs); err != nil {
+			return nil, err
+		}
+		if g.interceptor, err = intercept(i, Way{g}); err != nil {
+			return nil, err
+		}
+		g.noSSH = i.Agent != "" && len(i.Refs) > 0
+	}
 	if g.inside, err = inside.Open(s.Inside); err != nil {
 		return nil, err
 	}
@@ -111,6 +127,8 @@ func (g *gateway) take(kind inside.Kind, fd int) {
 		g.watch(fd, g.answerDatagram)
 	case inside.Resolver:
 		g.watch(fd, accepting(g.answerStream))
+	case inside.Agent:
+		g.watch(fd, accepting(func(conn *os.File) { g.intercept(conn, nil) }))
 	case inside.Resets4, inside.Resets6:
 		g.watch(fd, func(fd int) bool { return g.noteReset(fd, kind == inside.Resets4) })
 	case inside.Listener:
@@ -123,7 +141,11 @@ func (g *gateway) take(kind inside.Kind, fd int) {
 
 func (g *gateway) serve(fd int, host string, at netip.AddrPort) {
 	to := &destination{host: host, port: int(at.Port())}
-	s := g.watch(fd, accepting(func(conn *os.File) { g.forward(conn, to) }))
+	handle := g.forward
+	if g.web.Reads(host, to.port) || (host == rule.Localhost && g.readsLoopback(to.port)) {
+		handle = g.intercept
+	}
+	s := g.watch(fd, accepting(func(conn *os.File) { handle(conn, to) }))
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.listeners[at] = listener{s, to}

@@ -96,11 +96,17 @@ func (l *ledger) keepTelling(tell func(wire.Findings)) {
 	}
 }
 
-// deny counts a refusal. An empty remedy is none.
+// longestTarget is more than any host and port.
+const longestTarget = 300
+
+// deny counts the refusal of a host. An empty remedy is none.
 func (l *ledger) deny(target, remedy string, count int) {
-	const longest = 300 // more than any host and port
-	denial := report.Denial{Kind: report.AccessConnect, Target: target[:min(len(target), longest)], Count: count}
-	l.recordVerdict(report.EventHostRefused, denial.Target)
+	l.recordVerdict(report.EventHostRefused, target[:min(len(target), longestTarget)])
+	l.list(report.AccessConnect, target, remedy, count)
+}
+
+func (l *ledger) list(kind report.Access, target, remedy string, count int) {
+	denial := report.Denial{Kind: kind, Target: target[:min(len(target), longestTarget)], Count: count}
 	if remedy != "" {
 		denial.Remedy = &remedy
 	}

@@ -29,6 +29,9 @@ type link struct {
 	began   time.Time
 	wake    chan struct{}
 
+	intercepted bool      // inner is the workload's connection to the interceptor, and there is no outer
+	leftAt      time.Time // when an ending first found that abandoned
+
 	inner, outer *side
 	up, down     pump        // from the workload, and to it
 	connected    atomic.Bool // outer and the pumps are set
@@ -80,9 +83,7 @@ func (g *gateway) forward(conn *os.File, to *destination) {
 		g.ledger.recordVerdict(report.EventHostAllowed, l.peer)
 		outer, err := g.outside.dial(to)
 		if err != nil {
-			if bad, ok := errors.AsType[badAnswer](err); ok {
-				g.ledger.deny(l.peer, bad.objection.Remedy(to.host, bad.addr, to.port), 1)
-			}
+			g.noteBadAnswer(to, err)
 			g.fail(l, err, l.holdsData() && l.closesSoon())
 			reset(conn)
 			return
@@ -98,6 +99,12 @@ func (g *gateway) forward(conn *os.File, to *destination) {
 			g.relay(l, nil)
 		}
 	}()
+}
+
+func (g *gateway) noteBadAnswer(to *destination, err error) {
+	if bad, ok := errors.AsType[badAnswer](err); ok {
+		g.ledger.deny(rule.Join(to.host, to.port), bad.objection.Remedy(to.host, bad.addr, to.port), 1)
+	}
 }
 
 // publish continues a connection from the machine.
@@ -134,7 +141,13 @@ func (g *gateway) check(l *link, to *destination, a *account) checkFunc {
 			From: l.inner, To: &l.up, Pass: l.up.pass,
 			Allowed: func(claimed string) bool {
 				host, ok := rule.Claimed(claimed)
-				return ok && g.rules.now().Allows(host, to.port)
+				return ok && g.rules.now().Allows(host, to.port) && !g.web.Reads(host, to.port) // whose rules this connection would avoid
+			},
+			Screen: func(value string) error {
+				if g.interceptor == nil {
+					return nil
+				}
+				return g.interceptor.Screen(value)
 			},
 			Switched: func() bool {
 				select {
@@ -158,7 +171,7 @@ func (g *gateway) refuse(refusal *inspect.Refusal, to *destination, a *account) 
 	if host, valid := rule.Claimed(refusal.Host); refusal.Problem != "" {
 		g.ledger.deny(rule.Join(to.host, to.port), "", 1)
 		g.ledger.fail(a, refusal, 1)
-	} else if valid && rule.Remedy(host, to.port) != "" {
+	} else if valid && rule.Remedy(host, to.port) != "" && !g.web.Reads(host, to.port) {
 		g.ledger.deny(rule.Join(host, to.port), rule.Remedy(host, to.port), 1)
 		text += "; to allow it: " + rule.Remedy(host, to.port)
 	} else {
@@ -173,6 +186,9 @@ func (g *gateway) refuse(refusal *inspect.Refusal, to *destination, a *account) 
 
 // relay copies both ways until both have ended, and closes the link.
 func (g *gateway) relay(l *link, check checkFunc) {
+	if g.noSSH && l.to != nil {
+		g.refuseSSH(l)
+	}
 	go func() {
 		if err := l.down.pass(math.MaxInt64); l.refused.Load() {
 			close(l.down.done)

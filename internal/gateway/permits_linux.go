@@ -62,6 +62,9 @@ func (g *gateway) changed(rules rule.Set, change *wire.Permit) (rule.Set, error)
 	if err != nil {
 		return nil, err
 	}
+	if host, found := more.SSH(); found && g.noSSH {
+		return nil, fmt.Errorf("cannot allow %s: %w", host, errSSH)
+	}
 	for _, r := range more {
 		if !rule.IsLoopback(r.Host) && g.outside.badProxy != nil {
 			return nil, g.outside.badProxy

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/gateway/network"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/internal/wire"
@@ -114,6 +115,9 @@ func inheritFrom(job *wire.Job, c config.Config) config.Config {
 		c.Env = job.Env
 	} else if _, has := c.Env.Lookup("TMPDIR"); !has && job.Protections != nil {
 		c.Env = c.Env.With("TMPDIR", job.Env.Get("TMPDIR"))
+	}
+	if !c.Job.Env {
+		c.Env = network.Impose(c.Env, job.Imposed)
 	}
 	if c.Dir == "" {
 		c.Dir = job.Dir

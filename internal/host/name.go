@@ -40,7 +40,7 @@ func (r *run) planName(ctx context.Context) (naming wire.Naming, err error) {
 		}
 		// Whoever restarts it may have another proxy, and would not know this one.
 		if naming.Description, naming.Env = string(description), c.Env; c.Sandbox != nil && !c.Sandbox.HostNetwork {
-			naming.Env = network.WithoutProxy(c.Env)
+			naming.Env = network.WithoutSecrets(network.WithoutProxy(c.Env), c.Sandbox) // which a restart takes from its caller
 		}
 	}
 	return naming, endLostNamesake(ctx, naming)

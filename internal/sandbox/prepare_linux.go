@@ -10,7 +10,7 @@ import (
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 
 	"github.com/contain/contain/internal/config"
-	"github.com/contain/contain/internal/gateway"
+	"github.com/contain/contain/internal/gateway/inside"
 	"github.com/contain/contain/internal/gateway/network"
 	"github.com/contain/contain/internal/sandbox/explain"
 	"github.com/contain/contain/internal/sandbox/layer"
@@ -127,19 +127,22 @@ func (p *Planned) fill(r Request, policy Policy, machine Machine, mounts []procf
 
 func (p *Planned) addNetwork(r Request) error {
 	s := p.Isolation.Plan.Sandbox
-	planned, err := network.Plan(r.Config, s)
+	planned, err := network.Plan(r.Config, s, p.Env)
 	s.Network, p.Network, p.Isolation.Protections.Published = planned.Inside, planned.Host, planned.Published
-	if planned.Gateway != nil {
-		for _, c := range p.Companions {
-			if c.Explain != nil {
-				c.Explain.NoInternet = false // the gateway names what it refuses
-			}
+	if planned.Gateway == nil {
+		return err
+	}
+	if i := planned.Gateway.Interception; i != nil {
+		s.Mounts = append(s.Mounts, wire.Mount{Kind: wire.Memory, Target: inside.Dir})
+		s.Grants = append(s.Grants, wire.Grant{Path: inside.Dir, Access: readRights | ll.AccessFSResolveUnix})
+		p.Env = network.Impose(p.Env, i.Imposed)
+	}
+	for _, c := range p.Companions {
+		if e := c.Explain; e != nil { // the gateway names what it refuses
+			e.NoInternet, e.Readable = false, append(e.Readable, inside.Dir)
 		}
-		p.Companions = append(p.Companions, wire.Companion{Role: gateway.Role, Name: "network gateway", Gateway: planned.Gateway})
 	}
-	if planned.Gateway != nil {
-		p.Env = network.WithoutProxy(p.Env)
-	}
+	p.Companions, p.Env = append(p.Companions, planned.Companion()), network.WithoutProxy(p.Env)
 	return err
 }
 

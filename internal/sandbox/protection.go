@@ -145,7 +145,7 @@ func chooseFilter(machine Machine, policy Policy) wire.Filter {
 	case machine.Landlock >= abiUnixSockets || policy.Waives(UnixSockets):
 	case !policy.ListenUnix:
 		f.UnixSockets = true
-	case !policy.HostNetwork && len(policy.AllowHosts) == 0: // which would be no network without connect
+	case !policy.HostNetwork && len(policy.AllowHosts) == 0 && !policy.Intercepts(): // which would be no network without connect
 		f.Connect = true
 	}
 	return f

@@ -22,6 +22,9 @@ const Name = "contain-mcp"
 const (
 	MCP   = "mcp"   // serve the Model Context Protocol for the job that the argument names
 	Probe = "probe" // make one readiness request over TLS
+
+	Authority = "authority" // make a sandbox's certificate authority
+	Gateway   = "gateway"   // be the gateway of a sandbox whose requests are read
 )
 
 // Find returns the path of the second program, which lies beside this one. It does not

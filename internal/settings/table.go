@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/gateway/rule"
 	"github.com/contain/contain/internal/sandbox/profile"
 	"github.com/contain/contain/report"
 )
@@ -351,6 +352,23 @@ func network() []*Setting {
 		Name: "allow-host", Value: "HOST[:PORT]", Repeats: true, Field: "Sandbox.AllowHosts", For: own, Sandboxed: true,
 		Help: "let the sandbox connect to HOST[:PORT]: a name, *.name, an address or localhost (default ports 80 and 443)",
 		set:  add(checked(checkHost), func(w *Workload) *[]string { return &w.box.AllowHosts }),
+	}, {
+		// It and the next take any text, because the error of a setting quotes all of that.
+		Name: "secret", Value: "NAME@HOST[:PORT]", Repeats: true, Field: "Sandbox.Secrets", For: own, Sandboxed: true,
+		Help: "with NAME@HOST[:PORT], let it send the variable NAME to HOST over HTTPS, and never read it",
+		set:  add(anyText, func(w *Workload) *[]string { return &w.box.Secrets }),
+	}, {
+		Name: "allow-http", Value: "RULE", Repeats: true, Field: "Sandbox.AllowHTTP", For: own, Sandboxed: true,
+		Help: "allow a host only the requests that match a RULE, such as 'GET api.example.com/v1/**'",
+		set:  add(anyText, func(w *Workload) *[]string { return &w.box.AllowHTTP }),
+	}, {
+		Name: "allow-push", Value: "REF", Repeats: true, Field: "Sandbox.AllowPush", For: own, Sandboxed: true,
+		Help: "let Git push only to REF, such as 'refs/heads/agent/*', at the hosts of --secret and --allow-http",
+		set:  add(checked(rule.CheckRef), func(w *Workload) *[]string { return &w.box.AllowPush }),
+	}, {
+		Name: "ssh-agent", Kind: Switch, Field: "Sandbox.SSHAgent", For: own, Sandboxed: true,
+		Help: "let it sign with the keys of your SSH agent, and not change them",
+		set:  store(parseSwitch, func(w *Workload) *bool { return &w.box.SSHAgent }),
 	}, {
 		Name: "publish", Value: "[PORT:]PORT", Kind: Number, Repeats: true, Field: "Sandbox.Publish", For: own, Sandboxed: true,
 		Help: "make a server in the sandbox, or under --private, reachable on localhost, at [PORT:]PORT: 8080:5173 is 8080 outside and 5173 inside",

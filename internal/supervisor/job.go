@@ -65,6 +65,11 @@ func (j *job) enter(host *wire.Supervisor) {
 func (j *job) serve(host lease) {
 	plan := j.owner.plan
 	description := &wire.Job{Env: plan.Env, Ending: plan.Ending, Isolated: plan.Isolation.Plan != nil, Protections: plan.Isolation.Protections}
+	for _, c := range plan.Companions {
+		if c.Gateway != nil && c.Gateway.Interception != nil {
+			description.Imposed = c.Gateway.Interception.Imposed
+		}
+	}
 	err := j.refusal
 	if err == nil {
 		err = j.door.Describe(description)

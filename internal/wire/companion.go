@@ -16,6 +16,8 @@ import (
 type Companion struct {
 	Role string // its argv[0]
 	Name string // what a message calls it, such as "network gateway"
+	// Program, if not empty, is the second program, and Role is then its first argument.
+	Program string
 
 	Explain *Explain
 	Gateway *Gateway

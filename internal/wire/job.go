@@ -20,6 +20,7 @@ type Job struct {
 	// Isolated says that the job has a sandbox or a PID namespace.
 	Isolated    bool
 	Protections *report.Sandbox // nil without a sandbox
+	Imposed     Imposed
 	// Terminals is the multiplexer of the sandbox's own pseudo-terminals, as the host can open it.
 	Terminals string
 	Private   *PrivateJob // nil unless the job is private

@@ -1,9 +1,12 @@
 package wire
 
 import (
+	"fmt"
+	"io"
 	"os"
 	"syscall"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/report"
 )
 
@@ -13,7 +16,9 @@ type Network struct {
 	// Gateway leads to the gateway. Without one, the other settings but Host are empty.
 	Gateway *os.File
 	Listen  []Endpoint // the allowed addresses, which must answer from the start
-	Files   []Text     // that send look-ups to the gateway
+	Files   []Text     // that send look-ups to the gateway, and make it trusted
+	Given   []Text     // new files, in the directory that is mounted for them
+	Agent   string     // where in that directory the SSH agent listens, if there is one
 
 	// Host leads to a host that probes for readiness, or is nil.
 	Host *os.File
@@ -44,6 +49,8 @@ type Gateway struct {
 	Published []Publication
 	OwnPorts  []int // at which the workload is known to serve
 	Audited   bool  // there is an event log
+
+	Interception *Interception // nil unless it runs in the second program
 
 	Proxy, NoProxy string // the caller's HTTPS_PROXY and NO_PROXY
 }
@@ -97,4 +104,53 @@ type Child struct {
 func (s *Child) Close() {
 	closeAll(s.Files)
 	s.Terminal.Close()
+}
+
+// An Interception is the settings for what a gateway reads, and answers itself.
+type Interception struct {
+	Secrets, Requests, Refs []string // as in the sandbox's settings
+	Values                  []Secret
+	Agent                   string // the socket of the caller's SSH agent, if it is passed on
+	Imposed                 Imposed
+
+	Certificate, Roots string // as in [Authority]
+	Key                Opaque
+}
+
+// A Secret is a variable, and what the workload has in its place, which is as long.
+type Secret struct {
+	Name, Placeholder string
+	Value             Opaque
+}
+
+// Opaque is text that can be neither printed nor written as JSON.
+type Opaque string
+
+// Format prints a mark, whatever the verb.
+func (Opaque) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, "[hidden]") } // a State keeps its own errors
+
+// MarshalText returns the same mark.
+func (Opaque) MarshalText() ([]byte, error) { return []byte("[hidden]"), nil }
+
+// Imposed is the variables that a gateway needs every command in its sandbox to have.
+type Imposed struct{ Placeholders, Others config.Env }
+
+// An AuthorityOrder asks the second program for an [Authority]. Both travel as JSON.
+type AuthorityOrder struct {
+	Hosts []string // to which it is constrained
+	File  string   // the caller's SSL_CERT_FILE
+	Dirs  []string // its SSL_CERT_DIR
+	More  []string // further files of roots, which need not exist
+}
+
+// An Authority signs the certificates that a gateway shows to one sandbox.
+type Authority struct {
+	Certificate, Key []byte // in PEM
+	Roots            []byte // the caller's, in PEM
+	Keystore         []byte // the certificate and the roots, for Java
+}
+
+// SystemRoots lists the files in which distributions keep their roots.
+func SystemRoots() []string {
+	return []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
 }

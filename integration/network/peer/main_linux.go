@@ -19,7 +19,7 @@ import (
 func main() {
 	verb := map[string]func(args []string) error{
 		"get": get, "send": send, "drop": drop, "udp": udp, "hold": hold, "names": names,
-		"knock": knock, "pour": pour, "greet": greet, "serve": serve, "chat": chat, "download": download, "short": short,
+		"knock": knock, "pour": pour, "greet": greet, "serve": serve, "chat": chat, "download": download, "short": short, "fetch": fetch,
 	}[os.Args[1]]
 	if err := verb(os.Args[2:]); err != nil {
 		fmt.Println(err)
@@ -201,6 +201,31 @@ func short(args []string) error {
 		conn.Close()
 		if err != nil || !strings.HasPrefix(string(answer), "HTTP/1.1 200") {
 			return errors.Join(err, fmt.Errorf("got %q", answer))
+		}
+	}
+	fmt.Println(time.Since(began).Nanoseconds())
+	return nil
+}
+
+// fetch URL COUNT reads that many responses over one connection, and prints the nanoseconds that it took.
+func fetch(args []string) error {
+	var began time.Time
+	buffer := make([]byte, 128<<10)
+	for i := range number(args[1]) + 1 {
+		request, _ := http.NewRequest(http.MethodGet, args[0], nil) //nolint:noctx // the sandbox has a timeout
+		if request.Header.Set("Authorization", "Bearer "+os.Getenv("TOKEN")); i == 0 {
+			request.Method = http.MethodHead // which makes the connection
+		}
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			return err
+		}
+		_, err = io.CopyBuffer(struct{ io.Writer }{io.Discard}, response.Body, buffer)
+		if response.Body.Close(); err != nil || response.StatusCode != http.StatusOK {
+			return errors.Join(err, errors.New(response.Status))
+		}
+		if i == 0 {
+			began = time.Now()
 		}
 	}
 	fmt.Println(time.Since(began).Nanoseconds())

@@ -24,6 +24,7 @@ const (
 	Resets4              // a raw socket that gets the kernel's refusals of connections, with their IP header
 	Resets6              // the same for IPv6, where no IP header comes
 	Sockets              // a [SocketTable]; it comes first, if the kernel has one
+	Agent                // a listener for the SSH agent
 )
 
 // A Channel leads to a sandbox's init.

@@ -18,6 +18,9 @@ const (
 	loopback6 = "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x01"
 )
 
+// Dir is where a sandbox finds [wire.Network.Given], and its SSH agent.
+const Dir = "/dev/contain"
+
 // Capabilities lists what SetUp needs, beyond what any sandbox's init has.
 func Capabilities(n *wire.Network) []uintptr {
 	if n == nil || n.Gateway == nil {
@@ -95,8 +98,37 @@ func openToGateway(n *wire.Network) error {
 	if fd, err := open(unix.SOCK_STREAM, resolver); !errors.Is(err, unix.EADDRINUSE) { // localhost:53 may have been allowed
 		give(Resolver, fd, err)
 	}
+	if n.Agent != "" {
+		fd, err := listenUnix(n.Agent)
+		give(Agent, fd, err)
+	}
 	give(End, -1, nil)
-	return failure
+	if failure != nil || (n.Agent == "" && len(n.Given) == 0) {
+		return failure
+	}
+	return fillDir(n.Given)
+}
+
+func listenUnix(path string) (int, error) {
+	fd, err := socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err != nil {
+		return -1, os.NewSyscallError("socket", err)
+	}
+	if err := errors.Join(unix.Bind(fd, &unix.SockaddrUnix{Name: path}), unix.Chmod(path, 0o666), unix.Listen(fd, unix.SOMAXCONN)); err != nil {
+		unix.Close(fd)
+		return -1, &os.PathError{Op: "listen", Path: path, Err: err}
+	}
+	return fd, nil
+}
+
+// fillDir writes the files in [Dir], and makes that read-only.
+func fillDir(texts []wire.Text) error {
+	for _, text := range texts {
+		if err := errors.Join(os.WriteFile(text.Path, []byte(text.Content), 0o644), os.Chmod(text.Path, 0o644)); err != nil {
+			return err
+		}
+	}
+	return os.NewSyscallError("mount_setattr", unix.MountSetattr(unix.AT_FDCWD, Dir, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
 }
 
 func open(kind int, at wire.Endpoint) (int, error) {

@@ -141,6 +141,11 @@ func (c *checker) readFields(r *request) error {
 		if !ok || !isToken(name) {
 			return badRequest("a header is malformed")
 		}
+		if c.Screen != nil {
+			if err := c.Screen(strings.Trim(value, " \t")); err != nil {
+				return &Refusal{Problem: err.Error(), Screened: true}
+			}
+		}
 		switch name, value = strings.ToLower(name), strings.Trim(value, " \t"); name {
 		case "host":
 			if value != "" && !c.Allowed(value) {

@@ -21,6 +21,8 @@ type Stream struct {
 	Pass func(n int64) error
 	// Allowed reports whether the client may ask for host, which is as it was sent.
 	Allowed func(host string) bool
+	// Screen, if not nil, returns why the value of a header must not be sent.
+	Screen func(value string) error
 	// Switched waits for the server's first response, and reports whether its status is 101.
 	Switched func() bool
 }
@@ -30,10 +32,14 @@ type Refusal struct {
 	TLS     bool
 	Host    string // that is not allowed, unless there is a Problem
 	Problem string // that keeps the host from being known
+	// Screened says that the Problem is not that, but the error of [Stream.Screen].
+	Screened bool
 }
 
 func (r *Refusal) Error() string {
-	if r.Problem != "" {
+	if r.Screened {
+		return r.Problem
+	} else if r.Problem != "" {
 		return "the request cannot be checked: " + r.Problem
 	}
 	return "the request names a host that is not allowed"

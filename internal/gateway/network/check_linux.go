@@ -27,10 +27,26 @@ func readyPort(address string) (int, error) {
 	return port, nil
 }
 
+func checkWeb(s *config.Sandbox) (rule.Web, error) {
+	web, err := rule.ParseWeb(s.Secrets, s.AllowHTTP, s.AllowPush)
+	if err == nil && len(web.Refs) > 0 && len(web.Hosts()) == 0 {
+		err = remedy.For(errors.New("pushes can be judged only at a host whose requests are read"),
+			"name it with "+config.Name("Sandbox.Secrets")+" or "+config.Name("Sandbox.AllowHTTP"))
+	}
+	return web, err
+}
+
 // check returns the rules, and the published ports with none left out or repeated.
-func check(s *config.Sandbox) (rules rule.Set, ports []report.PublishedPort, err error) {
+func check(s *config.Sandbox, web rule.Web) (rules rule.Set, ports []report.PublishedPort, err error) {
 	if rules, err = rule.ParseAll(s.AllowHosts); err != nil {
 		return nil, nil, err
+	}
+	if rules, err = rules.With(web.Hosts()); err != nil {
+		return nil, nil, err
+	}
+	if host, found := rules.SSH(); found && s.SSHAgent && len(web.Refs) > 0 {
+		return nil, nil, fmt.Errorf("with %s, SSH to %s could push to any ref, whatever %s says; leave out one of the three",
+			config.Name("Sandbox.SSHAgent"), host, config.Name("Sandbox.AllowPush"))
 	}
 	ports, err = checkPublished(s.Publish, func(inside int) error {
 		if inside < 1024 {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -21,6 +22,7 @@ type Planned struct {
 	Gateway   *wire.Gateway // nil if there is none
 	Published []report.PublishedPort
 	Host      *Network
+	Program   string // the second one, if the gateway needs that
 }
 
 // variable prefers the name in lower case, as curl does.
@@ -41,4 +43,38 @@ func namesProxy(name string) bool {
 	name = strings.ToLower(name)
 	return slices.Contains([]string{"all_proxy", "ftp_proxy", "no_proxy", "npm_config_proxy", "pip_proxy"}, name) ||
 		strings.HasSuffix(name, "http_proxy") || strings.HasSuffix(name, "https_proxy")
+}
+
+// The bounds of a secret's length. A shorter one would be found in responses by chance.
+const minSecret, maxSecret = 8, 8 << 10
+
+func secretValue(env config.Env, name string) string { return cmp.Or(env.Get(name), os.Getenv(name)) }
+
+// WithoutSecrets returns env without any variable that holds the value of one of the sandbox's secrets.
+func WithoutSecrets(env config.Env, box *config.Sandbox) config.Env {
+	kept := slices.Clone(env)
+	for _, secret := range box.Secrets {
+		name, _, _ := strings.Cut(secret, "@")
+		if value := secretValue(env, name); value != "" {
+			kept = slices.DeleteFunc(kept, func(entry string) bool { return strings.Contains(entry, value) })
+		}
+	}
+	return kept
+}
+
+// Impose returns env with the gateway's variables, and with a secret's placeholder wherever its value was.
+func Impose(env config.Env, imposed wire.Imposed) config.Env {
+	given := env
+	for _, entry := range imposed.Placeholders {
+		name, placeholder, _ := strings.Cut(entry, "=")
+		env = env.With(name, placeholder)
+		for _, secret := range []string{given.Get(name), os.Getenv(name)} {
+			for i := 0; i < len(env) && len(secret) >= minSecret; i++ {
+				if key, value, _ := strings.Cut(env[i], "="); strings.Contains(value, secret) {
+					env[i] = key + "=" + strings.ReplaceAll(value, secret, placeholder)
+				}
+			}
+		}
+	}
+	return config.Variables{Set: imposed.Others}.Apply(env)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/gateway"
 	"github.com/contain/contain/internal/gateway/inside"
 	"github.com/contain/contain/internal/gateway/rule"
+	"github.com/contain/contain/internal/second"
 	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
@@ -27,7 +28,7 @@ type Network struct{ channel *inside.Channel }
 // Plan plans the network of c's sandbox. One with a name gets a gateway even
 // if it is allowed no host, where it can use one, since it may be allowed some later.
 // The files in the result are the caller's to close, even after an error.
-func Plan(c *config.Config, box *wire.Sandbox) (p Planned, err error) {
+func Plan(c *config.Config, box *wire.Sandbox, env config.Env) (p Planned, err error) {
 	namespace := box.NetworkNamespace
 	hasGateway := c.Sandbox.HasGateway() || (c.Name != "" && namespace && !box.Filter.Connect)
 	want := cmp.Or(c.Ready, &config.Readiness{})
@@ -40,7 +41,13 @@ func Plan(c *config.Config, box *wire.Sandbox) (p Planned, err error) {
 		return p, err
 	}
 	if p.Inside = (&wire.Network{}); hasGateway {
-		err = p.addGateway(c, append(slices.Clone(want.Ports), port))
+		var web rule.Web
+		if web, err = checkWeb(c.Sandbox); err == nil {
+			err = p.addGateway(c, web, append(slices.Clone(want.Ports), port))
+		}
+		if err == nil && c.Sandbox.Intercepts() {
+			err = p.addInterception(c, box, web, env)
+		}
 	}
 	if err != nil || want.HTTP == "" {
 		return p, err
@@ -55,13 +62,21 @@ func Plan(c *config.Config, box *wire.Sandbox) (p Planned, err error) {
 	return p, err
 }
 
-func (p *Planned) addGateway(c *config.Config, ownPorts []int) error {
-	box := c.Sandbox
-	rules, ports, err := check(box)
+// Companion returns the gateway as the supervisor starts it.
+func (p *Planned) Companion() wire.Companion {
+	c := wire.Companion{Role: gateway.Role, Name: "network gateway", Gateway: p.Gateway}
+	if p.Program != "" {
+		c.Program, c.Role = p.Program, second.Gateway
+	}
+	return c
+}
+
+func (p *Planned) addGateway(c *config.Config, web rule.Web, ownPorts []int) error {
+	rules, ports, err := check(c.Sandbox, web)
 	if err != nil {
 		return err
 	}
-	network, settings := p.Inside, &wire.Gateway{Allow: box.AllowHosts, OwnPorts: ownPorts, Audited: c.EventsPath != ""}
+	network, settings := p.Inside, &wire.Gateway{Allow: rules.Strings(), OwnPorts: ownPorts, Audited: c.EventsPath != ""}
 	p.Gateway, p.Published = settings, ports
 	settings.Proxy, settings.NoProxy = variable("HTTPS_PROXY"), variable("NO_PROXY")
 	if slices.ContainsFunc(rules, func(r rule.Rule) bool { return !rule.IsLoopback(r.Host) }) {

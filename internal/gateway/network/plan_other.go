@@ -15,7 +15,9 @@ import (
 type Network struct{}
 
 // Plan is never reached on this system.
-func Plan(*config.Config, *wire.Sandbox) (Planned, error) { return Planned{}, errors.ErrUnsupported }
+func Plan(*config.Config, *wire.Sandbox, config.Env) (Planned, error) {
+	return Planned{}, errors.ErrUnsupported
+}
 
 // Dial is never reached on this system.
 func (*Network) Dial(context.Context, int) (net.Conn, error) { return nil, errors.ErrUnsupported }

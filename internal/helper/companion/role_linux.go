@@ -35,14 +35,17 @@ func Enter(role string, begin func(*wire.Companion, Parent) (Service, error)) {
 	if len(os.Args) == 0 || os.Args[0] != role {
 		return
 	}
-	helper.Enter(role, func() error {
-		helper.SetTitle(role)
-		// These are sent to a whole service, or to an outer workload. This one still has its grace to live through.
-		signals.Shield(unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGABRT)
-		// Initialisation is locked to the main thread, which makes each wake-up dearer.
-		go func() { helper.Exit(role, serve(begin)) }()
-		select {}
-	})
+	helper.Enter(role, func() error { return Serve(role, begin) })
+}
+
+// Serve makes this process a companion, and exits when that is over.
+func Serve(role string, begin func(*wire.Companion, Parent) (Service, error)) error {
+	helper.SetTitle(role)
+	// These are sent to a whole service, or to an outer workload. This one still has its grace to live through.
+	signals.Shield(unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT, unix.SIGABRT)
+	// Initialisation is locked to the main thread, which makes each wake-up dearer.
+	go func() { helper.Exit(role, serve(begin)) }()
+	select {}
 }
 
 func serve(begin func(*wire.Companion, Parent) (Service, error)) error {

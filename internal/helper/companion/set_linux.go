@@ -69,11 +69,17 @@ func Start(wanted []wire.Companion, reaping sync.Locker) (Set, error) {
 }
 
 func start(settings wire.Companion, reaping sync.Locker) (*companion, error) {
+	spawn := syscall.ForkExec
+	if settings.Program != "" {
+		spawn = func(_ string, _ []string, attr *syscall.ProcAttr) (int, error) {
+			return syscall.ForkExec(settings.Program, []string{settings.Program, settings.Role}, attr)
+		}
+	}
 	attr, sys := &syscall.ProcAttr{}, settings.Sys
 	if sys == nil {
 		attr.Dir, sys = "/", &syscall.SysProcAttr{Setsid: true}
 	}
-	pid, socket, err := helper.Fork(settings.Role, attr, sys, syscall.ForkExec)
+	pid, socket, err := helper.Fork(settings.Role, attr, sys, spawn)
 	if err != nil {
 		return nil, err
 	}
