@@ -162,7 +162,7 @@ type strays struct {
 
 func (s *strays) family() *family {
 	guarded := map[int]bool{}
-	return &family{root: s.door.adopter(), leader: procfs.Stat{PID: s.leader.PID, Start: s.leader.Birth}, foreign: func(p procfs.Stat) bool {
+	return &family{root: s.door.adopter(), companions: s.door.tree.companions, leader: procfs.Stat{PID: s.leader.PID, Start: s.leader.Birth}, foreign: func(p procfs.Stat) bool {
 		guarded[p.PID] = guarded[p.Parent] || (p.Alive() && s.door.isGuest(p))
 		return guarded[p.PID]
 	}}
@@ -190,7 +190,7 @@ func (s *strays) Kill(int) backend.Progress {
 	// One that outran the walk has left a child or a zombie. A list that changes as it is read can lack it, so read two.
 	for range 2 {
 		for _, pid := range procfs.Children(s.door.adopter()) {
-			if child := procfs.Look(pid, 0); !child.Alive() || !s.door.isGuest(child) {
+			if child := procfs.Look(pid, 0); !s.door.tree.companions.Has(pid) && (!child.Alive() || !s.door.isGuest(child)) {
 				left = max(left, 1)
 			}
 		}
