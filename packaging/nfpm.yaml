@@ -17,6 +17,10 @@ contents:
   - {src: contain.fish, dst: /usr/share/fish/vendor_completions.d/contain.fish}
   - {src: contain.zsh, dst: /usr/share/zsh/vendor-completions/_contain, packager: deb}
   - {src: contain.zsh, dst: /usr/share/zsh/site-functions/_contain, packager: rpm}
-  # Not in /etc: loading it is the administrator's choice, and AppArmor 3 cannot read it.
+  # Not in /etc, since AppArmor 3 cannot read them. postinstall loads the first where it is needed.
+  - {src: contain-sandbox.apparmor, dst: /usr/share/contain/apparmor/contain-sandbox, packager: deb, file_info: {mode: 0644}}
   - {src: contain.apparmor, dst: /usr/share/contain/apparmor/contain, packager: deb, file_info: {mode: 0644}}
   - {src: doc, dst: /usr/share/doc/contain, type: tree}
+overrides:
+  deb:
+    scripts: {postinstall: postinstall, preremove: preremove}

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -43,7 +44,9 @@ func Start(plan *wire.Plan, path string, argv []string, attr *syscall.ProcAttr, 
 	go func() {
 		// The init dies with the thread that forked it, so hold that thread until then.
 		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
+		if !enterAppArmor(plan) {
+			defer runtime.UnlockOSThread()
+		}
 		var child *helper.Child
 		if child, launch.Leader, err = start(wire.Order{Plan: *plan, Path: path, Argv: argv, Env: attr.Env}, attr, spawn); err != nil {
 			close(started)
@@ -67,13 +70,43 @@ func Start(plan *wire.Plan, path string, argv []string, attr *syscall.ProcAttr, 
 // Try sets up the namespaces of plan, runs nothing in them, and reports whether
 // that worked. It waits for no child but its own.
 func Try(plan *wire.Plan) error {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	child, _, err := start(wire.Order{Plan: *plan}, &syscall.ProcAttr{}, syscall.ForkExec)
-	if err == nil {
-		child.Discard()
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		if !enterAppArmor(plan) {
+			defer runtime.UnlockOSThread()
+		}
+		child, _, err := start(wire.Order{Plan: *plan}, &syscall.ProcAttr{}, syscall.ForkExec)
+		if err == nil {
+			child.Discard()
+		}
+		result <- err
+	}()
+	return <-result
+}
+
+// enterAppArmor moves the calling thread to the AppArmor profile that the .deb loads, in which it may
+// make a user namespace. It reports whether it did: the thread must then end with its goroutine.
+func enterAppArmor(plan *wire.Plan) bool {
+	const attribute = "/proc/thread-self/attr/apparmor/current"
+	if !plan.PIDNamespace || os.Geteuid() == 0 || unix.Access("/etc/apparmor.d/contain-sandbox", unix.F_OK) != nil {
+		return false
 	}
-	return err
+	if label, _ := procfs.ReadFile(attribute); string(label) != "unconfined\n" {
+		return false
+	}
+	// The profile lets only these become the init.
+	self, _ := os.Readlink("/proc/self/exe")
+	if self = strings.TrimSuffix(self, " (deleted)"); self != "/usr/bin/contain" && self != "/usr/bin/contain-mcp" {
+		return false
+	}
+	fd, err := unix.Open(attribute, unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	_, err = unix.Write(fd, []byte("changeprofile contain-sandbox"))
+	return err == nil
 }
 
 func start(o wire.Order, attr *syscall.ProcAttr, spawn helper.Spawn) (child *helper.Child, leader int, err error) {
