@@ -13,7 +13,7 @@ BUILDKITE_AGENT ?= bin/agent
 # The race detector needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
 
-.PHONY: build install test test-release test-runners test-vm test-windows lint vet bench soak soak-vm stress fuzz mutate dist check-install clean
+.PHONY: build install test test-release test-runners test-tools test-vm test-windows lint vet bench soak soak-vm stress fuzz mutate dist check-install clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/...
@@ -35,6 +35,9 @@ test-runners: $(BUILDKITE_AGENT)
 
 bin/agent:
 	GOBIN=$(CURDIR)/bin CGO_ENABLED=0 go install github.com/buildkite/agent/v3@v3.133.1
+
+test-tools:
+	CGO_ENABLED=0 go test -count=1 -v $(TESTFLAGS) ./integration/tools -whole
 
 test-vm:
 	integration/vm/suite
