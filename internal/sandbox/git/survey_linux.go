@@ -35,6 +35,7 @@ type Site struct {
 type Plan struct {
 	Copies   string   // a directory that the workload must be able to write
 	Read     []string // the user's files that settings name, and borrowed objects
+	Needed   []string // such files that only a repository names; Git does without them in silence, so the user must be told
 	Frozen   []string // what must be read-only
 	Obeyed   []string // the same, but in a working tree, where Git may track it: hooks, scripts, included files
 	Refused  []string // under [Site.ReadOnly], patterns for what must not be applied if it is new
@@ -172,6 +173,10 @@ func (s *Survey) load(path string, settings []setting, own bool, seen *[]setting
 			included := from(filepath.Dir(path), s.expand(f.value))
 			s.obey(included)
 			inner := s.read(included)
+			if !own && !s.exposed(follow("/", included)) { // a repository that was unpacked here may name any file
+				*seen = append(*seen, inner...)
+				inner = slices.DeleteFunc(inner, func(f setting) bool { return !passed(f) })
+			}
 			copied := s.load(included, inner, own, seen, depth+1)
 			// One in the repository may change with the branch, so it is copied only if it must be.
 			if own || depth > 0 || !s.exposed(included) || !slices.Equal(inner, copied) {
@@ -182,6 +187,8 @@ func (s *Survey) load(path string, settings []setting, own bool, seen *[]setting
 			}
 		} else if own {
 			f.value = s.share(f)
+		} else {
+			s.need(f)
 		}
 		shown = append(shown, f)
 	}
@@ -222,6 +229,19 @@ func (s *Survey) share(f setting) string {
 		}
 	}
 	return f.value
+}
+
+// need opens a file outside that a repository's setting names, if its name says that it is for Git.
+func (s *Survey) need(f setting) {
+	path := s.expand(f.value)
+	target := follow("/", path)
+	switch {
+	case f.section != "core" || !oneOf(f.name, "excludesfile attributesfile hookspath") || !filepath.IsAbs(path) || target == "" || target == os.DevNull || s.exposed(target):
+	case mentions(filepath.Base(target), "ignore exclude attributes hooks") && !glob.Beneath(follow("/", s.Home), target):
+		add(&s.plan.Read, path)
+	default:
+		add(&s.plan.Needed, target)
+	}
 }
 
 // copyUsers copies the configuration of the user and the system.
@@ -286,7 +306,7 @@ func (s *Survey) Exclude(root string, hidden []string) {
 	}
 	rules := ""
 	for _, file := range hidden {
-		if !ignored[file] {
+		if !ignored[file] || len(s.plan.Needed) > 0 { // the rule may be in one of those
 			rules += strings.NewReplacer(" ", `\ `, "\n", "?").Replace(glob.Quote(strings.TrimPrefix(file, root))) + "\n"
 		}
 	}

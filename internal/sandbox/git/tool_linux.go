@@ -134,12 +134,12 @@ func (t Tool) ask(root, input string, worst int, args ...string) ([]string, erro
 	return strings.FieldsFunc(text, func(r rune) bool { return r == 0 }), err
 }
 
-// index returns the object that the index has for each of paths that is in it.
+// index returns the object that the index has for each of paths that is in it, and that no sparse checkout leaves out.
 func (t Tool) index(root string, paths []string) (map[string]string, error) {
 	if len(paths) == 0 {
 		return nil, nil
 	}
-	args, wanted := []string{"--literal-pathspecs", "ls-files", "--stage", "-z", "--"}, map[string]bool{}
+	args, wanted := []string{"--literal-pathspecs", "ls-files", "-t", "--stage", "-z", "--"}, map[string]bool{}
 	for _, path := range paths {
 		if wanted[path] = true; len(paths) <= 32 { // Git compares each with every entry
 			args = append(args, strings.TrimPrefix(path, root+"/"))
@@ -149,8 +149,8 @@ func (t Tool) index(root string, paths []string) (map[string]string, error) {
 	objects := map[string]string{}
 	for _, entry := range entries {
 		about, name, _ := strings.Cut(entry, "\t")
-		if fields := strings.Fields(about); len(fields) == 3 && wanted[root+"/"+name] {
-			objects[root+"/"+name] = fields[1]
+		if fields := strings.Fields(about); len(fields) == 4 && wanted[root+"/"+name] && (fields[0] != "S" || exists(root+"/"+name)) {
+			objects[root+"/"+name] = fields[2]
 		}
 	}
 	return objects, err
