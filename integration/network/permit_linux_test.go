@@ -94,7 +94,11 @@ func TestChangeThatIsRefusedChangesNothing(t *testing.T) {
 	u.expect(u.contain("allow job"), "*.example.com")
 
 	u.start("open", "--empty --network host")
-	u.fail(u.contain("allow open example.com"), "no sandbox with a network of its own")
+	t.Cleanup(func() { u.contain("stop --grace 0 private").Run() })
+	u.succeed(u.contain("start --name private --empty --private"))
+	for _, name := range []string{"open", "private"} {
+		u.fail(u.contain("allow "+name+" example.com"), "no sandbox with a network of its own")
+	}
 }
 
 func TestSandboxCannotChangeItsOwnHosts(t *testing.T) {

@@ -3,6 +3,7 @@ package network_test
 import (
 	"bufio"
 	"compress/gzip"
+	"crypto/tls"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -94,6 +96,57 @@ print(u.urlopen(u.Request(os.environ["URL"], headers={"Authorization": "Bearer "
 			}
 		})
 	}
+}
+
+func TestCargoUsesASecretWithNoSetUp(t *testing.T) {
+	u := withSecret(t)
+	testbed.NeedPrograms(t, "cargo", "rustc")
+	toolchain, err := exec.Command("rustc", "--print", "sysroot").Output()
+	testbed.Check(t, err)
+	s := newSite(t)
+	s.web(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != token {
+			w.WriteHeader(http.StatusUnauthorized)
+		} else if r.URL.Path == "/config.json" {
+			fmt.Fprintf(w, `{"dl": "https://%s/dl", "auth-required": true}`, s.name)
+		} else {
+			fmt.Fprintf(w, `{"name": "leaf", "vers": "1.2.3", "deps": [], "features": {}, "cksum": "%064d"}`, 0)
+		}
+	}))
+	root := strings.TrimSpace(string(toolchain))
+	u.root = true // whose toolchain it may be
+	testbed.Check(t, os.Chown(u.dir, 0, 0))
+	u.write("Cargo.toml", `package = {name = "a", version = "0.1.0"}
+		lib.path = "Cargo.toml"
+		dependencies.leaf = {version = "1", registry = "own"}`)
+	u.expect(u.sandbox("--secret TOKEN@"+s.name+" --read "+root, "export PATH="+root+"/bin:$PATH CARGO_HOME=$TMPDIR CARGO_REGISTRIES_OWN_TOKEN=$TOKEN "+
+		"CARGO_REGISTRY_GLOBAL_CREDENTIAL_PROVIDERS=cargo:token CARGO_REGISTRIES_OWN_INDEX=sparse+https://"+s.name+"/; cargo generate-lockfile && grep -o 1.2.3 Cargo.lock"), "1.2.3")
+}
+
+func TestSecretForLocalhost(t *testing.T) {
+	u := withSecret(t)
+	port := freePort()
+	server := &http.Server{TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}}, Addr: "127.0.0.1:" + port,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			_, password, _ := r.BasicAuth()
+			fmt.Fprint(w, password == token)
+		})}
+	listener, err := net.Listen("tcp", server.Addr)
+	testbed.Check(t, err)
+	defer server.Close()
+	go server.ServeTLS(listener, "", "")
+	u.expect(u.sandbox("--secret TOKEN@localhost:"+port, "$PEER get https://x:$TOKEN@localhost:"+port), "true")
+}
+
+func TestSecretOutlastsACrash(t *testing.T) {
+	u := withSecret(t)
+	s := guarded(t)
+	u.start("web", "--restart on-failure --secret TOKEN@"+s.name+" -- sh -c", "$PEER get https://x:$TOKEN@"+s.name+" >>answers; env >>answers; test -e crashed && exec sleep 100; touch crashed; exit 1")
+	testbed.Await(t, "two answers", func() bool {
+		answers, _ := os.ReadFile(u.dir + "/answers")
+		return strings.Count(string(answers), "welcome") == 2
+	})
+	u.expectNoToken()
 }
 
 func TestSecretIsNowhereInTheSandbox(t *testing.T) {
@@ -359,13 +412,13 @@ func (u *user) startAgent() {
 
 func TestAgentListsAndSignsOnly(t *testing.T) {
 	u := withSecret(t)
-	u.startAgent()
 	flags := "--events events.jsonl --ssh-agent"
 	if slices.ContainsFunc(contain.Protections(), func(p contain.Protection) bool { return p.Name == "unix-sockets" && p.Detail != "" }) {
 		u.fail(u.sandbox(flags, "true"), "Landlock ABI 9", "--waive unix-sockets")
 		flags += " --waive unix-sockets"
 		t.Log("this kernel needs the waiver")
 	}
+	u.startAgent()
 	u.expect(u.sandbox(flags, `ssh-add -T key.pub && echo signs
 		ssh-keygen -q -t ed25519 -N '' -f new; ssh-add new || echo no-add
 		ssh-add -d key.pub || echo no-remove; ssh-add -D || echo no-clear
