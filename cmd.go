@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/host"
 	"github.com/contain/contain/internal/sandbox/profile"
+	"github.com/contain/contain/internal/sandbox/protect"
 	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/report"
 )
@@ -334,7 +335,9 @@ func (c *Cmd) environ() (config.Env, error) {
 	case c.Job != "":
 		env = host.JobEnviron(c.context(), c.Job)
 	case c.Sandbox != nil && c.Sandbox.Profile != "":
-		env = profile.Filter(env)
+		env = protect.Filter(env, profile.Passed())
+	case c.Sandbox != nil:
+		env = protect.Filter(env, nil)
 	}
 	if c.user != nil && (c.Env == nil || c.Variables.Clear) {
 		env = c.user.Environ(env)

@@ -45,6 +45,11 @@ func (h *Hook) buildkite(bootstrap []string) (outcome.Status, error) {
 	if c.Sandbox != nil && c.Sandbox.Profile != "" {
 		return 0, errors.New("a sandbox's profile follows variables that a job can set; name its paths with --read and --write")
 	}
+	if c.Sandbox != nil && c.Env == nil && !c.Variables.Clear { // the agent describes the job in its variables
+		box := c.Sandbox
+		c.Sandbox = nil
+		c.Env, c.Sandbox = c.Environ(), box
+	}
 	c.Wrapper, c.LeasePID = true, cmp.Or(c.LeasePID, os.Getppid())
 	if c.StopTarget == contain.StopAll && !h.StopAll {
 		c.StopTarget = contain.StopLeader

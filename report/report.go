@@ -194,7 +194,9 @@ type Sandbox struct {
 
 	// Warnings are sentences about settings that did less than they seem to.
 	Warnings []string `json:"warnings,omitzero"`
-	// Unprotected lists the protected paths that appeared, or were replaced, during the run.
+	// Withheld names the caller's variables that the workload did not get, if refusals were to be explained.
+	Withheld []string `json:"withheld,omitzero"`
+	// Unprotected lists the protected paths that were written or removed during the run, and what became of them.
 	Unprotected []Unprotected `json:"unprotected,omitzero"`
 
 	// Denied is what was refused, in the order of first attempts, up to a limit. It is nil if

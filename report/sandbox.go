@@ -1,5 +1,11 @@
 package report
 
+import (
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
 // A Denial is one thing that a sandbox refused.
 type Denial struct {
 	Kind Access `json:"kind"`
@@ -41,24 +47,67 @@ type PublishedPort struct {
 	Inside  int `json:"inside"`
 }
 
-// Unprotected is a path that a sandbox was to protect, and could not for the whole
-// run. Look at it before you run anything that reads it.
+// Unprotected is a path that no mount could protect, and that changed while a sandbox ran.
 type Unprotected struct {
 	Path  string `json:"path"` // may be chosen by the workload: untrusted text
 	Cause Lapse  `json:"cause"`
+	// Detail says what was set aside, if that was only a part of the file. It is untrusted text too.
+	Detail string `json:"detail,omitzero"`
+	// Restore is a command for a shell that brings back what was set aside or removed.
+	Restore string `json:"restore,omitzero"`
 }
 
-// A Lapse is why a path was not protected. Later versions may add more.
+// String says what happened, in one line that is safe for a terminal.
+func (u Unprotected) String() string {
+	path, restore := strconv.Quote(u.Path), u.Restore
+	if strings.ContainsFunc(restore, func(r rune) bool { return !strconv.IsPrint(r) || r == utf8.RuneError }) {
+		restore = strconv.Quote(restore)
+	}
+	switch u.Cause {
+	case LapseCreated:
+		return "the protected path " + path + " was created during the run; read it before you trust it"
+	case LapseSetAside:
+		if u.Detail != "" {
+			path += " (" + strings.Trim(strconv.Quote(u.Detail), `"`) + ")"
+		}
+		text := "the protected path " + path + " was written during the run, and has been set aside, since a tool outside would obey it"
+		if restore != "" {
+			text += "; if you trust it: " + restore
+		}
+		return text
+	case LapseRemoved:
+		text := "the protected path " + path + " was removed during the run"
+		if restore == "" {
+			return text + ", and has been put back"
+		}
+		return text + "; to bring it back: " + restore
+	case LapseUnlisted:
+		return "more was set aside than can be listed; look for " + path
+	case LapseReplaced:
+		return "the protected path " + path + " was replaced during the run, and was not protected after that"
+	default:
+		if u.Detail != "" {
+			return "the protected path " + path + " could not be checked: " + strconv.Quote(u.Detail)
+		}
+		return "protected paths may have been created in " + path + ", which could not be searched to the end"
+	}
+}
+
+// A Lapse is what became of such a path. Later versions may add more.
 type Lapse string
 
 // The lapses.
 const (
-	// LapseCreated: it did not exist at the start. The workload or another process made it.
+	// LapseCreated: it did not exist at the start, and is still in place.
 	LapseCreated Lapse = "created"
-	// LapseSetAside: it was created, and has been renamed to end in ".untrusted".
+	// LapseSetAside: it was written, and what a tool outside would obey is now under another name.
 	LapseSetAside Lapse = "set_aside"
-	// LapseReplaced: a process outside replaced or removed it, which ended its protection.
+	// LapseRemoved: it was removed. It has been put back, unless there is a command to restore it.
+	LapseRemoved Lapse = "removed"
+	// LapseReplaced: a process outside replaced it, which ended its protection. Only older reports have this.
 	LapseReplaced Lapse = "replaced"
-	// LapseUnchecked: it is a pattern whose matches could not all be found or listed.
+	// LapseUnlisted: it is a pattern for the files that were set aside when the list was full.
+	LapseUnlisted Lapse = "unlisted"
+	// LapseUnchecked: it is a directory or a pattern that could not be searched to the end.
 	LapseUnchecked Lapse = "unchecked"
 )

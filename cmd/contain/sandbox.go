@@ -23,16 +23,7 @@ func mentionLapses(result *contain.Result) {
 		return
 	}
 	for _, u := range result.Sandbox.Unprotected {
-		switch u.Cause {
-		case report.LapseCreated:
-			complain(fmt.Sprintf("the protected path %q was created during the run; read it before you trust it", u.Path))
-		case report.LapseSetAside:
-			complain(fmt.Sprintf("the protected path %q was created during the run, and has been renamed to end in .untrusted", u.Path))
-		case report.LapseReplaced:
-			complain(fmt.Sprintf("the protected path %q was replaced during the run, and was not protected after that", u.Path))
-		default:
-			complain(fmt.Sprintf("protected paths may have been created in %q, which could not be searched to the end", u.Path))
-		}
+		complain(u.String())
 	}
 }
 
@@ -48,6 +39,9 @@ func (w workload) mentionSandbox(result *contain.Result) {
 	}
 	explains := w.Sandbox != nil && w.Sandbox.Explain
 	if explains {
+		if len(box.Withheld) > 0 {
+			complain("withheld the variables " + printable.Escape(strings.Join(box.Withheld, ", ")) + "; pass one with --env NAME")
+		}
 		explainDenials(box)
 	}
 	if line := explainNetwork(result, explains); line != "" {

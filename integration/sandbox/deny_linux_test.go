@@ -79,9 +79,10 @@ func TestWhatNoMountHoldsIsReported(t *testing.T) {
 			$CONTAIN run -q --timeout 1m --report report --sandbox --deny-write a/new --hide '*.sh' --deny-write never --deny-write replaced \
 				sh -ec 'mkdir a; touch a/new new.sh; echo >inside; read _ <outside'`, `/a/new" was created`)
 		want := []report.Unprotected{
-			{Path: p.dir + "/replaced", Cause: report.LapseReplaced}, {Path: p.dir + "/new.sh", Cause: report.LapseCreated}, {Path: p.dir + "/a/new", Cause: report.LapseCreated},
+			{Path: p.dir + "/new.sh", Cause: report.LapseCreated}, {Path: p.dir + "/a/new", Cause: report.LapseCreated},
 		}
-		if got := testbed.ReadReport(t, p.dir+"/report").Sandbox.Unprotected; !slices.Equal(got, want) {
+		got := testbed.ReadReport(t, p.dir+"/report").Sandbox.Unprotected
+		if slices.SortFunc(got, func(a, b report.Unprotected) int { return strings.Compare(b.Path, a.Path) }); !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	})

@@ -70,7 +70,7 @@ func TestExplainIsCappedAndEscaped(t *testing.T) {
 	p := newProject(t, caller{}, `cd ..; touch $(seq 100) "$(printf 'a\033[2J')"`)
 	output := p.confined("--sandbox --explain --report report", `cd ..; cat $(seq 63) "$(printf 'a\033[2J')" $(seq 64 100) 2>/dev/null`, 1, "93 more refusals", `a\x1b[2J`)
 	box := testbed.ReadReport(t, p.dir+"/report").Sandbox
-	if strings.Count(output, "\n") != 9 || strings.Contains(output, "\033") || len(box.Denied) != 64 || box.DeniedUnlisted != 37 {
+	if strings.Count(output, "\n") != 10 || strings.Contains(output, "\033") || len(box.Denied) != 64 || box.DeniedUnlisted != 37 {
 		t.Errorf("%d listed and %d not, with:\n%s", len(box.Denied), box.DeniedUnlisted, output)
 	}
 }

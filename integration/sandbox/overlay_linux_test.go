@@ -180,14 +180,14 @@ func TestOverlayNeverRemovesAnObject(t *testing.T) {
 	for _, again := range []string{"rm -rf .git; git init -q", "rm -rf .git/*; git init -q"} {
 		t.Run(again, func(t *testing.T) {
 			p := newProject(t, caller{}, repository+"; git tag v side")
-			p.confined(layered, again+"; touch new", 0)
+			p.confined(layered+" --write .git/config --write .git/hooks", again+"; touch new", 0)
 			p.contain("apply try", 0, "history is never removed")
 			p.bare("git fsck; test -f new; git reflog side; git show side:f v:f", "1\n1\n")
 		})
 	}
 	t.Run("the repository", func(t *testing.T) {
 		p := newProject(t, caller{}, repository+"; git init -q nested")
-		p.confined(layered, "rm -rf .git nested", 0)
+		p.confined(layered+" --write .git/config --write .git/hooks --write nested/.git/config --write nested/.git/hooks", "rm -rf .git nested", 0)
 		p.contain("diff try", 0, "S .git/ (")
 		p.contain("apply try", 0, "history is never removed")
 		p.bare("git fsck; git show side:f; test ! -e nested")

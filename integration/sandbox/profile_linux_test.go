@@ -59,9 +59,9 @@ echo .env >.gitignore; echo made-up | tee .env a/b/.env ../.ssh/id`
 func TestProfileProtects(t *testing.T) {
 	eachUser(t, func(t *testing.T, c caller) {
 		p := newProject(t, c, sketch)
-		p.confined(dev, "echo .. >.git/commondir; mkdir -p .idea a/c/.git", 0, `commondir" was created during the run, and has been renamed`, `.idea" was`, `a/c/.git" was`)
+		p.confined(dev, "echo .. >.git/commondir; mkdir .idea; touch .idea/x", 0, "commondir.untrusted", ".idea/x.untrusted")
 		p.bare("test ! -e .git/commondir")
-		p.stops(dev, "cat .env", "cat a/b/.env", "cat ../.ssh/id", "echo >>.git/config", "touch .git/hooks/new", "touch .idea/new")
+		p.stops(dev, "cat .env", "cat a/b/.env", "cat ../.ssh/id", "rm .git/config", "touch .git/hooks/new", "touch .idea/new")
 	})
 }
 
@@ -70,8 +70,8 @@ func TestProfileMeetsFlags(t *testing.T) {
 	p.confined(dev+" --read .env --write a/b/.env --write .git/config", "cat .env; echo >>a/b/.env; echo >>.git/config", 0, "made-up")
 	p.stops(dev+" --read .env", "echo >>.env")
 	p.stops(dev+" --write ..", "echo >>../.gitconfig")
-	p.stops(dev+" --write ../other", "echo >>../other/.git/config")
-	p.stops(dev+" --write ../other/.git", "echo >>../other/.git/config")
+	p.stops(dev+" --write ../other", "mv ../other/.git/config ../other/moved && mv ../other/moved ../other/.git/config")
+	p.stops(dev+" --write ../other/.git", "rm ../other/.git/config")
 }
 
 // An earlier workload may have spoilt a repository that lies in another, or written a pointer to one.
@@ -94,8 +94,8 @@ func TestProfileIsNotBlindedByModes(t *testing.T) {
 	defer p.bare("chmod -R u+rwx .")
 	p.bare("chmod 0 a .git/modules")
 	p.stops(dev, "chmod 755 a && cat a/.env", "chmod 755 .git/modules && echo >>.git/modules/m/config")
-	p.confined(dev, "echo .. >.git/commondir; chmod 0 .git", 0, `/.git", which could not be searched`)
-	p.bare("chmod 755 .git")
+	p.confined(dev, "echo .. >.git/commondir; chmod 0 .git", 0, "commondir.untrusted")
+	p.bare("chmod 755 .git; mv .git/commondir.untrusted .git/commondir")
 	p.confined(dev, "true", 125, "Git did not write it")
 	p.bare("rm .git/commondir; chmod 300 .")
 	p.confined(dev, "true", 125, "cannot search the workspace")

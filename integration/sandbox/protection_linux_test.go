@@ -321,7 +321,7 @@ func TestReadingEverythingOpensNothingElse(t *testing.T) {
 			maps.DeleteFunc(s.acts, func(name string, _ []string) bool { return strings.HasPrefix(name, "read/") })
 			s.act("allowed/read outside", "read", s.file("outside"))
 			s.act("allowed/read home", "read", s.file("home"))
-		}, everything, "--read", "/")
+		}, everything, "--read", "/", "--waive", "hide") // without namespaces, that opens the credentials too
 	})
 }
 

@@ -27,7 +27,7 @@ func TestCannotTypeIntoTheTerminal(t *testing.T) {
 
 func TestTerminalIsPrivate(t *testing.T) {
 	eachCaller(t, func(t *testing.T, c caller) {
-		run := c.sandbox(t, testbed.Dir(t), "sh", "-c", `[ -t 0 ] && [ "$(stat -Lc %t:%T /dev/stdin)" != "$OUTER" ] && echo private`)
+		run := c.sandbox(t, testbed.Dir(t), "--env", "OUTER", "sh", "-c", `[ -t 0 ] && [ "$(stat -Lc %t:%T /dev/stdin)" != "$OUTER" ] && echo private`)
 		outer := append([]string{"sh", "-c", `export OUTER=$(stat -Lc %t:%T /dev/stdin); exec "$@"`, "sh"}, run.Args...)
 		onConsole(t, c.command(run.Dir, outer...)).See("private")
 	})
@@ -35,7 +35,7 @@ func TestTerminalIsPrivate(t *testing.T) {
 
 func TestInteractiveShell(t *testing.T) {
 	eachCaller(t, func(t *testing.T, c caller) {
-		shell := onConsole(t, c.sandbox(t, testbed.Dir(t), "bash", "--norc"))
+		shell := onConsole(t, c.sandbox(t, testbed.Dir(t), "--env", "PS1", "bash", "--norc"))
 		shell.See("prompt> ")
 		shell.Enter("stty size </dev/tty\n", "31 300")
 		shell.Enter("tty\n", "\n/dev/")

@@ -184,6 +184,9 @@ func (r *run) planIsolation(c *config.Config, files []*os.File) (box sandbox.Pla
 	if request.TempDir, err = r.makeTempDir(c); err != nil {
 		return box, err
 	}
+	if request.Scratch, err = r.makeScratchDir(); err != nil {
+		return box, err
+	}
 	if dir, err := registry.DefaultDir(); err == nil {
 		request.Descriptions = registry.Descriptions(dir)
 	}

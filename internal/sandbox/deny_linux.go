@@ -12,7 +12,7 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/internal/config"
-	"github.com/contain/contain/internal/sandbox/protected"
+	"github.com/contain/contain/internal/sandbox/protect"
 	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/wire"
 )
@@ -26,10 +26,9 @@ const (
 
 // denials are the paths from which access is taken away.
 type denials struct {
-	hidden, frozen []string // free of symbolic links
-	links          []string // the symbolic links that lead to them
-	missing        []string // patterns for what may yet appear
-	known          []wire.Covered
+	hidden, frozen []string                  // free of symbolic links
+	links          []string                  // the symbolic links that lead to them
+	missing        [2][]string               // patterns for what may yet appear, to be hidden and frozen
 	linked         map[fileID]wire.CoverKind // the protected files that have other names
 }
 
@@ -47,6 +46,8 @@ func (l *layout) deny(cwd string, hide, denyWrite []string) error {
 		for _, pattern := range patterns {
 			if err := l.denyPattern(cwd, pattern, wire.CoverKind(kind)); err != nil {
 				return fmt.Errorf("cannot protect %q: %w", pattern, err)
+			} else if l.count() > maxProtected {
+				return fmt.Errorf("more than %d paths would be protected, such as %q; name their directories with %s", maxProtected, pattern, config.Name("Sandbox.Hide"))
 			}
 		}
 	}
@@ -59,6 +60,8 @@ func (l *layout) deny(cwd string, hide, denyWrite []string) error {
 	l.narrow()
 	return nil
 }
+
+func (l *layout) count() int { return len(l.hidden) + len(l.frozen) }
 
 func (l *layout) denyPattern(cwd, pattern string, kind wire.CoverKind) error {
 	if pattern == "" {
@@ -88,14 +91,14 @@ func (l *layout) denyPattern(cwd, pattern string, kind wire.CoverKind) error {
 	l.denials.links = slices.AppendSeq(l.denials.links, maps.Keys(route.links))
 	pattern = strings.TrimSuffix(glob.Quote(fixed), "/") + "/" + rest
 	found, err := glob.Find(pattern)
-	if len(found)+len(l.known) > maxProtected {
+	if len(found)+l.count() > maxProtected {
 		return fmt.Errorf("more than %d paths would be protected; name their directories instead", maxProtected)
 	}
 	for _, path := range found {
 		l.denyPath("/", path, kind)
 	}
 	if l.exposes(fixed, kind) || slices.ContainsFunc(l.openings, func(o opening) bool { return glob.Beneath(o.path, fixed) && o.exposes(kind) }) {
-		l.missing = append(l.missing, pattern)
+		l.missing[kind] = append(l.missing[kind], pattern)
 	}
 	return err
 }
@@ -134,10 +137,9 @@ func (l *layout) denyPath(from, name string, kind wire.CoverKind) {
 	route := &layout{links: map[string]string{}}
 	path, _ := route.reach(from, name)
 	l.denials.links = slices.AppendSeq(l.denials.links, maps.Keys(route.links))
-	covered := protected.Identify(path)
-	if covered.Inode == 0 {
+	if protect.VersionOf(path).Inode == 0 {
 		if l.exposes(path, kind) {
-			l.missing = append(l.missing, glob.Quote(path))
+			l.missing[kind] = append(l.missing[kind], glob.Quote(path))
 		}
 		return
 	}
@@ -149,10 +151,6 @@ func (l *layout) denyPath(from, name string, kind wire.CoverKind) {
 	} else {
 		l.frozen = append(l.frozen, path)
 	}
-	if !l.exposes(path, kind) {
-		covered = wire.Covered{Path: path} // it is out of reach, whatever becomes of it
-	}
-	l.known = append(l.known, covered)
 	l.searchLinks(path, kind)
 }
 
@@ -209,7 +207,7 @@ func (l *layout) denyOtherNames() error {
 			return nil
 		})
 	}
-	if len(l.known) > maxProtected {
+	if l.count() > maxProtected {
 		return fmt.Errorf("with their hard links, more than %d paths would be protected", maxProtected)
 	}
 	return nil

@@ -19,7 +19,7 @@ func (l *layout) explain(files []*os.File, policy Policy, machine Machine, tempD
 		return wire.Companion{}, fmt.Errorf("refusals cannot be explained here: %w: %w", err, errors.ErrUnsupported)
 	}
 	e := &wire.Explain{
-		Hidden: l.hidden, Frozen: l.frozen, Home: policy.home(), Writable: []string{tempDir},
+		Hidden: l.hidden, Frozen: l.frozen, Home: policy.home(), Writable: []string{tempDir, l.gitCopies},
 		Namespaces: machine.NoNamespaces == nil, PrivateTmp: machine.NoNamespaces == nil && !l.sharesTmp,
 		NoInternet:        !policy.HostNetwork && !policy.HasGateway(), // which names what it refuses itself
 		UnixSocketsWaived: machine.Landlock < abiUnixSockets,

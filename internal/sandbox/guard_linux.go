@@ -60,14 +60,22 @@ func (l *layout) covers() (covers []wire.Cover) {
 			covers = append(covers, wire.Cover{Kind: wire.Hidden, Path: path})
 		}
 	}
-	slices.SortFunc(covers, func(a, b wire.Cover) int { return strings.Compare(a.Path, b.Path) })
+	for _, c := range l.replaced {
+		if enclosing(l.hidden, c.Path) == "" {
+			covers = append(covers, c)
+		}
+	}
+	slices.SortStableFunc(covers, func(a, b wire.Cover) int { return strings.Compare(a.Path, b.Path) })
 	return slices.Compact(covers)
 }
 
 // needsMounts lists the protections that only a mount namespace can give this layout.
-func (l *layout) needsMounts() (needed []Protection) {
+func (l *layout) needsMounts(mounts bool) (needed []Protection) {
 	for _, c := range l.covers() {
-		if c.Kind == wire.Hidden {
+		if mounts && enclosing(l.machineSecrets, c.Path) != "" { // that is a part of Read
+			continue
+		}
+		if c.Kind == wire.Hidden || c.Kind == wire.Substituted {
 			needed = append(needed, Hide)
 		} else {
 			needed = append(needed, DenyWrite)
@@ -79,7 +87,7 @@ func (l *layout) needsMounts() (needed []Protection) {
 	return needed
 }
 
-// guard returns the mounts that protect the denied paths among mounts, or nil if none does.
+// guard returns the mounts that protect the denied paths among mounts.
 func (l *layout) guard(mounts []wire.Mount) *wire.Guard {
 	g := &wire.Guard{Covers: l.covers()}
 	kinds := map[string]wire.MountKind{}
@@ -92,6 +100,9 @@ func (l *layout) guard(mounts []wire.Mount) *wire.Guard {
 		held = append(held, filepath.Dir(c.Path))
 	}
 	pins := map[string][]string{}
+	if mount := enclosing(targets, l.workspace); kinds[mount] == wire.Writable || kinds[mount] == wire.Layered {
+		pins[mount] = nil // for what is protected later
+	}
 	for _, path := range held {
 		for ; path != "/"; path = filepath.Dir(path) {
 			mount := enclosing(targets, path)
@@ -103,21 +114,5 @@ func (l *layout) guard(mounts []wire.Mount) *wire.Guard {
 	for _, mount := range slices.Sorted(maps.Keys(pins)) {
 		g.Pins = append(g.Pins, wire.Pins{Mount: mount, Paths: slices.Compact(slices.Sorted(slices.Values(pins[mount])))})
 	}
-	if len(g.Covers)+len(g.Pins) == 0 {
-		return nil
-	}
 	return g
-}
-
-// watch adds to w what must be looked at after the run. It returns nil if there is nothing.
-func (l *layout) watch(w wire.Watch) *wire.Watch {
-	w.Patterns = append(w.Patterns, l.missing...)
-	w.Known = append(w.Known, l.known...)
-	for _, link := range l.denials.links {
-		w.Known = append(w.Known, wire.Covered{Path: link})
-	}
-	if len(w.Patterns)+len(w.Dirs) == 0 && !slices.ContainsFunc(w.Known, func(c wire.Covered) bool { return c.Inode != 0 }) {
-		return nil
-	}
-	return &w
 }

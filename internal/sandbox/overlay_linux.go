@@ -42,15 +42,7 @@ func (l *layout) checkOverlay(machine Machine, mounts []procfs.Mount) error {
 // overlay has the workspace's changes go to the named layer. What would have been
 // looked for after the run is left for the layer to refuse when it is applied.
 func (l *layout) overlay(isolation *wire.Isolation, name string) error {
-	var refused []string
-	if watch := isolation.Watch; watch != nil {
-		refused = slices.Clone(watch.Patterns)
-		for _, entry := range watch.Names {
-			refused = append(refused, layer.IfNew+glob.Quote(l.workspace)+"/**/"+entry)
-		}
-		watch.Dirs, watch.Changed = nil, nil
-	}
-	dir, lock, err := layer.Enter(name, l.workspace, refused)
+	dir, lock, err := layer.Enter(name, l.workspace, l.refusedByLayer(layer.IfNew))
 	if err != nil {
 		return err
 	}

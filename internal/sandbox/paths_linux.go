@@ -13,6 +13,7 @@ import (
 
 	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/sandbox/profile"
+	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/sys/remedy"
@@ -62,13 +63,15 @@ type layout struct {
 	private []profile.Kept
 	places  []string // where tools keep their files
 
+	defaults
 	denials
 	sharesTmp bool // /tmp is the machine's, or read-only
 	tmpSize   int64
 	warnings  []string
 }
 
-func newLayout(policy Policy) (*layout, error) {
+// newLayout opens what policy does, and then takes away what is protected. mounts says that there is a mount namespace.
+func newLayout(policy Policy, mounts bool) (*layout, error) {
 	l := &layout{links: map[string]string{}, tmpSize: policy.TmpSize}
 	cwd, err := syscall.Getwd()
 	if err != nil {
@@ -104,13 +107,23 @@ func newLayout(policy Policy) (*layout, error) {
 	for _, path := range harmlessDevices() {
 		_, _ = l.open("/", path, device)
 	}
-	l.openSystem(os.Getenv("HOME"), policy.home())
+	if err := account.As(policy.user.Attributes(), l.findMachineSecrets); err != nil {
+		return nil, err
+	}
+	if mounts {
+		l.openSystem(os.Getenv("HOME"), policy.home())
+	} else { // Landlock cannot take a file away, but it can open all the others
+		l.openSystem(append([]string{os.Getenv("HOME"), policy.home()}, l.machineSecrets...)...)
+	}
 	// A program that cannot be found is for exec to report.
 	if program, mode, err := l.resolve(l.dir, policy.Program); err == nil && mode.IsRegular() {
 		l.openings = append(l.openings, opening{path: program, access: readable})
 	}
 	if !l.exposes(l.dir, wire.Hidden) && l.dir != "/tmp" {
 		return nil, remedy.For(fmt.Errorf("the working directory %q is outside the sandbox", l.dir), "open it with "+config.Name("Sandbox.Read")+" or "+config.Name("Sandbox.Write"))
+	}
+	if err := l.findDefaultsAs(policy, mounts); err != nil {
+		return nil, err
 	}
 	hide, denyWrite := l.exceptNamed(policy.found)
 	// A restart outside runs what it finds there.
@@ -123,6 +136,7 @@ func newLayout(policy Policy) (*layout, error) {
 	if err := l.deny(cwd, slices.Concat(policy.Hide, hide), slices.Concat(policy.DenyWrite, denyWrite)); err != nil {
 		return nil, err
 	}
+	l.coverGit()
 	l.warnOfIdleReads()
 	return l, nil
 }
@@ -147,16 +161,23 @@ func (l *layout) openProfile(found profile.Settings) error {
 	return nil
 }
 
-// exceptNamed returns what a profile protects, less the very paths that the caller has opened.
+// exceptNamed returns the patterns for what is protected unasked, less the very paths that the caller has opened.
 func (l *layout) exceptNamed(found profile.Settings) (hide, denyWrite []string) {
 	hide, denyWrite = slices.Clone(found.Hide), slices.Clone(found.DenyWrite)
+	for _, path := range l.hide {
+		hide = append(hide, glob.Quote(path))
+	}
+	for _, path := range l.freeze {
+		denyWrite = append(denyWrite, glob.Quote(path))
+	}
 	for _, o := range l.openings {
 		pattern := glob.Quote(o.path)
-		if i := slices.Index(hide, pattern); o.named && i >= 0 {
-			hide, denyWrite = slices.Delete(hide, i, i+1), append(denyWrite, pattern)
+		same := func(p string) bool { return p == pattern }
+		if o.named && slices.Contains(hide, pattern) {
+			hide, denyWrite = slices.DeleteFunc(hide, same), append(denyWrite, pattern)
 		}
 		if o.named && o.access == writable {
-			denyWrite = slices.DeleteFunc(denyWrite, func(p string) bool { return p == pattern })
+			denyWrite = slices.DeleteFunc(denyWrite, same)
 		}
 	}
 	return hide, denyWrite
@@ -191,6 +212,7 @@ func (l *layout) openAround(o opening, homes []string) {
 		l.openings = append(l.openings, o)
 		return
 	}
+	l.listed = append(l.listed, o.path)
 	entries, _ := os.ReadDir(o.path)
 	for _, entry := range entries {
 		path := filepath.Join(o.path, entry.Name())

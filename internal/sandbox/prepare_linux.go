@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/contain/contain/internal/gateway/inside"
 	"github.com/contain/contain/internal/gateway/network"
 	"github.com/contain/contain/internal/sandbox/explain"
+	"github.com/contain/contain/internal/sandbox/guard"
 	"github.com/contain/contain/internal/sandbox/layer"
 	"github.com/contain/contain/internal/sandbox/profile"
 	"github.com/contain/contain/internal/sys/account"
@@ -25,7 +27,7 @@ import (
 // Plan plans a sandbox on this machine, for one launch. If a protection that was
 // not waived cannot be given, the error is a [*Refusal].
 func Plan(r Request) (_ Planned, err error) {
-	policy := Policy{Sandbox: *r.Sandbox, Dir: r.Dir, Program: r.Path, Descriptions: r.Descriptions}
+	policy := Policy{Sandbox: *r.Sandbox, Dir: r.Dir, Program: r.Path, Descriptions: r.Descriptions, scratch: r.Scratch}
 	if err := checkWaivers(policy.Waive); err != nil {
 		return Planned{}, err
 	}
@@ -61,22 +63,27 @@ func (p *Planned) close() {
 	}
 }
 
-func (p *Planned) fill(r Request, policy Policy, machine Machine, mounts []procfs.Mount) error {
-	layout, err := newLayout(policy)
-	if err != nil {
-		return err
-	}
-	tempDir, _, err := layout.resolve("/", r.TempDir)
-	if err != nil {
-		return fmt.Errorf("the sandbox's temporary directory: %w", err)
-	}
+func (p *Planned) fill(r Request, policy Policy, machine Machine, mounts []procfs.Mount) (err error) {
 	if r.PIDNamespace && machine.NoNamespaces != nil {
 		return fmt.Errorf("a PID namespace was asked for: %w", machine.NoNamespaces)
 	} else if policy.HasGateway() && machine.NoNamespaces != nil { // no waiver helps there
 		return remedy.For(config.Unsupported("allowing hosts and publishing ports need a network namespace: "+machine.NoNamespaces.Error()),
 			"see contain doctor for how to enable namespaces, or open the whole network with "+config.Name("Sandbox.HostNetwork"))
 	}
-	policy.protects = layout.needsMounts()
+	if policy.scratch, err = filepath.EvalSymlinks(policy.scratch); err != nil {
+		return err
+	}
+	policy.env = p.Env
+	layout, err := newLayout(policy, machine.NoNamespaces == nil)
+	if err != nil {
+		return err
+	}
+	p.Env = withDefaults(p.Env, layout.git.Env)
+	tempDir, _, err := layout.resolve("/", r.TempDir)
+	if err != nil {
+		return fmt.Errorf("the sandbox's temporary directory: %w", err)
+	}
+	policy.protects = layout.needsMounts(machine.NoNamespaces == nil)
 	decision := Decide(machine, policy, layout.holes(mounts))
 	if len(decision.Missing) > 0 {
 		return &Refusal{machine, decision.Missing}
@@ -87,11 +94,19 @@ func (p *Planned) fill(r Request, policy Policy, machine Machine, mounts []procf
 		s.NetworkNamespace = !policy.HostNetwork
 		layout.decideTmp()
 		s.Mounts, tempDir = layout.view(tempDir, r.TempDirShared)
-		s.Grants, s.Guard = viewGrants(s.Mounts), layout.guard(s.Mounts)
+		s.Grants = viewGrants(s.Mounts)
+		if layout.gitCopies == gitInside {
+			s.Mounts = append(s.Mounts, wire.Mount{Kind: wire.Writable, Target: gitInside, Source: layout.git.Copies})
+			s.Grants = append(s.Grants, wire.Grant{Path: gitInside, Access: writeRights})
+		}
+		s.Guard = layout.guard(s.Mounts)
 		layout.grantHome(s)
 	}
 	if err := layout.checkTmpSize(machine); err != nil {
 		return err
+	}
+	if slices.Contains(layout.listed, "/etc") {
+		s.Grants = append(s.Grants, wire.Grant{Path: "/etc", Access: ll.AccessFSReadDir})
 	}
 	s.Grants = append(s.Grants, wire.Grant{Path: "/proc", Access: readRights})
 	s.Grants = layout.grantTemp(s.Grants, tempDir, r.TempDirShared, shared)
@@ -105,8 +120,9 @@ func (p *Planned) fill(r Request, policy Policy, machine Machine, mounts []procf
 	p.Env, p.Isolation = p.Env.With("TMPDIR", tempDir), wire.Isolation{
 		Plan:        &wire.Plan{PIDNamespace: machine.NoNamespaces == nil, Sandbox: s},
 		Protections: &report.Sandbox{Enforced: Names(decision.Enforced), Waived: Names(decision.Waived), Warnings: layout.warnings},
-		Watch:       layout.watch(policy.found.Watch),
+		Watch:       layout.watch(r.Empty),
 	}
+	p.Companions = append(p.Companions, wire.Companion{Role: guard.Role, Name: "guard of protected paths"})
 	if policy.Overlay != "" {
 		if err := layout.checkOverlay(machine, mounts); err != nil {
 			return err
@@ -120,6 +136,7 @@ func (p *Planned) fill(r Request, policy Policy, machine Machine, mounts []procf
 		if err != nil {
 			return err
 		}
+		p.Isolation.Protections.Withheld = withheld(p.Env)
 		s.Watched, p.Companions = &wire.Watched{Calls: explain.Calls()}, append(p.Companions, watcher)
 	}
 	return nil
@@ -157,16 +174,34 @@ func (p *Policy) applyProfile(env config.Env, machine Machine) (config.Env, erro
 		return nil, err
 	}
 	p.found, p.Workspace = *found, found.Workspace
-	for _, entry := range found.Env {
+	env = withDefaults(env, found.Env)
+	if search, ok := env.Lookup("PATH"); ok && found.Path != "" {
+		env = env.With("PATH", search+":"+found.Path)
+	}
+	return env, nil
+}
+
+// withDefaults returns env with those of the entries that it has no value for.
+func withDefaults(env config.Env, entries []string) config.Env {
+	for _, entry := range entries {
 		name, value, _ := strings.Cut(entry, "=")
 		if _, given := env.Lookup(name); !given {
 			env = env.With(name, value)
 		}
 	}
-	if search, ok := env.Lookup("PATH"); ok && found.Path != "" {
-		env = env.With("PATH", search+":"+found.Path)
+	return env
+}
+
+// withheld names the caller's variables that env lacks.
+func withheld(env config.Env) (names []string) {
+	for _, entry := range os.Environ() {
+		name, _, _ := strings.Cut(entry, "=")
+		if _, given := env.Lookup(name); !given {
+			names = append(names, name)
+		}
 	}
-	return env, nil
+	slices.Sort(names)
+	return names
 }
 
 // home returns the home directory of the workload's user.

@@ -48,6 +48,7 @@ type Request struct {
 	*config.Config
 	Files   []*os.File // the leader's
 	TempDir string
+	Scratch string // an empty directory that lasts as long as the workload, which is not shown it
 	// TempDirShared says that TempDir must have the same path inside as outside.
 	TempDirShared bool
 	// Descriptions is the directory of what a restart runs. It need not exist.
@@ -77,6 +78,8 @@ type Policy struct {
 
 	user     *account.Account //nolint:unused // on Linux, the workload's, or nil if that is the caller
 	found    profile.Settings //nolint:unused // what the profile adds, on Linux
+	env      config.Env       //nolint:unused // the workload's, on Linux
+	scratch  string           //nolint:unused // as in the Request
 	protects []Protection     // DenyWrite and Hide, if they are called for
 }
 

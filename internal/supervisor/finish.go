@@ -2,11 +2,12 @@ package supervisor
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/sandbox/guard"
 	"github.com/contain/contain/internal/sandbox/layer/flush"
-	"github.com/contain/contain/internal/sandbox/protected"
 	"github.com/contain/contain/internal/state/scratch"
 	"github.com/contain/contain/internal/supervisor/ending"
 	"github.com/contain/contain/internal/sys/relay"
@@ -35,7 +36,9 @@ func (w *workload) finish() (reusable bool) {
 		w.await(&w.disk, job.close, 0)
 	}
 	findings, lost := w.dismissCompanions()
-	w.checkProtected()
+	if lost != nil && !slices.ContainsFunc(findings, func(f wire.Findings) bool { return f.OnlyGuarded && f.Last }) {
+		w.checkProtected()
+	}
 	usage, delivery := w.cleanUp()
 	if w.plan.Delivers && w.tell(wire.Notice{Emptied: true}) {
 		w.awaitDelivery()
@@ -68,11 +71,11 @@ func (w *workload) listSurvivors() {
 	}
 }
 
-// checkProtected looks for the protected paths that no mount could hold.
+// checkProtected takes the last look of a guard that may have died.
 func (w *workload) checkProtected() {
 	if isolation := w.plan.Isolation; isolation.Watch != nil {
 		var sandbox *report.Sandbox
-		w.await(&w.disk, func() { sandbox = protected.Check(isolation) }, 0)
+		w.await(&w.disk, func() { sandbox = guard.Check(isolation) }, 0)
 		w.result.Sandbox = sandbox
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/config"
-	"github.com/contain/contain/internal/sandbox/protected"
 	"github.com/contain/contain/internal/state/journal"
 	"github.com/contain/contain/internal/sys/relay"
 	"github.com/contain/contain/internal/wire"
@@ -88,7 +87,6 @@ func (w *workload) keep(release *wire.Release, answer func(*wire.Answer)) {
 	custody := w.custody()
 	w.journal, _ = journal.Open(wire.Journal{})
 	w.disk.Add(func() {
-		outcome.Report.Sandbox = protected.Check(w.plan.Isolation)
 		outcome.Include(w.findings())
 		// Leftovers were asked for, a listing was not: they are kept even without one.
 		if w.plan.Naming.IfKept && w.naming.register() == nil {

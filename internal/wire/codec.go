@@ -211,3 +211,17 @@ func closeAll(files []*os.File) {
 		}
 	}
 }
+
+// Pack encodes plain data of a type that this package cannot import.
+func Pack[T any](value T) string {
+	var e encoder
+	e.value(reflect.ValueOf(value))
+	return string(e.data)
+}
+
+// Unpack is the inverse of [Pack].
+func Unpack[T any](data string, value *T) error {
+	d := decoder{data: []byte(data)}
+	d.value(reflect.ValueOf(value).Elem())
+	return d.err
+}

@@ -21,6 +21,7 @@ type Companion struct {
 
 	Explain *Explain
 	Gateway *Gateway
+	Guard   *Watch // set by the supervisor, from [Isolation.Watch]
 	Private *Namespaces
 
 	// Sys, if not nil, is what it is born with. It then inherits the supervisor's session and directory.
@@ -66,6 +67,9 @@ type Findings struct {
 	Event     *report.Event // for the audit trail; a message with one holds nothing else, and replaces nothing
 	Permitted *Permitted
 
+	Unprotected []report.Unprotected
+	OnlyGuarded bool // these are the guard's alone, which sees no refusals
+
 	Answer  int      // the [Brief.Number] that it answers, or 0
 	Command int      // as in that question
 	Pending bool     // it cannot finish yet, and must be asked again
@@ -92,8 +96,9 @@ func (f *Findings) Deny(d report.Denial) {
 
 // Sum adds up what several companions have found.
 func Sum(all []Findings) *Findings {
-	sum := &Findings{Denied: []report.Denial{}}
+	sum := &Findings{Denied: []report.Denial{}, OnlyGuarded: true}
 	for _, f := range all {
+		sum.Unprotected, sum.OnlyGuarded = append(sum.Unprotected, f.Unprotected...), sum.OnlyGuarded && f.OnlyGuarded
 		for _, denial := range f.Denied {
 			sum.Deny(denial)
 		}
@@ -133,7 +138,10 @@ func (o *Outcome) Include(all []Findings, lost error) {
 	}
 	sum := Sum(all)
 	sandbox := *o.Report.Sandbox // which other outcomes share
-	sandbox.Denied, sandbox.DeniedUnlisted, sandbox.Hosts = sum.Denied, sum.Unlisted, sum.Hosts
+	if !sum.OnlyGuarded {
+		sandbox.Denied, sandbox.DeniedUnlisted, sandbox.Hosts = sum.Denied, sum.Unlisted, sum.Hosts
+	}
+	sandbox.Unprotected = append(sum.Unprotected, sandbox.Unprotected...)
 	o.Report.Sandbox = &sandbox
 }
 

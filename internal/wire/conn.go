@@ -39,7 +39,7 @@ var ErrProtocol = errors.New("lease protocol")
 
 // A Message is what a [Conn] carries.
 type Message interface {
-	Request | Notice | Order | Reply | Brief | Findings
+	Request | Notice | Order | Reply | Brief | Findings | Repair | Repaired
 }
 
 // A Conn is one end of a connection. Send may be called concurrently; Receive may not.

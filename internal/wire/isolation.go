@@ -36,6 +36,9 @@ func (p *Plan) Close() {
 	if p != nil && p.Sandbox != nil {
 		p.Sandbox.Ruleset.Close()
 		p.Sandbox.Network.Close()
+		if p.Sandbox.Guard != nil {
+			p.Sandbox.Guard.Socket.Close()
+		}
 		if p.Sandbox.Watched != nil {
 			p.Sandbox.Watched.Socket.Close()
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/contain/contain/internal/helper/companion"
 	"github.com/contain/contain/internal/private"
+	"github.com/contain/contain/internal/sandbox/guard"
 	"github.com/contain/contain/internal/sys/descriptor"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"
@@ -25,10 +26,22 @@ func startCompanions(start *wire.Start, attr *syscall.ProcAttr) (*private.Holder
 	return nil, set, err
 }
 
-// startOthers also joins a sandbox to its watcher. Were the host to make that socket,
+// startOthers also joins a sandbox to its guard and its watcher. Were the host to make that socket,
 // its copy would outlast a dead watcher, and the sandbox would wait for an answer for ever.
 func startOthers(start *wire.Start) (companion.Set, error) {
-	for _, c := range start.Companions {
+	for i, c := range start.Companions {
+		if c.Role == guard.Role {
+			watch := *start.Isolation.Watch
+			if g := start.Isolation.Plan.Sandbox.Guard; g != nil {
+				pair, err := descriptor.SocketPair(syscall.SOCK_STREAM)
+				if err != nil {
+					return nil, err
+				}
+				start.Isolation.Watch.Covers = g.Covers
+				watch.Covers, watch.Socket, g.Socket = g.Covers, os.NewFile(uintptr(pair[0]), "guard"), os.NewFile(uintptr(pair[1]), "guarded")
+			}
+			start.Companions[i].Guard = &watch
+		}
 		if c.Explain != nil {
 			pair, err := descriptor.SocketPair(syscall.SOCK_STREAM)
 			if err != nil {

@@ -15,7 +15,7 @@ import (
 func (w *Wrapper) Serve(supervisor int, env config.Env, sandboxed bool) (_ config.Env, listenPID bool, err error) {
 	w.supervisor = supervisor
 	self := strconv.Itoa(os.Getpid())
-	if listenPID = env.Get("LISTEN_PID") == self; listenPID && sandboxed {
+	if listenPID = env.Get("LISTEN_PID") == self; sandboxed && os.Getenv("LISTEN_PID") == self {
 		return nil, false, errors.New("a sandbox is given no inherited descriptors, and so cannot be socket-activated")
 	} else if listenPID {
 		env = env.Without("LISTEN_PID").Without("LISTEN_PIDFDID")

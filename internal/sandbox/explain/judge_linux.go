@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/sandbox/protect"
 	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
@@ -23,7 +24,7 @@ import (
 func (w *watcher) deny(kind report.Access, target string, flag ...string) {
 	d := report.Denial{Kind: kind, Target: target, Count: 1}
 	if len(flag) > 0 && !strings.ContainsFunc(flag[1], func(r rune) bool { return !strconv.IsPrint(r) || r == utf8.RuneError }) {
-		d.Remedy = new(flag[0] + " " + quote(flag[1]))
+		d.Remedy = new(flag[0] + " " + protect.Quote(flag[1]))
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -68,14 +69,6 @@ func (w *watcher) leadsToRefusal(dir string) bool {
 		}
 	}
 	return false
-}
-
-// quote makes one word for a shell.
-func quote(text string) string {
-	if strings.Trim(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:@+,=") == "" {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 // within returns the length of the longest of dirs in which name lies, or 0.
@@ -222,9 +215,9 @@ func (w *watcher) judgeWrite(p process, name, needed string) {
 	}
 }
 
-// remedy suggests nothing that would open the whole machine or home directory, or that the sandbox would refuse.
+// remedy suggests nothing that would open the whole machine, the home directory or a credential, or that the sandbox would refuse.
 func (w *watcher) remedy(flag, name string) []string {
-	if glob.Beneath(w.Home, name) || name == "/" || flag == "--write" && glob.Beneath(name, "/sys") {
+	if glob.Beneath(w.Home, name) || name == "/" || protect.IsCredential(w.Home, name) || protect.IsCredential(locate(w.Home), locate(name)) || flag == "--write" && glob.Beneath(name, "/sys") {
 		return nil
 	}
 	return []string{flag, name}

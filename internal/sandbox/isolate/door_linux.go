@@ -75,7 +75,6 @@ type doorkeeper struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	held    bool // it stays even with no child
-	guests  map[int]bool
 }
 
 // prepareDoor takes the threads that keepDoor needs, before the workload can use them up.
@@ -93,7 +92,7 @@ func prepareDoor(plan *wire.Plan) error {
 
 // keepDoor forks on the calling thread, which is the restricted one, and reaps on another.
 func keepDoor(parent *helper.Parent, empty bool, report func(subreaper.Change)) error {
-	k := &doorkeeper{held: empty, guests: map[int]bool{}}
+	k := &doorkeeper{held: empty}
 	k.changed.L = &k.mu
 	go k.reap(report)
 	for {
@@ -106,7 +105,7 @@ func keepDoor(parent *helper.Parent, empty bool, report func(subreaper.Change)) 
 		if order.Lease == nil {
 			k.held, reply.Changed = false, &wire.Exit{}
 		} else if reply.Forked, err = helper.StartGuest(order.Lease, order.Program, syscall.ForkExec); err == nil {
-			k.guests[reply.Forked] = true
+			guests.Store(reply.Forked, true)
 		}
 		order.Lease.Close()
 		order.Program.Close()
@@ -119,13 +118,13 @@ func keepDoor(parent *helper.Parent, empty bool, report func(subreaper.Change)) 
 
 func (k *doorkeeper) reap(report func(subreaper.Change)) {
 	collect := func(c subreaper.Change) {
-		switch {
-		case !k.guests[c.PID]:
+		switch _, guest := guests.Load(c.PID); {
+		case !guest:
 			report(c)
 		case c.Status.Stopped(): // by a command, whose timeout would then never come
 			_ = unix.Kill(c.PID, unix.SIGCONT) // cannot fail for an unreaped child
 		case c.Status.Exited() || c.Status.Signaled():
-			delete(k.guests, c.PID)
+			guests.Delete(c.PID)
 		}
 	}
 	for k.mu.Lock(); ; {

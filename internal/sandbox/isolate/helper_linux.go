@@ -34,8 +34,9 @@ func help(parent *helper.Parent) error {
 			unix.CloseOnExec(fd)
 		}
 	}
+	var covers *coverer
 	if o.Plan.PIDNamespace {
-		if err := setUpNamespaces(o.Plan.Sandbox); err != nil {
+		if covers, err = setUpNamespaces(o.Plan.Sandbox); err != nil {
 			return err
 		}
 	}
@@ -53,6 +54,9 @@ func help(parent *helper.Parent) error {
 		}
 	}
 	if err := repin(&o.Plan); err != nil {
+		return err
+	}
+	if err := covers.serve(o.Credential != nil); err != nil {
 		return err
 	}
 	if err := restrict(o, passed); err != nil {

@@ -18,34 +18,41 @@ import (
 const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
 
 // setUpNamespaces fills the new namespaces. s is nil for a PID namespace alone.
-func setUpNamespaces(s *wire.Sandbox) error {
+func setUpNamespaces(s *wire.Sandbox) (*coverer, error) {
 	// No mount may travel outwards. A sandbox takes none inwards either, since it would be writable.
 	propagation := uintptr(unix.MS_SLAVE)
 	if s != nil {
 		propagation = unix.MS_PRIVATE
 	}
 	if err := unix.Mount("", "/", "", unix.MS_REC|propagation, ""); err != nil {
-		return fmt.Errorf("cannot mount in the new namespace: %w", err)
+		return nil, fmt.Errorf("cannot mount in the new namespace: %w", err)
 	}
 	if s == nil {
 		if err := unix.Mount("proc", "/proc", "proc", inert, ""); err != nil {
-			return fmt.Errorf("cannot mount /proc: %w", err)
+			return nil, fmt.Errorf("cannot mount /proc: %w", err)
 		}
-		return nil
+		return nil, nil //nolint:nilnil // there is nothing to cover
 	}
 	if s.NetworkNamespace {
 		if err := raiseLoopback(); err != nil {
-			return fmt.Errorf("cannot bring up the loopback interface: %w", err)
+			return nil, fmt.Errorf("cannot bring up the loopback interface: %w", err)
 		}
 	}
 	defer unix.Umask(unix.Umask(0o022))
+	if err := enterRoot(s.Mounts[0]); err != nil {
+		return nil, fmt.Errorf("cannot mount a new root: %w", err)
+	}
+	covers, err := newCoverer(s.Guard, "./proc")
+	if err != nil {
+		return nil, fmt.Errorf("cannot mount the files of covers: %w", err)
+	}
 	if err := replaceRoot(s); err != nil {
-		return err
+		return nil, err
 	}
-	if err := applyGuard(s.Guard); err != nil {
-		return err
+	if err := covers.begin(); err != nil {
+		return nil, err
 	}
-	return reopenNullStreams()
+	return covers, reopenNullStreams()
 }
 
 // reopenNullStreams swaps each stream that is the null device for the sandbox's
@@ -91,9 +98,6 @@ func raiseLoopback() error {
 // it pivots. Meanwhile absolute paths lead outside, and relative ones inside.
 func replaceRoot(s *wire.Sandbox) error {
 	mounts := s.Mounts
-	if err := enterRoot(mounts[0]); err != nil {
-		return fmt.Errorf("cannot mount a new root: %w", err)
-	}
 	home, err := openHome(s)
 	if err != nil {
 		return fmt.Errorf("cannot use the private home in %s: %w", s.Home.Dir, err)
@@ -180,7 +184,10 @@ func clone(m wire.Mount) (int, error) {
 func attach(s *wire.Sandbox, m wire.Mount, at string) error {
 	switch m.Kind {
 	case wire.ReadOnly, wire.Writable:
-		return bind(m, at)
+		if err := bind(m, at); err != nil || m.Kind == wire.Writable || m.Target != "/sys" || !s.NetworkNamespace {
+			return err
+		}
+		return mountSys(s, at)
 	case wire.Link:
 		return create(at, func() error { return unix.Symlink(m.Source, at) })
 	case wire.Scaffold:

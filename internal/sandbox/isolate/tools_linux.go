@@ -43,6 +43,22 @@ func mountProc(s *wire.Sandbox, at string) error {
 	return unix.MountSetattr(unix.AT_FDCWD, at, 0, &unix.MountAttr{Attr_clr: unix.MOUNT_ATTR_RDONLY})
 }
 
+// mountSys covers the machine's /sys with one that has the sandbox's own network interfaces.
+func mountSys(s *wire.Sandbox, at string) error {
+	if unix.Mount("sysfs", at, "sysfs", inert|unix.MS_RDONLY, "") != nil { // as in a container, which masks parts of it
+		if unix.Access(at+"/class/net", unix.F_OK) != nil {
+			return nil //nolint:nilerr // it lists none
+		}
+		return unix.Mount("tmpfs", at+"/class/net", "tmpfs", inert|unix.MS_RDONLY, "mode=755")
+	}
+	s.Grants = append(s.Grants, wire.Grant{Path: "/sys", Access: unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR})
+	// Runtimes size themselves by their cgroup's limits.
+	if err := bind(wire.Mount{Kind: wire.ReadOnly, Source: "/sys/fs/cgroup"}, at+"/fs/cgroup"); !errors.Is(err, unix.ENOENT) {
+		return err
+	}
+	return nil
+}
+
 // AdoptSSHConfig shows the user's own copies of the files that ssh includes. In a
 // user namespace root's belong to nobody, and ssh refuses to run.
 func AdoptSSHConfig() error {

@@ -32,8 +32,8 @@ func digest(text string) string {
 // openStore makes the directory that the runs in one repository share. Only some of its directories are the workload's.
 func (f *finder) openStore() {
 	project := f.Workspace
-	if f.outer != nil {
-		project = strings.TrimSuffix(f.outer.common, "/.git")
+	if f.common != "" {
+		project = strings.TrimSuffix(f.common, "/.git")
 	}
 	err := errors.New("$HOME is not set")
 	if base := f.place("XDG_CACHE_HOME", ".cache"); base != "" {

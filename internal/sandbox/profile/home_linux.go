@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pelletier/go-toml/v2"
+
 	"github.com/contain/contain/internal/sandbox/redact"
 	"github.com/contain/contain/internal/sys/glob"
 )
@@ -298,7 +300,7 @@ func (t *toolFinder) copySettings(tool tool, file settingsFile) {
 	if text == "" && file.extra == "" {
 		return
 	}
-	text = redact.Settings(path, text, t.env)
+	text = redactSettings(path, text, t.env)
 	if file.only != nil {
 		text = strings.Join(slices.DeleteFunc(slices.Collect(strings.Lines(text)), func(line string) bool {
 			return !slices.ContainsFunc(file.only, func(start string) bool { return strings.HasPrefix(line, start) })
@@ -409,4 +411,43 @@ func (t *toolFinder) layerCaches(tool tool) {
 			t.Home.Indexes = append(t.Home.Indexes, found...)
 		}
 	}
+}
+
+// redactSettings adds TOML to the formats of [redact.Settings], which helpers link, and which must stay light.
+func redactSettings(name, content string, env []string) string {
+	if filepath.Ext(name) == ".toml" || strings.HasSuffix(name, "cargo/config") {
+		return fromTOML(content, strings.Contains(name, "mise"))
+	}
+	return redact.Settings(name, content, env)
+}
+
+// fromTOML drops all of mise's table of variables, where a secret can have any name.
+func fromTOML(content string, mise bool) string {
+	var document map[string]any
+	if toml.Unmarshal([]byte(content), &document) != nil {
+		return ""
+	}
+	if mise {
+		delete(document, "env")
+	}
+	text, _ := toml.Marshal(withoutSecrets(document)) // what was decoded can be encoded
+	return string(text)
+}
+
+func withoutSecrets(value any) any {
+	switch value := value.(type) {
+	case string:
+		return redact.URLs(redact.Keys(value))
+	case []any:
+		for i := range value {
+			value[i] = withoutSecrets(value[i])
+		}
+	case map[string]any:
+		for key := range value {
+			if value[key] = withoutSecrets(value[key]); redact.Secret(key) {
+				delete(value, key)
+			}
+		}
+	}
+	return value
 }

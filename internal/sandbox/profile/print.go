@@ -6,11 +6,13 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/contain/contain/internal/sandbox/protect"
 )
 
 const heading = `# The dev profile, as it applies to this workspace now. A policy that says
-# profile = "dev" instead follows the workspace as it changes, and also looks for
-# new repositories in it after each run. It also has a private home directory and
+# profile = "dev" instead follows the workspace as it changes. Secrets, hooks and
+# tools' settings are not listed, since every sandbox protects them. It also has a private home directory and
 # the caches from outside, for which variables stand in here.
 `
 
@@ -20,7 +22,7 @@ func (s *Settings) Policy() (string, error) {
 	if s.Cache != "" {
 		write = append(write, s.Cache)
 	}
-	env := slices.Concat(s.Env, Passed())
+	env := slices.Concat(s.Env, protect.Variables(), Passed())
 	if s.Path != "" {
 		env = append(env, "PATH="+os.Getenv("PATH")+":"+s.Path)
 	}

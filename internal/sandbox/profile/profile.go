@@ -12,8 +12,6 @@ import (
 	"sync"
 
 	"github.com/pelletier/go-toml/v2"
-
-	"github.com/contain/contain/internal/wire"
 )
 
 // Dev is the name of the profile for work in a repository.
@@ -24,9 +22,7 @@ var devText string
 
 // data is the fixed part of a profile, under the names of the flags.
 type data struct {
-	Env       []string `toml:"env"`
-	DenyWrite []string `toml:"deny-write"`
-	Hide      []string `toml:"hide"`
+	Env []string `toml:"env"`
 }
 
 var loaded struct {
@@ -59,15 +55,6 @@ func Passed() []string {
 	return slices.DeleteFunc(slices.Clone(dev().Env), func(entry string) bool { return strings.Contains(entry, "=") })
 }
 
-// Filter removes from env the variables that the profile does not pass on.
-func Filter(env []string) []string {
-	passed := Passed()
-	return slices.DeleteFunc(env, func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return name != "PWD" && !slices.Contains(passed, name)
-	})
-}
-
 // Settings are a profile as it applies to one workspace. Their paths are absolute.
 type Settings struct {
 	Workspace       string
@@ -79,7 +66,6 @@ type Settings struct {
 	Path            string   // a directory for the end of PATH; may be empty
 	Search          []string // those of Read that may be parts of a project, with secrets to hide
 	Home            *Home    // nil where Cache stands in for it
-	Watch           wire.Watch
 	Warnings        []string
 }
 

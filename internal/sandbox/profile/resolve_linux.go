@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/sandbox/git"
 	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/internal/sys/glob"
 )
@@ -25,12 +27,7 @@ type finder struct {
 	homes []string         // free of symbolic links
 	store string           // the directory that keeps what lasts between runs; may be empty
 
-	repo, outer    *repository // the working directory's, and the workspace's; both or neither
-	global, system gitConfig
-	gitDirs        []string // those that have been protected
-	ignoreFile     string   // the user's own list of what Git ignores
-	hasCrate       bool
-
+	common   string // the repository's common Git directory; may be empty
 	means    Means
 	projects []string // the directories in which packages may be installed
 }
@@ -80,15 +77,49 @@ func (f *finder) find(name, dir string, write []string) error {
 		}
 	}
 	f.openStore()
-	f.configureGit()
 	f.findProjects(dir)
 	f.openTools()
 	f.findToolchains()
+	return nil
+}
 
-	for _, name := range dev().DenyWrite {
-		f.freeze(filepath.Join(f.Workspace, name))
+// findRepository makes the workspace the repository in which dir lies, or the
+// outermost of which that is a submodule.
+func (f *finder) findRepository(dir string) error {
+	var user *git.User
+	if sys := f.user.Attributes(); sys != nil {
+		user = &git.User{UID: sys.Credential.Uid, GID: sys.Credential.Gid, Groups: sys.Credential.Groups}
 	}
-	return f.scan()
+	tool := git.Find(func(name string) string {
+		if name == "PATH" {
+			return os.Getenv(name)
+		}
+		return f.location(name)
+	}, user, append([]string{dir}, f.given...))
+	project, err := git.Enclosing(tool, dir, f.tooWide)
+	f.Workspace, f.common = project.Workspace, project.Common
+	if project.Foreign != "" && !f.exposed(project.Foreign) {
+		f.warn("%q is not opened, because it does not name %q as its working tree; %s opens it", project.Foreign, f.Workspace, config.Name("Sandbox.Write"))
+	}
+	if f.common != "" && !glob.Beneath(f.common, f.Workspace) {
+		f.Write = append(f.Write, f.common)
+	}
+	return err
+}
+
+// shared reports whether dir is one like /tmp, where anyone could have put anything.
+func shared(dir string) bool {
+	return dir == "/tmp" || dir == "/var/tmp" || dir == "/dev/shm"
+}
+
+// exposed reports whether the workload can write path, by the profile's leave or the caller's.
+func (f *finder) exposed(path string) bool {
+	return f.writable(path) || slices.ContainsFunc(f.given, func(dir string) bool { return glob.Beneath(path, dir) })
+}
+
+// writable reports whether path is in the repository.
+func (f *finder) writable(path string) bool {
+	return glob.Beneath(path, f.Workspace) || slices.ContainsFunc(f.Write, func(dir string) bool { return glob.Beneath(path, dir) })
 }
 
 // findProjects lists the workspace, the directories in it, and those on the way to dir.

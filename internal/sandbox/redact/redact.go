@@ -8,19 +8,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/pelletier/go-toml/v2"
 )
 
-// Settings returns content without its secrets. name tells the format: TOML, XML, or
+// Settings returns content without its secrets. name tells the format: XML, or
 // else lines of keys and values, as in INI, YAML and Java's properties. A secret that is
 // only a reference such as ${TOKEN} stays if env, the workload's variables, defines it.
 // What cannot be parsed is left out.
 func Settings(name, content string, env []string) string {
-	switch {
-	case filepath.Ext(name) == ".toml" || strings.HasSuffix(name, "cargo/config"):
-		return fromTOML(content, strings.Contains(name, "mise"))
-	case filepath.Ext(name) == ".xml":
+	if filepath.Ext(name) == ".xml" {
 		return fromXML(content)
 	}
 	return fromLines(content, env)
@@ -166,37 +161,6 @@ func holdsSecret(line string, env []string) bool {
 	variable, ok := strings.CutPrefix(value, "${")
 	variable, closed := strings.CutSuffix(variable, "}")
 	return !ok || !closed || !slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, variable+"=") })
-}
-
-// fromTOML drops all of mise's table of variables, where a secret can have any name.
-func fromTOML(content string, mise bool) string {
-	var document map[string]any
-	if toml.Unmarshal([]byte(content), &document) != nil {
-		return ""
-	}
-	if mise {
-		delete(document, "env")
-	}
-	text, _ := toml.Marshal(withoutSecrets(document)) // what was decoded can be encoded
-	return string(text)
-}
-
-func withoutSecrets(value any) any {
-	switch value := value.(type) {
-	case string:
-		return URLs(Keys(value))
-	case []any:
-		for i := range value {
-			value[i] = withoutSecrets(value[i])
-		}
-	case map[string]any:
-		for key := range value {
-			if value[key] = withoutSecrets(value[key]); Secret(key) {
-				delete(value, key)
-			}
-		}
-	}
-	return value
 }
 
 func fromXML(content string) string {

@@ -14,8 +14,6 @@ func TestSettings(t *testing.T) {
 		{"pip.conf", "[global]\nextra-index-url =\n  https://HIDE@a.test/s\n  https://u:HI/DE@b.test/s?token=HIDE&v=1\n", "[global]\nextra-index-url =\n  https://a.test/s\n  https://b.test/s?v=1\n"},
 		{"env", "GOPROXY=https://u:HIDE@a.test,https://u:HIDE@b.test/@v|direct\n", "GOPROXY=https://a.test,https://b.test/@v|direct\n"},
 		{"gradle.properties", "repoPassword=HI\\\nDE\na=ssh://git@h.test/r\n", "a=ssh://git@h.test/r\n"},
-		{"config.toml", "registries.own = {index = 'sparse+https://u:HIDE@r.test/', token = '''\nHIDE'''}\n", "[registries]\n[registries.own]\nindex = 'sparse+https://r.test/'\n"},
-		{"config.toml", "token = 'HIDE", ""},
 		{"settings.xml", "<s><!-- HIDE --><servers><server>HIDE</server></servers><p><password>HIDE</password><url>http://u:HIDE@r.test</url></p><e/></s>", "<s><p><url>http://r.test</url></p><e/></s>"},
 	} {
 		if got := Settings(c.name, c.content, []string{"GIVEN=1"}); got != c.want {

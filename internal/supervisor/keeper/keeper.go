@@ -21,7 +21,7 @@ import (
 
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/backend/native"
-	"github.com/contain/contain/internal/sandbox/protected"
+	"github.com/contain/contain/internal/sandbox/guard"
 	"github.com/contain/contain/internal/state/ownerless"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/sys/printable"
@@ -45,7 +45,7 @@ func Rescue(c *wire.Custody, adopter *native.Adopter, death error) (r report.Rep
 	}
 	r = backend.Rescue(context.Background(), remains, c.Leader.PID)
 	r.Version, r.Backend, r.Reason = report.Version, c.Site.Backend, report.SupervisorLost
-	r.Guarantees.EscapeesHeld, r.Sandbox, r.Error = complete, protected.Check(c.Isolation), new(lost.Error())
+	r.Guarantees.EscapeesHeld, r.Sandbox, r.Error = complete, guard.Check(c.Isolation), new(lost.Error())
 	return r, lost
 }
 

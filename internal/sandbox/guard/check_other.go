@@ -1,6 +1,6 @@
 //go:build !linux
 
-package protected
+package guard
 
 import (
 	"github.com/contain/contain/internal/wire"
