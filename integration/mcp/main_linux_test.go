@@ -50,12 +50,15 @@ func connect(t testing.TB, flags ...string) *client {
 	return connectTo(t, o, serverIn(t, o.Dir, flags...))
 }
 
-func connectTo(t testing.TB, o *testbed.Observer, server *exec.Cmd) *client {
+func connectTo(t testing.TB, o *testbed.Observer, server *exec.Cmd, adjust ...func(*mcp.ClientOptions)) *client {
 	t.Helper()
 	c := &client{Observer: o, t: t, server: server, progress: make(chan string, 100)}
 	options := &mcp.ClientOptions{ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) {
 		c.progress <- r.Params.Message
 	}}
+	for _, f := range adjust {
+		f(options)
+	}
 	transport := &mcp.CommandTransport{Command: c.server, TerminateDuration: testbed.Patience()}
 	var err error
 	c.ClientSession, err = mcp.NewClient(&mcp.Implementation{Name: "test"}, options).Connect(testbed.Context(t), transport, nil)

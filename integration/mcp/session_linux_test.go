@@ -4,11 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/contain/contain/internal/test/testbed"
 )
@@ -196,6 +200,38 @@ func TestFilesMeetTheSandboxsRules(t *testing.T) {
 	c.call("write_file", arguments{"path": "made", "content": "inside"})
 	if c.run("cat made") != "inside" || c.Has("made") || testbed.Read(t, outside+"/secret")+testbed.Read(t, o.Path("hidden")) != "made upmade up" {
 		t.Error("a write has left the overlay")
+	}
+}
+
+func TestRefusedHostIsPutToThePerson(t *testing.T) {
+	t.Parallel()
+	var ports []string
+	for range 2 {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello") }))
+		defer server.Close()
+		ports = append(ports, server.URL[strings.LastIndex(server.URL, ":")+1:])
+	}
+	o, asked := testbed.Observe(t), make(chan string, 10)
+	c := connectTo(t, o, serverIn(t, o.Dir), func(options *mcp.ClientOptions) {
+		options.ElicitationHandler = func(_ context.Context, r *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			asked <- r.Params.Message
+			if !strings.Contains(r.Params.Message, ports[0]) {
+				return &mcp.ElicitResult{Action: "accept", Content: map[string]any{}}, nil // with no box ticked
+			}
+			return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"localhost:" + ports[0]: true}}, nil
+		}
+	})
+	for i, want := range []string{"has now allowed localhost:", "did not allow localhost:"} {
+		get := arguments{"command": "echo run >>runs; curl -s 127.0.0.1:" + ports[i]}
+		if r := c.call("run", get); !r.noted(want+ports[i]) || *r.ExitCode == 0 {
+			t.Errorf("got %+v", r)
+		}
+		if r := c.call("run", get); (r.Output == "hello") != (i == 0) {
+			t.Errorf("then got %+v", r)
+		}
+	}
+	if runs := c.run("wc -l <runs"); len(asked) != 2 || runs != "4\n" {
+		t.Errorf("there were %d questions, and %q runs", len(asked), runs)
 	}
 }
 

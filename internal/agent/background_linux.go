@@ -78,6 +78,12 @@ func (s *session) news() []string {
 	if ended > maxNotes {
 		notes = append(notes, fmt.Sprintf("%d more background processes have ended.", ended-maxNotes))
 	}
+	for _, q := range s.questions {
+		if !q.mentioned {
+			q.mentioned = true
+			notes = append(notes, fmt.Sprintf("The user has yet to answer a question about %s (%s). %s read_output has its output.", q.of.id, title(q.of.line), q.of.outcome()))
+		}
+	}
 	for _, c := range s.commands {
 		if c.waiters == 0 && !c.mentioned && c.ended() {
 			c.mentioned = true

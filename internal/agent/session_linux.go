@@ -44,7 +44,9 @@ type session struct {
 	commands   []*command // whose end no result has told
 	finished   []*command // whose output can still be fetched, oldest first
 	background []background
-	untold     []string // notes for the next result
+	untold     []string    // notes for the next result
+	questions  []*question // that have no answer yet
+	asked      []string    // hosts
 	starting   int
 	lastID     int
 }

@@ -83,6 +83,8 @@ type result struct {
 	WaitingForInput bool     `json:"waiting_for_input,omitempty" jsonschema:"it is still running, and waits for input"`
 	OutputID        string   `json:"output_id,omitempty" jsonschema:"for read_output, if output was left out or a background process may print more"`
 	Notes           []string `json:"notes" jsonschema:"what else happened: how it ended, what was refused or left out, and news of other commands"`
+
+	ended *command // nil while it runs
 }
 
 type outputResult struct {
@@ -113,9 +115,9 @@ type listedProcess struct {
 
 func (s *session) addTools(server *mcp.Server) {
 	const reads, changes = true, false
-	addTool(server, "run", changes, s.run, "Run a shell command in the sandbox. If it is still running after wait_s, the result has an id for poll and stop. "+
+	addTool(server, "run", changes, asking(s, s.run), "Run a shell command in the sandbox. If it is still running after wait_s, the result has an id for poll and stop. "+
 		"A process put in the background with & stays after the command ends, and a later result says if it has ended.")
-	addTool(server, "poll", changes, s.poll, "Get a running command's new output, and optionally send it input.")
+	addTool(server, "poll", changes, asking(s, s.poll), "Get a running command's new output, and optionally send it input.")
 	addTool(server, "stop", changes, s.stop, "End a running command and everything that it started.")
 	addTool(server, "list", reads, s.list, "List the running commands and processes, with their ports.")
 	addTool(server, "read_output", reads, s.readOutput, "Get any part of a command's output: what a result left out, or what a background process printed later.")
@@ -246,7 +248,8 @@ func (s *session) await(ctx context.Context, call *mcp.CallToolRequest, c *comma
 	ended := c.ended() // before the output is taken, so that an ending comes with all of it
 	r := c.describe(ended, waiting, limit)
 	if ended {
-		s.finish(c, r.OutputID != "" || c.leftOut.Load())
+		r.ended = c
+		s.finish(c, r.OutputID != "" || c.leftOut.Load() || c.refusedHosts() != nil) // a client may give up on the question
 	} else if r.OutputID != "" {
 		c.leftOut.Store(true)
 	}

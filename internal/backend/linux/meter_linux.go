@@ -14,8 +14,9 @@ import (
 
 // A meter measures a workload and watches its limits.
 type meter struct {
-	family  *family
-	limited bool // its cgroup has limits
+	family   *family
+	limited  bool // its cgroup has limits
+	restarts bool // so a kill for its memory limit is one more crash, and no ending
 
 	// The totals of those reaped.
 	user, system  atomic.Int64  // nanoseconds
@@ -60,7 +61,7 @@ func (t *tree) outOfMemory() bool {
 // killedForLimit tells a kill for this workload's limit from one for a nested
 // run's, an enclosing cgroup's or the machine's, which events counts too.
 func (m *meter) killedForLimit(events map[string]uint64) bool {
-	return events["oom_kill"] > 0 && m.counters("memory.events.local")["oom"] > 0
+	return !m.restarts && events["oom_kill"] > 0 && m.counters("memory.events.local")["oom"] > 0
 }
 
 // counters is nil for a file that the workload lacks.

@@ -98,6 +98,9 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
 	t.filters.noteInput(attr.Files)
 	door.open(t, &child)
 	t.meter.family, t.meter.limited = &t.family, start.Limits.Resources
+	if t.meter.restarts = start.Service != nil; t.meter.restarts && t.meter.limited {
+		_ = procfs.WriteFile(t.group.File("memory.oom.group"), "0") // the file is missing without the controller
+	}
 	var ctx context.Context
 	if ctx, t.unwatch = context.WithCancel(context.Background()); t.meter.limited {
 		go t.watchMemory(ctx)
