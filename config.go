@@ -79,6 +79,13 @@ func (c *Cmd) config() (*config.Config, error) {
 	return k, cmp.Or(c.checkCommand(), unread, makeAbsolute(k))
 }
 
+// Validate returns the error that Start would for settings that are malformed or contradict
+// each other. It starts nothing, and so does not find what this machine lacks.
+func (c *Cmd) Validate() error {
+	k, err := c.config()
+	return cmp.Or(k.Validate(), err)
+}
+
 // commandFor is the inverse of config, but for the environment.
 func commandFor(k *config.Config) *Cmd {
 	c := &Cmd{

@@ -40,9 +40,9 @@ func allow(args []string) (status, error) {
 	if len(args) == 0 {
 		return 0, errors.New("allow takes a workload's name and hosts, as in: contain allow agent example.com")
 	} else if len(args) > 1 {
-		return 0, named.Allow(context.Background(), args[0], args[1:]...)
+		return 0, named.Allow(context.Background(), resolve(args[0]), args[1:]...)
 	}
-	hosts, err := named.Allowed(context.Background(), args[0])
+	hosts, err := named.Allowed(context.Background(), resolve(args[0]))
 	for _, host := range hosts {
 		if _, err := fmt.Println(host); err != nil {
 			return 0, err
@@ -62,7 +62,7 @@ func revokeCommand() command {
 				if len(args) < 2 {
 					return 0, errors.New("revoke takes a workload's name and hosts, as in: contain revoke agent example.com")
 				}
-				return 0, named.Revoke(context.Background(), args[0], args[1:]...)
+				return 0, named.Revoke(context.Background(), resolve(args[0]), args[1:]...)
 			}
 		},
 	}

@@ -177,6 +177,9 @@ func argumentCandidates(c command, given []string) []string {
 		names = profile.Names()
 	case strings.HasPrefix(c.args, "NAME"):
 		names, _ = named.Names(named.NamesOptions{IncludeEnded: c.name == "logs" || c.name == "wait"})
+		for i, name := range names {
+			names[i] = shortName(name)
+		}
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(given, name) })
 }

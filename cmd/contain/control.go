@@ -41,7 +41,7 @@ func onNames(act func(ctx context.Context, name string) error) func(*pflag.FlagS
 			if len(names) == 0 {
 				return 0, fmt.Errorf("%s takes workloads' names; contain ps lists them", flags.Name())
 			}
-			return forEach(names, act), nil
+			return forEach(resolveAll(names), act), nil
 		}
 	}
 }
@@ -61,7 +61,7 @@ func signalCommand() command {
 				if err != nil {
 					return 0, errors.New(args[1] + ": " + err.Error())
 				}
-				return 0, named.Signal(context.Background(), args[0], sig)
+				return 0, named.Signal(context.Background(), resolve(args[0]), sig)
 			}
 		},
 	}

@@ -105,7 +105,7 @@ func oneName(command string, args []string) (string, error) {
 	if len(args) != 1 {
 		return "", fmt.Errorf("%s takes one workload's name; contain ps lists them", command)
 	}
-	return args[0], nil
+	return resolve(args[0]), nil
 }
 
 func noArguments(command string, args []string) error {

@@ -55,7 +55,7 @@ func (r *logsRequest) print(names []string) (_ status, err error) {
 	if r.all == (len(names) > 0) {
 		return 0, errors.New("logs takes either workloads' names or --all; contain ps lists them")
 	}
-	if r.all {
+	if names = resolveAll(names); r.all {
 		if names, err = named.Names(named.NamesOptions{IncludeEnded: true}); err != nil {
 			return 0, err
 		}
@@ -69,9 +69,10 @@ func (r *logsRequest) print(names []string) (_ status, err error) {
 	if len(names) == 1 && !labelled && !r.timestamps {
 		return 0, named.Logs(ctx, os.Stdout, names[0], r.LogsOptions)
 	}
-	width := 0
+	width, labels := 0, map[string]string{}
 	for _, name := range names {
-		width = max(width, len(name))
+		labels[name] = shortName(name)
+		width = max(width, len(labels[name]))
 	}
 	out := bufio.NewWriter(os.Stdout)
 	for line, err := range named.Lines(ctx, names, r.LogsOptions) {
@@ -86,7 +87,7 @@ func (r *logsRequest) print(names []string) (_ status, err error) {
 			prefix = line.Time.UTC().Format(layout) + " "
 		}
 		if labelled {
-			prefix += line.Name + strings.Repeat(" ", width-len(line.Name)) + " | "
+			prefix += fmt.Sprintf("%-*s | ", width, labels[line.Name])
 		}
 		if _, err = out.WriteString(prefix + string(line.Text) + "\n"); err == nil && r.Follow {
 			err = out.Flush()

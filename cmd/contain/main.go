@@ -54,8 +54,8 @@ type action func(args []string) (status, error)
 // commands lists the subcommands, in the order of the help.
 func commands() []command {
 	return []command{
-		runCommand(), startCommand(), execCommand(), psCommand(), treeCommand(), logsCommand(), stopCommand(), waitCommand(),
-		signalCommand(), restartCommand(), attachCommand(), ciCommand(),
+		runCommand(), startCommand(), upCommand(), downCommand(), execCommand(), psCommand(), treeCommand(), logsCommand(), stopCommand(), waitCommand(),
+		signalCommand(), restartCommand(), attachCommand(), unitCommand(), ciCommand(),
 		pauseCommand(), resumeCommand(), allowCommand(), revokeCommand(), mcpCommand(), diffCommand(), applyCommand(), discardCommand(), profileCommand(),
 		gcCommand(), doctorCommand(), completionCommand(), candidatesCommand(),
 		versionCommand(), helpCommand(),

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -16,34 +18,40 @@ import (
 )
 
 const psHelp = `
-This lists what was begun by "contain start", by "contain run --name", or kept by
+This lists what was begun by "contain start", "contain up" or "contain run --name", or kept by
 "contain run --leftovers keep". CPU is the processor time used so far.
 `
 
 func psCommand() command {
 	return command{
 		name:    "ps",
+		args:    "[NAME...]",
 		summary: "List named workloads",
 		help:    psHelp,
 		define: func(flags *pflag.FlagSet) action {
 			all := flags.BoolP("all", "a", false, "include those that have ended")
 			asJSON := flags.Bool("json", false, "print JSON")
-			return func(args []string) (status, error) {
-				if err := noArguments("ps", args); err != nil {
-					return 0, err
-				}
-				return 0, ps(*all, *asJSON)
-			}
+			return func(names []string) (status, error) { return 0, ps(resolveAll(names), *all, *asJSON) }
 		},
 	}
 }
 
-func ps(all, asJSON bool) error {
+func ps(names []string, all, asJSON bool) error {
 	workloads, err := named.List(context.Background())
 	if err != nil {
 		return err
 	}
-	workloads = slices.DeleteFunc(workloads, func(w named.Workload) bool { return w.State == named.Ended && !all })
+	for _, name := range names {
+		if !slices.ContainsFunc(workloads, func(w named.Workload) bool { return w.Name == name }) {
+			return fmt.Errorf("%s: %w", name, named.ErrNoWorkload)
+		}
+	}
+	workloads = slices.DeleteFunc(workloads, func(w named.Workload) bool {
+		if len(names) > 0 {
+			return !slices.Contains(names, w.Name)
+		}
+		return w.State == named.Ended && !all
+	})
 	if asJSON {
 		return printJSON(struct {
 			Version   int              `json:"version"`
@@ -66,6 +74,11 @@ func ps(all, asJSON bool) error {
 	}, rows))
 	for _, w := range workloads {
 		mentionTrouble(w)
+		if s := project(); s != nil && s.Name == w.Name {
+			for _, port := range w.Published {
+				err = cmp.Or(err, show(address(port)+"\n"))
+			}
+		}
 	}
 	return err
 }
@@ -79,7 +92,7 @@ func psRow(w named.Workload) []screen.Cell {
 		count = strconv.Itoa(len(w.Processes))
 	}
 	return []screen.Cell{
-		{Text: w.Name}, stateCell(w), {Text: age}, {Text: count}, {Text: formatCPU(w.CPU)},
+		{Text: shortName(w.Name)}, stateCell(w), {Text: age}, {Text: count}, {Text: formatCPU(w.CPU)},
 		{Text: formatMemory(w.Memory)}, {Text: firstFew(formatReachable(w))}, {Text: formatCommand(w.Command)},
 	}
 }

@@ -81,11 +81,11 @@ func execCommand() command {
 				case len(args) == 0 || args[0] == "":
 					return f.refuse(errors.New("exec takes a workload's name and a command, as in: contain exec job -- make"))
 				case len(args) > 1 && args[1] == "--":
-					return run(f, args[0], args[2:])
+					return run(f, resolve(args[0]), args[2:])
 				case len(args) > 1 && len(args[1]) > 1 && args[1][0] == '-':
 					return f.refuse(errors.New("flags go before the workload's name, as in: contain exec --timeout 1m job -- make"))
 				}
-				return run(f, args[0], args[1:])
+				return run(f, resolve(args[0]), args[1:])
 			}
 		},
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
+	"github.com/contain/contain/stack"
 )
 
 const startHelp = `
@@ -90,6 +91,9 @@ func restartCommand() command {
 				name, err := oneName("restart", args)
 				if err != nil {
 					return 0, err
+				}
+				if s, service := stack.Of(name); s != nil {
+					return restartService(s, service), nil
 				}
 				cmd, err := contain.RestartCommand(context.Background(), name)
 				if err != nil {

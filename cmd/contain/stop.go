@@ -48,7 +48,7 @@ func (r *stopRequest) stop(names []string) (s status, err error) {
 	if r.all == (len(names) > 0) {
 		return 0, errors.New("stop takes either workloads' names or --all")
 	}
-	if r.all && r.inOrder {
+	if names = resolveAll(names); r.all && r.inOrder {
 		names, err = newestFirst()
 	} else if r.all {
 		names, err = named.Names(named.NamesOptions{})

@@ -51,8 +51,8 @@ func quoted(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\
 
 func TestRecipes(t *testing.T) {
 	t.Parallel()
-	if n := strings.Count(testbed.Read(t, "../../docs/recipes.md"), "```"); n != 2*6 {
-		t.Errorf("this test knows 6 recipes, and the page has %d", n/2)
+	if n := strings.Count(testbed.Read(t, "../../docs/recipes.md"), "```"); n != 2*5 {
+		t.Errorf("this test knows 5 recipes, and the page has %d", n/2)
 	}
 	// Each step has a shell of its own, which is told its PID for a cancellation. After a failure, the conditional ones run.
 	gitHub := "export RUNNER_TEMP=$PWD GITHUB_ENV=$PWD/env; status=0\n"
@@ -64,18 +64,16 @@ func TestRecipes(t *testing.T) {
 		return "bash -e -c " + quoted("echo $$ >shell\n"+strings.Join(matches(lines, `^    - (.*)$`), "\n")+"; exit")
 	}
 	gitLab := "CI_JOB_ID=test-$$; export CONTAIN_STATE_DIR=" + matches(script, `CONTAIN_STATE_DIR: (.*)$`)[0] + "\n" + shell(script) + "; status=$?\n" + shell(after)
-	unit := strings.NewReplacer("%N", "web$$", "--memory 2G", "").Replace(matches(recipe(t, "A dev server"), `^ExecStart=(.*)$`)[0])
 
 	for name, c := range map[string]struct {
 		script string
 		tests  bool // it runs them, and they fail with 3
 	}{
-		"shell":   {"TMPDIR=$PWD sh -e -c " + quoted("echo $$ >shell\n"+recipe(t, "A script")), true},
-		"GitHub":  {gitHub + "exit $status", true},
-		"GitLab":  {gitLab + "; exit $status", true},
-		"systemd": {unit + " & until test -e go; do sleep 0.01; done; kill $!; wait $!", false},
-		"Python":  {"/usr/bin/python3 -c " + quoted(recipe(t, "A Python")), false},
-		"Node":    {"node --input-type=module -e " + quoted(recipe(t, "A Node")), false},
+		"shell":  {"TMPDIR=$PWD sh -e -c " + quoted("echo $$ >shell\n"+recipe(t, "A script")), true},
+		"GitHub": {gitHub + "exit $status", true},
+		"GitLab": {gitLab + "; exit $status", true},
+		"Python": {"/usr/bin/python3 -c " + quoted(recipe(t, "A Python")), false},
+		"Node":   {"node --input-type=module -e " + quoted(recipe(t, "A Node")), false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -55,11 +55,12 @@ var layers = []struct{ folder, mayImport string }{
 	{"internal/outcome", "internal/settings"},
 	{"policy", "internal/settings"},
 	{"ci", "internal/outcome"},
+	{"stack", "internal/outcome"},
 
 	// Programs and tests.
 	{"internal/agent", "."},
-	{"cmd", "internal/agent ci policy readytls"},
-	{"examples", "ci policy readytls goplugin"},
+	{"cmd", "internal/agent ci policy readytls stack"},
+	{"examples", "ci policy readytls stack goplugin"},
 	{"internal/test", "."},
 	{"integration", "examples internal/test"},
 }
@@ -79,6 +80,7 @@ var weights = []struct{ pkg, mustNotLink string }{
 	{".", web + mcp + plugins + flags},
 	{"ci", web + mcp + plugins + flags},
 	{"policy", web + mcp + plugins + flags},
+	{"stack", web + mcp + plugins + flags},
 	{"named", web + mcp + plugins + flags + forHosts},
 	{"readytls", mcp + plugins + flags},
 	{"cmd/contain", web + mcp + plugins},

@@ -28,6 +28,7 @@ const (
 type document struct {
 	name string // for messages
 	dir  string // from which its relative paths start
+	kind string // what messages call such a file
 	text []byte
 	keys map[string]any
 }
@@ -51,6 +52,7 @@ func readPolicy(name string, use Use) ([]Value, error) {
 }
 
 func parsePolicy(d *document, use Use) (values []Value, err error) {
+	d.kind = "a policy"
 	if err := d.decode(); err != nil {
 		return nil, err
 	} else if len(d.keys) == 0 { // as a failed redirection leaves it
@@ -58,7 +60,7 @@ func parsePolicy(d *document, use Use) (values []Value, err error) {
 	}
 	table := For(use)
 	for _, key := range slices.Sorted(maps.Keys(d.keys)) {
-		place := func() string { return d.name + ":" + strconv.Itoa(d.line(key)) }
+		place := d.place(key)
 		s, err := findKey(table, key, d.keys[key])
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", place(), err)
@@ -78,7 +80,7 @@ func (d *document) decode() error {
 	if bytes.HasPrefix(d.text, []byte("\xff\xfe")) || bytes.HasPrefix(d.text, []byte("\xfe\xff")) {
 		return fmt.Errorf("%s:1: this is UTF-16, and TOML must be saved as UTF-8", d.name)
 	} else if len(d.text) > maxFileSize {
-		return fmt.Errorf("%s: a policy cannot be larger than 1 MiB", d.name)
+		return fmt.Errorf("%s: %s cannot be larger than 1 MiB", d.name, d.kind)
 	}
 	d.text = bytes.TrimPrefix(d.text, []byte("\ufeff"))
 	keys := bytes.Count(d.text, []byte("="))
@@ -88,7 +90,7 @@ func (d *document) decode() error {
 		}
 	}
 	if keys > maxKeys {
-		return fmt.Errorf("%s: a policy cannot have more than %d equals signs and headings", d.name, maxKeys)
+		return fmt.Errorf("%s: %s cannot have more than %d equals signs and headings", d.name, d.kind, maxKeys)
 	}
 	err := toml.Unmarshal(d.text, &d.keys)
 	line, key := 1, toml.Key(nil)
@@ -106,13 +108,22 @@ func (d *document) decode() error {
 	}
 }
 
-// line finds a key. The decoder tells where one stands only if it has no place for it.
-func (d *document) line(key string) int {
-	err := toml.NewDecoder(bytes.NewReader(d.text)).DisallowUnknownFields().Decode(&struct{}{})
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		for _, e := range unknown.Errors {
-			if line, _ := e.Position(); len(e.Key()) > 0 && e.Key()[0] == key {
-				return line
+// place returns a function that says where a key stands, which takes another reading of the file.
+func (d *document) place(key ...string) func() string {
+	return func() string { return d.name + ":" + strconv.Itoa(d.line(key)) }
+}
+
+// line finds a key, or else the table that holds it. The decoder tells where one stands
+// only if it has no place for it, so it is given places for the tables above and no more.
+func (d *document) line(key []string) int {
+	places := []any{&struct{}{}, &struct{ Services, Tasks struct{} }{}, &struct{ Services, Tasks map[string]struct{} }{}}
+	for ; len(key) > 0; key = key[:len(key)-1] {
+		err := toml.NewDecoder(bytes.NewReader(d.text)).DisallowUnknownFields().Decode(places[len(key)-1])
+		if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+			for _, e := range unknown.Errors {
+				if line, _ := e.Position(); len(e.Key()) >= len(key) && slices.Equal(e.Key()[:len(key)], key) {
+					return line
+				}
 			}
 		}
 	}
@@ -132,14 +143,18 @@ func findKey(table []*Setting, key string, value any) (*Setting, error) {
 	case Find(Table(), key) != nil:
 		return nil, fmt.Errorf("%s cannot be honoured here; it is a flag of another command", key)
 	}
-	var names []string
+	return nil, unknownKey(key, table)
+}
+
+// unknownKey suggests a setting of the table, or one of the other keys.
+func unknownKey(key string, table []*Setting, others ...string) error {
 	for _, s := range table {
-		names = append(names, s.Name)
+		others = append(others, s.Name)
 	}
-	if near := Nearest(strings.ReplaceAll(strings.TrimLeft(key, "-"), "_", "-"), names); near != "" {
-		return nil, fmt.Errorf("unknown key %.64q; did you mean %s?", key, near)
+	if near := Nearest(strings.ReplaceAll(strings.TrimLeft(key, "-"), "_", "-"), others); near != "" {
+		return fmt.Errorf("unknown key %.64q; did you mean %s?", key, near)
 	}
-	return nil, fmt.Errorf("unknown key %.64q; the keys are the command's flags, which contain help lists", key)
+	return fmt.Errorf("unknown key %.64q; the keys are the command's flags, which contain help lists", key)
 }
 
 // texts spells a key's value as flags would.

@@ -61,6 +61,9 @@ func (r *Reader) Close() error {
 	return r.file.Close()
 }
 
+// Offset returns the place in the stream of the next byte to be read.
+func (r *Reader) Offset() int64 { return r.offset }
+
 // Read returns [io.EOF] when it has caught up. A later call may find more.
 func (r *Reader) Read(p []byte) (int, error) {
 	for {

@@ -1,0 +1,2 @@
+// Package stack tests "contain up", and the Go package of the same name, on real projects.
+package stack
