@@ -290,6 +290,11 @@ func (l *layout) openGit() {
 	for _, path := range l.git.Read {
 		_, _ = l.open("/", path, readable) // it is only opened if it exists
 	}
+	for _, path := range l.git.Needed {
+		if !l.exposes(path, wire.Hidden) {
+			l.warn("Git does without %q, which the repository's configuration names; %s opens it", path, config.Name("Sandbox.Read"))
+		}
+	}
 	if l.exposes(l.git.State.Dir, wire.Frozen) {
 		l.freeze = append(l.freeze, l.git.State.Dir)
 	}
