@@ -13,7 +13,7 @@ git init -q ../lib; (cd ../lib; mkdir .vscode; echo {} >.vscode/settings.json; s
 git init -q ../seed; cd ../seed; mkdir .vscode src docs; seq 1 9 >.vscode/settings.json; echo a | tee src/a >docs/a; git submodule -q add ../lib lib; save first
 git switch -qc theirs; sed -i s/1/one/ .vscode/settings.json; echo {} >.mcp.json; save theirs
 git switch -qc ours main; sed -i s/9/nine/ .vscode/settings.json; save ours
-git switch -q main; git clone -q --bare . ../remote.git; cd ../work; git clone -q ../remote.git .
+git switch -q main; git clone -q --bare . ../remote.git; cd ../work; git clone -q ../remote.git .; git worktree add -q ../beside
 `
 
 // gitState prints all that a day's work leaves behind.
@@ -60,6 +60,7 @@ func TestGitDaysWork(t *testing.T) {
 		"submodules and worktrees": {
 			"git submodule update --init", "git -C lib switch -c topic; git -C lib commit --allow-empty -m a; git commit -am lib", "git submodule update --remote; git submodule sync",
 			"git worktree add trees/a theirs", "git -C trees/a commit --allow-empty -m b", "git worktree remove --force trees/a",
+			"git submodule deinit -f lib", "git submodule update --init", "git mv lib moved; git -C moved status", "git commit -m moved; git rm moved", "git worktree prune; git worktree list",
 			"git sparse-checkout set src; ls", "git sparse-checkout disable; ls", "git init -q new; git -C new commit --allow-empty -m c; git -C new remote add origin ../x", "git -C new last",
 		},
 	} {
@@ -147,15 +148,17 @@ func TestGitOutsideRunsNothingFromInside(t *testing.T) {
 	needProgram(t, "git")
 	const run = `'touch ~/ran; false'`
 	for name, c := range map[string]struct{ plant, told, use string }{
-		"a setting":         {"git config core.fsmonitor " + run, "core.fsmonitor", "git status"},
-		"a deep repository": {"git init -q a/b/c/d; git -C a/b/c/d config core.fsmonitor " + run, "a/b/c/d/.git/config", "git -C a/b/c/d commit --allow-empty -m a"},
-		"a bare one":        {"git init -q --bare a/b; git -C a/b config alias.up !" + run, "a/b/config", "git -C a/b up || git -C a/b fetch ~/work HEAD"},
-		"a pending rebase":  {"git commit -q --allow-empty -m b; ! git rebase -x false -x 'touch ~/ran' HEAD~", "git-rebase-todo", "git rebase --continue"},
-		"a tracked hook":    {"echo 'touch ~/ran' >>hooks/post-commit; git add hooks; git -c core.hooksPath=none commit -qm b", "hooks/post-commit", "git commit --allow-empty -m c"},
+		"a setting":             {"git config core.fsmonitor " + run, "core.fsmonitor", "git status"},
+		"a deep repository":     {"git init -q a/b/c/d; git -C a/b/c/d config core.fsmonitor " + run, "a/b/c/d/.git/config", "git -C a/b/c/d commit --allow-empty -m a"},
+		"a bare one":            {"git init -q --bare a/b; git -C a/b config alias.up !" + run, "a/b/config", "git -C a/b up || git -C a/b fetch ~/work HEAD"},
+		"a pending rebase":      {"git commit -q --allow-empty -m b; ! git rebase -x false -x 'touch ~/ran' HEAD~", "git-rebase-todo", "git rebase --continue"},
+		"a submodule's pointer": {"git clone -q . other; git -C other config core.fsmonitor " + run + "; mv other/.git .git/other; echo gitdir: ../.git/other >lib/.git", "other/config", "git status"},
+		"a tracked hook":        {"echo 'touch ~/ran' >>hooks/post-commit; git add hooks; git -c core.hooksPath=none commit -qm b", "hooks/post-commit", "git commit --allow-empty -m c"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			const setUp = "git init -q; mkdir hooks; echo '#!/bin/sh' >hooks/post-commit; chmod +x hooks/*; git config core.hooksPath hooks; git add -A; git commit -qm first\n"
+			const setUp = "git init -q; mkdir hooks; echo '#!/bin/sh' >hooks/post-commit; chmod +x hooks/*; git config core.hooksPath hooks; git add -A; git commit -qm first\n" +
+				"git -c protocol.file.allow=always submodule -q add ~/work lib; git commit -qm lib\n"
 			newProject(t, caller{}, setUp+c.plant+"\n"+c.use+"; test -e ~/ran")
 			p := newProject(t, caller{}, setUp)
 			p.confined("--sandbox", c.plant, 0, c.told, ".untrusted")
@@ -173,6 +176,10 @@ func TestGitConfigurationFollowsAJob(t *testing.T) {
 	p.contain("exec job -- git remote get-url outside", 0, "https://example.com/b")
 	p.contain("exec job -- git config core.fsmonitor ./x", 0, "core.fsmonitor")
 	p.bare("! git config core.fsmonitor")
+	// What the user commits between two commands is trusted.
+	p.bare("git commit -q --allow-empty -m first; git switch -qc theirs; echo {} >.mcp.json; git add -A; git commit -qm theirs; git switch -q -")
+	p.contain("exec job -- git switch theirs", 0)
+	p.bare("test -e .mcp.json")
 }
 
 // The script does what husky does at each npm install.

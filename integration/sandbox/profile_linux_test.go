@@ -40,14 +40,15 @@ func TestProfileGit(t *testing.T) {
 			}
 		}
 		p.dir = p.home + "/linked"
-		p.stops(dev, "echo >>.git", "echo >>../work/.git/config", "touch ../work/.git/hooks/new", "touch ../work/.git/worktrees/linked/commondir", "touch ../work/new")
+		p.stops(dev, "echo >>.git", "cd ../work/.git && mv config moved && mv moved config", "touch ../work/.git/hooks/new", "touch ../work/.git/worktrees/linked/commondir", "touch ../work/new")
 		p.dir = root
 		p.confined(dev, `errors=$(git switch -q theirs 2>&1); echo "<$errors>"; git switch -`, 0, "<>")
 		p.confined(dev, "cat .env.example .env.test; git mv apps/web/file apps/file; git add -A; git commit -qm moved", 0)
 		p.confined(dev, ": >.gitignore", 0)
+		p.confined(dev, "echo '#' | tee tools/hooks/pre-commit tools/extra.cfg >.vscode/tasks.json", 0, "pre-commit", "extra.cfg.untrusted", "tasks.json.untrusted")
+		p.bare("test ! -e tools/hooks/pre-commit; git diff --exit-code tools .vscode")
 		p.stops(dev, "cat .env", "cat apps/web/.env.local", "cat ../.ssh/id", "cat ../.gitconfig",
-			"git config core.fsmonitor false", "touch .git/hooks/other", "touch tools/hooks/pre-commit", "echo >>tools/extra.cfg", "echo >>.vscode/tasks.json",
-			"echo >>.gitmodules", "echo >>vendor/deep/er/lib/.git", "echo >>.git/modules/vendor/deep/er/lib/config",
+			"touch .git/hooks/other", "rm .git/modules/vendor/deep/er/lib/config",
 			"touch .git/modules/vendor/deep/er/lib/hooks/new", "mv .git/modules .git/gone", "mv .git gone")
 	})
 }

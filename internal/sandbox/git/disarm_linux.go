@@ -137,9 +137,20 @@ func (d *disarmer) harmless(path string, s setting) bool {
 		return inert(s)
 	}
 	// A submodule has this. Any other tree could be overwritten by a checkout.
-	gitDir := filepath.Dir(path)
-	tree := follow(gitDir, s.value)
-	return strings.Contains(gitDir, "/modules/") && tree == from(gitDir, s.value) && within(d.Writable, tree) && !strings.Contains(tree+"/", "/.git/") && gitDirOf(tree) == gitDir
+	tree := from(filepath.Dir(path), s.value)
+	return strings.Contains(path, "/modules/") && d.staysInside(path, s.value) && (!exists(tree) || gitDirOf(tree) == filepath.Dir(path))
+}
+
+// staysInside reports whether a core.worktree in the configuration at path names a place in the sandbox, by way of no link.
+func (s *State) staysInside(path, value string) bool {
+	tree := from(filepath.Dir(path), value)
+	if value != filepath.Clean(value) || !within(s.Writable, tree) || within(s.GitDirs, tree) || strings.Contains(tree+"/", "/.git/") {
+		return false
+	}
+	for !exists(tree) { // as after git rm
+		tree = filepath.Dir(tree)
+	}
+	return follow("/", tree) == tree
 }
 
 func (t Tool) allInert(text string) bool {

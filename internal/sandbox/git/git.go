@@ -30,7 +30,7 @@ type State struct {
 	Writable []string // the trees that the workload can write
 	GitDirs  []string // the Git directories in them
 	Trusted  []string // the files in those that a mount protects, or that the caller has opened
-	Pointers []string // the linked worktrees whose .git no mount protects
+	Pointers []string // the linked worktrees and submodules whose .git no mount protects
 	Borrowed []string // the directories of objects that were opened
 	Steps    []string // digests of the commands of pending rebases
 	Private  []Private

@@ -169,6 +169,16 @@ func TestCommitted(t *testing.T) {
 	}
 }
 
+func TestGitmodulesIsJudgedByItsSettings(t *testing.T) {
+	h := newHome(t, "")
+	state := h.plan().State
+	for line, want := range map[string]bool{"url = ../a": true, "path = a/b": true, "path = .vscode": false, "path = ../a": false, "update = !x": false, "url = ext::x": false} {
+		if h.sh("printf '[submodule \"a\"]\n" + line + "\n' >.gitmodules"); state.Committed(h.work+"/.gitmodules") != want {
+			t.Errorf("%s: want %v", line, want)
+		}
+	}
+}
+
 func TestAnEarlierSandboxsCommitIsNotTrusted(t *testing.T) {
 	h := newHome(t, "echo old >f; git add f; git commit -qm old")
 	for _, act := range []string{"echo new >f; git commit -qam new; git commit -q --allow-empty -m more", "rm .git/contain-commits"} {

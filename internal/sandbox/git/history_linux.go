@@ -2,6 +2,7 @@ package git
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/sha1" //nolint:gosec // it is how Git names objects
 	"crypto/sha256"
 	"encoding/hex"
@@ -12,6 +13,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+
+	"github.com/contain/contain/internal/sys/glob"
 )
 
 const (
@@ -28,6 +32,7 @@ const (
 // Committed reports whether the file at path has content that it has in a commit which was there
 // when the sandbox began, or that Git's merge of such versions gives. Git replaces a tracked file by
 // removing it, which a mount would refuse; but such content is as safe as a checkout outside.
+// So is a .gitmodules that only lists submodules, as git submodule add and git mv leave it.
 func (s *State) Committed(path string) bool {
 	content, err := readEntry(path)
 	repo := s.holder(path)
@@ -36,6 +41,9 @@ func (s *State) Committed(path string) bool {
 	}
 	_, err = os.Readlink(path)
 	isLink := err == nil
+	if !isLink && path == repo.Root+"/.gitmodules" && s.Tool.listsModules(content) {
+		return true
+	}
 	store, err := s.Tool.openObjects(repo)
 	if err != nil {
 		return false
@@ -53,6 +61,15 @@ func (s *State) Committed(path string) bool {
 		}
 	}
 	return !isLink && s.Tool.isMerge(content, latest)
+}
+
+// listsModules is false for a submodule that would run a command, or take a dot file's place.
+func (t Tool) listsModules(text string) bool {
+	settings, err := t.parse(text)
+	return err == nil && !slices.ContainsFunc(settings, func(s setting) bool {
+		return s.section != "submodule" || strings.Contains("/"+s.subsection, "/.") || strings.ContainsFunc(s.subsection+s.value, unicode.IsControl) ||
+			!inert(s) && (s.name != "path" || !filepath.IsLocal(s.value) || strings.Contains("/"+s.value, "/."))
+	})
 }
 
 // holder returns the innermost working tree in which path lies, or nil.
@@ -102,14 +119,36 @@ func objectIDs(text string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(ids)))
 }
 
-// note keeps a list about one of the Known repositories, out of the workload's reach.
+// note adds to a sorted list about one of the Known repositories, out of the workload's reach.
 func (s *State) note(common, name string, ids []string) error {
+	ids = slices.Compact(slices.Sorted(slices.Values(append(s.noted(common, name), ids...))))
 	return writeFile(s.Dir+"/"+name+"-"+strconv.Itoa(slices.Index(s.Known, common)), strings.Join(ids, "\n"))
 }
 
 func (s *State) noted(common, name string) []string {
 	text, _ := os.ReadFile(s.Dir + "/" + name + "-" + strconv.Itoa(slices.Index(s.Known, common)))
 	return strings.Fields(string(text))
+}
+
+// Accept takes the commits and pending rebases that the repositories have now for the
+// user's. Call it before Settle, if no process of the sandbox has run since the last.
+func (s *State) Accept() {
+	for _, common := range s.Known {
+		_ = s.accept(common) // then they stay untrusted
+	}
+}
+
+func (s *State) accept(common string) error {
+	todos, _ := glob.Find(glob.Quote(common) + "/worktrees/*" + todoFile)
+	for _, path := range append(todos, common+todoFile) {
+		todo, _ := readFile(path)
+		for line := range strings.Lines(todo) {
+			if runsCommand(line) {
+				add(&s.Steps, digest(strings.TrimSpace(line)))
+			}
+		}
+	}
+	return cmp.Or(s.note(common, "made", readMade(common)), s.note(common, "tips", s.Tool.references(common)))
 }
 
 func readMade(common string) []string {
@@ -139,7 +178,7 @@ func (s *State) recordMade(common string) error {
 	if made = slices.Compact(slices.Sorted(slices.Values(made))); slices.Equal(made, present) {
 		return nil
 	}
-	return writeFile(common+madeFile, madeHeader+strings.Join(made, "\n")+"\n")
+	return cmp.Or(s.note(common, "made", made), writeFile(common+madeFile, madeHeader+strings.Join(made, "\n")+"\n"))
 }
 
 // isMerge reports whether content is what merging two of versions, from a third, gives.

@@ -47,7 +47,7 @@ func (s *State) Settle() []Finding {
 type baseline struct {
 	private, actual string // as text, without secrets
 	digest          string // of the real file
-	tree            string // the core.worktree that was carried back; no mount holds it in place
+	tree            string // its core.worktree, which no mount holds in place
 }
 
 func digest(text string) string { return objectID(strings.Repeat("0", 64), "blob", text) }
@@ -104,7 +104,7 @@ func (d *disarmer) exchange(p Private) {
 	private, err := readFile(copied)
 	lost := err != nil || follow("/", copied) != follow("/", d.Dir)+"/open/"+name+"/config"
 	actual, err := readFile(p.Path)
-	moved := last.tree != "" && !d.harmless(p.Path, setting{treeKey, last.tree})
+	moved := last.tree != "" && !d.staysInside(p.Path, last.tree)
 	if err != nil || !lost && !moved && private == last.private && digest(actual) == last.digest {
 		return // the repository has been removed outside, or nothing has happened
 	}
@@ -127,6 +127,7 @@ func (d *disarmer) exchange(p Private) {
 		last.tree = get(inside, "core", "worktree")
 	} else if moved {
 		last.tree, carried = "", append(carried, change{key: treeKey})
+		d.found = append(d.found, Finding{p.Path, "core.worktree, which now leads through a link", p.Path, "git config --file " + quote(p.Path) + " core.worktree " + quote(get(outside, "core", "worktree"))})
 	}
 	if len(carried) > 0 {
 		if edited, err := d.carry(p.Path, actual, carried, outside); err == nil {

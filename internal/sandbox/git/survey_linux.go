@@ -349,10 +349,10 @@ func (s *Survey) addPointer(dotGit string) {
 	}
 }
 
-// removable reports whether repo is a linked worktree that git worktree remove
-// may take away. No mount can hold its files then, so they are judged afterwards.
+// removable reports whether repo is a linked worktree or a submodule that Git in the sandbox
+// may move or take away. No mount can hold its pointers then, so they are judged afterwards.
 func (s *Survey) removable(repo *Repository) bool {
-	return !s.ReadOnly && repo.GitDir != repo.Common && s.exposed(repo.Common) && s.exposed(filepath.Dir(repo.Root)) && repo.Root != s.Workspace
+	return !s.ReadOnly && (repo.GitDir != repo.Common || strings.Contains(repo.GitDir, "/modules/")) && s.exposed(repo.Common) && s.exposed(filepath.Dir(repo.Root)) && repo.Root != s.Workspace
 }
 
 // addGitDir protects what Git runs or obeys in dir. tree is its working tree, if it is known.
@@ -385,8 +385,10 @@ func (s *Survey) addGitDir(dir, tree string) {
 	for _, entry := range s.list(dir + "/worktrees") {
 		linked := dir + "/worktrees/" + entry.Name()
 		repo := &Repository{linkedTree(linked), linked, dir}
-		// The mounts also keep git gc from pruning a worktree that the sandbox cannot see.
-		if text, _ := readFile(linked + "/config.worktree"); !s.removable(repo) || !s.Tool.allInert(text) {
+		if repo.Root != "" && !s.exposed(repo.Root) && gitDirOf(repo.Root) == linked && !isDir(follow(repo.Root, ".git")) {
+			add(&s.plan.Read, repo.Root+"/.git") // or Git would prune a worktree that it cannot see
+		}
+		if text, _ := readFile(linked + "/config.worktree"); (repo.Root != "" || s.ReadOnly) && !s.removable(repo) || !s.Tool.allInert(text) {
 			s.trust(linked + "/commondir")
 			s.trust(linked + "/gitdir")
 			s.addConfig(linked+"/config.worktree", &settings)
@@ -400,7 +402,7 @@ func (s *Survey) addGitDir(dir, tree string) {
 		}
 	}
 	if len(trees) > 1 || trees[0] != "" {
-		s.noteHistory(dirs)
+		s.noteHistory(dir)
 	}
 	for _, dir := range dirs {
 		modules(dir+"/modules", s.list, func(module string) { s.addGitDir(module, "") }, 0)
@@ -456,7 +458,11 @@ func (s *Survey) addConfig(path string, seen *[]setting) {
 	}
 	if name := s.private(path, shown, readOnly); name != "" && !readOnly {
 		text, _ := readFile(path)
-		s.err = cmp.Or(s.err, s.plan.State.remember(name, baseline{private: format(shown), actual: format(withoutSecrets(settings)), digest: digest(text)}))
+		b := baseline{format(shown), format(withoutSecrets(settings)), digest(text), get(settings, "core", "worktree")}
+		if !s.plan.State.staysInside(path, b.tree) { // as the user has arranged
+			b.tree = ""
+		}
+		s.err = cmp.Or(s.err, s.plan.State.remember(name, b))
 	}
 }
 
@@ -508,6 +514,7 @@ func (s *Survey) addHusky(dir string) {
 	}
 	name := s.newName()
 	s.err = cmp.Or(s.err, os.Mkdir(s.plan.Copies+"/"+name, 0o755))
+	s.err = cmp.Or(s.err, os.WriteFile(s.plan.Copies+"/"+name+"/.gitignore", []byte("*\n"), 0o644)) // or git clean would fail on the mount
 	for _, entry := range entries {
 		text, err := readFile(path + "/" + entry.Name())
 		if info, infoErr := entry.Info(); err == nil && infoErr == nil {
@@ -544,18 +551,7 @@ func (s *Survey) borrow(objects string, depth int) {
 	}
 }
 
-// noteHistory records the commits that a repository has, and the commands that its
-// pending rebases will run. dirs are its common directory and those of its worktrees.
-func (s *Survey) noteHistory(dirs []string) {
-	state := &s.plan.State
-	for _, dir := range dirs {
-		todo, _ := readFile(dir + todoFile)
-		for line := range strings.Lines(todo) {
-			if runsCommand(line) {
-				state.Steps = append(state.Steps, digest(strings.TrimSpace(line)))
-			}
-		}
-	}
-	state.Known = append(state.Known, dirs[0])
-	s.err = cmp.Or(s.err, state.note(dirs[0], "tips", s.Tool.references(dirs[0])), state.note(dirs[0], "made", readMade(dirs[0])))
+func (s *Survey) noteHistory(common string) {
+	s.plan.State.Known = append(s.plan.State.Known, common)
+	s.err = cmp.Or(s.err, s.plan.State.accept(common))
 }

@@ -346,6 +346,9 @@ func (in *inspector) judgeRepositories(found *protect.Found, outside bool, when 
 		}
 	}
 	if !in.Layered && (when == atEnd || when == betweenCommands && len(in.commands) == 0) {
+		if !in.ran {
+			in.git.Accept()
+		}
 		findings = append(findings, in.git.Settle()...)
 	}
 	for _, f := range findings {
