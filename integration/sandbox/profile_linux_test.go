@@ -45,10 +45,10 @@ func TestProfileGit(t *testing.T) {
 		p.confined(dev, `errors=$(git switch -q theirs 2>&1); echo "<$errors>"; git switch -`, 0, "<>")
 		p.confined(dev, "cat .env.example .env.test; git mv apps/web/file apps/file; git add -A; git commit -qm moved", 0)
 		p.confined(dev, ": >.gitignore", 0)
-		p.confined(dev, "echo '#' | tee tools/hooks/pre-commit tools/extra.cfg >.vscode/tasks.json", 0, "pre-commit", "extra.cfg.untrusted", "tasks.json.untrusted")
-		p.bare("test ! -e tools/hooks/pre-commit; git diff --exit-code tools .vscode")
+		p.confined(dev, "echo '#' | tee tools/extra.cfg >.vscode/tasks.json", 0, "extra.cfg.untrusted", "tasks.json.untrusted")
+		p.bare("git diff --exit-code tools .vscode")
 		p.stops(dev, "cat .env", "cat apps/web/.env.local", "cat ../.ssh/id", "cat ../.gitconfig",
-			"touch .git/hooks/other", "rm .git/modules/vendor/deep/er/lib/config",
+			"touch .git/hooks/other", "touch tools/hooks/pre-commit", "rm .git/modules/vendor/deep/er/lib/config",
 			"touch .git/modules/vendor/deep/er/lib/hooks/new", "mv .git/modules .git/gone", "mv .git gone")
 	})
 }
