@@ -1,12 +1,14 @@
 // Package overlay reviews, applies and discards the changes that sandboxes have
 // made under [github.com/contain/contain.Sandbox.Overlay]. It needs Linux.
 //
-// An error for a name that no overlay has matches [io/fs.ErrNotExist]. Every
-// function but [Names] fails while a workload is running in the overlay.
+// An error for a name that no overlay has matches [io/fs.ErrNotExist]. Every function but
+// [Discard] works while a sandbox is running in the overlay. Those that take paths keep to what is
+// at or beneath them, if any are given; a path is absolute, or starts from the workspace.
 package overlay
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -31,10 +33,34 @@ type Change struct {
 	Kind Kind   `json:"kind"`
 	Dir  bool   `json:"dir"` // it is a directory, or was if it is Deleted
 
-	Conflict  bool `json:"conflict"`  // it has been changed outside too
+	Conflict  bool `json:"conflict"`  // it has been changed outside too, and the two cannot be merged
 	Protected bool `json:"protected"` // the sandbox was to keep it from being written
 
 	Note string `json:"note,omitempty"` // what of it is not applied, such as a set-ID bit
+
+	Merged bool   `json:"merged"`          // it has been changed outside too, and both changes are kept
+	Sides  string `json:"sides,omitempty"` // both sides of a Conflict, in whole lines; untrusted text
+
+	// [Apply] leaves these two empty.
+	Obeyed  bool   `json:"obeyed"`            // tools outside take commands or instructions from a file of this name
+	Ignored string `json:"ignored,omitempty"` // if Git ignores it, the outermost path that Git ignores: itself, or a directory above
+}
+
+// A Commit is one that was made or fetched in an overlay, and that its workspace lacks. Its texts are untrusted.
+type Commit struct {
+	ID      string `json:"id"`
+	GitDir  string `json:"git_dir"` // from the workspace: ".git", unless it is in a submodule or a nested repository
+	Ref     string `json:"ref"`     // one that leads to it, such as "refs/heads/main"
+	Author  string `json:"author"`
+	Subject string `json:"subject"`
+}
+
+// A Review is what an overlay holds at one moment.
+type Review struct {
+	Workspace string   `json:"workspace"`
+	Live      bool     `json:"live"` // a sandbox is running in it
+	Changes   []Change `json:"changes"`
+	Commits   []Commit `json:"commits"` // the oldest first
 }
 
 // A Kind says what became of a path.
@@ -51,20 +77,68 @@ const (
 // Names lists the caller's overlays.
 func Names() ([]string, error) { return layer.Names() }
 
-// Changes lists what [Apply] would do.
-func Changes(name string) ([]Change, error) {
-	return with(name, func(l *layer.Layer) ([]layer.Change, error) {
-		_ = l.Flush() // in case its run was killed before it could; a failure must not hide the changes
-		return l.Changes()
+// Workspace returns the directory that an overlay covers.
+func Workspace(name string) (dir string, err error) {
+	_, err = with(name, func(l *layer.Layer) ([]layer.Change, error) {
+		dir = l.Dir()
+		return nil, nil
 	})
+	return dir, err
 }
 
-// Apply makes an overlay's changes in its workspace, removes the overlay, and
-// returns the changes. It returns them with [ErrRefused] too.
+// Inspect says what [Apply] would do.
+func Inspect(name string, paths ...string) (*Review, error) {
+	r := &Review{Commits: []Commit{}}
+	changes, err := with(name, func(l *layer.Layer) ([]layer.Change, error) {
+		r.Workspace, r.Live = l.Dir(), l.Live()
+		changes, err := list(l, paths)
+		if err != nil {
+			return nil, err
+		}
+		l.Describe(changes)
+		commits, err := l.Commits(changes)
+		for _, c := range commits {
+			r.Commits = append(r.Commits, Commit(c))
+		}
+		return changes, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.Changes = changes
+	return r, nil
+}
+
+// Changes returns the Changes of [Inspect].
+func Changes(name string, paths ...string) ([]Change, error) {
+	r, err := Inspect(name, paths...)
+	if err != nil {
+		return nil, err
+	}
+	return r.Changes, nil
+}
+
+func list(l *layer.Layer, paths []string) ([]layer.Change, error) {
+	// Both are in case its run has not done so. A failure must not hide the changes.
+	_, _ = l.Flush(), l.Remember()
+	return l.Changes(paths...)
+}
+
+// Refresh has the sandbox that is running in an overlay, if one is, see what has been changed outside.
+// That is done anyway after [Apply], and before each command of a job.
+func Refresh(name string) error {
+	_, err := with(name, func(l *layer.Layer) ([]layer.Change, error) { return nil, l.Refresh() })
+	return err
+}
+
+// Apply makes an overlay's changes in its workspace, merged with those made outside, and returns them.
+// It returns them with [ErrRefused] too. It then removes the overlay, unless paths are given or a sandbox is running in it.
 //
 // It is a transaction: after a conflict or a full disk, the workspace is as it was. If the
 // process is killed, calling Apply again finishes the work, and [Discard] rolls it back.
-func Apply(name string) ([]Change, error) { return with(name, (*layer.Layer).Apply) }
+func Apply(name string, paths ...string) ([]Change, error) {
+	return with(name, func(l *layer.Layer) ([]layer.Change, error) { return l.Apply(paths...) })
+}
 
 // Discard removes an overlay. It rolls back what an interrupted [Apply] has done, and touches the workspace in no other way.
 func Discard(name string) error { return layer.Discard(name) }
@@ -83,16 +157,22 @@ func Accept(name string) error {
 
 // WritePatch writes an overlay's changes as a unified diff, less those in .git
 // directories. Of a file that is binary or larger than 8 MiB it only says that it differs.
-func WritePatch(w io.Writer, name string) error {
+func WritePatch(w io.Writer, name string, paths ...string) error {
+	var patch bytes.Buffer // a slow reader must not hold up the sandbox
 	_, err := with(name, func(l *layer.Layer) ([]layer.Change, error) {
-		changes, err := l.Changes()
+		changes, err := list(l, paths)
 		for i := 0; i < len(changes) && err == nil; i++ {
 			if !changes[i].Skipped && !strings.Contains("/"+changes[i].Path, "/.git/") {
-				err = writeChange(w, l, changes[i])
+				if err = writeChange(&patch, l, changes[i]); l.Live() && errors.Is(err, fs.ErrNotExist) {
+					err = nil // the sandbox has just removed it
+				}
 			}
 		}
 		return nil, err
 	})
+	if err == nil {
+		_, err = patch.WriteTo(w)
+	}
 	return err
 }
 
@@ -105,7 +185,10 @@ func with(name string, f func(*layer.Layer) ([]layer.Change, error)) ([]Change, 
 	found, err := f(l)
 	changes := make([]Change, len(found))
 	for i, c := range found {
-		changes[i] = Change{Path: c.Path, Kind: Modified, Conflict: c.Conflict, Protected: c.Protected, Note: c.Note}
+		changes[i] = Change{
+			Path: c.Path, Kind: Modified, Conflict: c.Conflict, Protected: c.Protected, Note: c.Note,
+			Merged: c.Merged, Sides: c.Sides, Obeyed: c.Obeyed, Ignored: c.Ignored,
+		}
 		if c.Skipped {
 			changes[i].Kind, changes[i].Dir = Skipped, c.After.IsDir()
 		} else if c.After == nil {
@@ -121,6 +204,9 @@ func writeChange(w io.Writer, l *layer.Layer, c layer.Change) error {
 	const maxShown = 8 << 20
 	oldName, newName := quote("a/"+c.Path), quote("b/"+c.Path)
 	oldMode, newMode := gitMode(c.Before), gitMode(c.After)
+	if c.Merged {
+		newMode = fmt.Sprintf("100%03o", c.MergedMode&0o777)
+	}
 	text := fmt.Appendf(nil, "diff --git %s %s\n", oldName, newName)
 	switch {
 	case oldMode == "" && newMode == "": // a directory

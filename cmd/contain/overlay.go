@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -20,29 +22,32 @@ import (
 const diffHelp = `
 An overlay holds the changes that a sandbox made under --overlay NAME, apart from
 the real files. Each line is A (added), M (modified), D (deleted) or S (skipped), and
-a path. With no NAME, the overlays are listed.
+a path; or C, and a new commit. What Git ignores is summed up, unless a PATH names it.
+The sandbox may still be running. With no NAME, the overlays are listed.
 
 Examples:
   contain run --profile dev --overlay try -- npm run format
   contain diff --patch try
-  contain apply try
+  contain apply try src
 `
 
 const applyHelp = `
-The overlay is then removed. Nothing is applied if a file was also changed
-outside, or if a protected path was created. If apply is interrupted, run it again
+Edits made outside are merged with the overlay's. Nothing is applied if the two
+conflict, or if a protected path was created. The overlay is then removed, unless a
+PATH is given or its sandbox is still running. If apply is interrupted, run it again
 to finish, or run discard to roll back.
 `
 
 func diffCommand() command {
 	return command{
-		name: "diff", args: "[NAME]", summary: "List or print the changes in an overlay", help: diffHelp,
+		name: "diff", args: "[NAME [PATH...]]", summary: "List or print the changes in an overlay", help: diffHelp,
 		define: func(flags *pflag.FlagSet) action {
+			all := flags.Bool("all", false, "show what Git ignores too, and Git's own records")
 			patch := flags.BoolP("patch", "p", false, "print the changes as a unified diff")
 			asJSON := flags.Bool("json", false, "list them as JSON")
 			return func(args []string) (status, error) {
 				out := bufio.NewWriter(os.Stdout)
-				err := showOverlay(out, args, *patch, *asJSON)
+				err := showOverlay(out, args, *patch, *asJSON, *all)
 				return 0, errors.Join(err, out.Flush())
 			}
 		},
@@ -57,11 +62,11 @@ var errOneOverlay = errors.New("want the name of one overlay; contain diff lists
 
 func applyCommand() command {
 	return command{
-		name: "apply", args: "NAME", summary: "Carry an overlay's changes over to the real files", help: applyHelp,
+		name: "apply", args: "NAME [PATH...]", summary: "Carry an overlay's changes over to the real files", help: applyHelp,
 		define: func(flags *pflag.FlagSet) action {
 			incomplete := flags.Bool("incomplete", false, "apply it even if a power cut may have left it incomplete")
 			return func(args []string) (status, error) {
-				if len(args) != 1 {
+				if len(args) == 0 {
 					return 0, errOneOverlay
 				}
 				if *incomplete {
@@ -69,21 +74,53 @@ func applyCommand() command {
 						return 0, err
 					}
 				}
-				return 0, applyOverlay(args[0])
+				return 0, applyOverlay(args[0], args[1:])
 			}
 		},
 	}
 }
 
-func applyOverlay(name string) error {
-	changes, err := overlay.Apply(name)
+// fromHere has paths start from the working directory, as Git's do, if that is in an overlay's workspace.
+func fromHere(name string, paths []string) ([]string, error) {
+	if len(paths) == 0 {
+		return nil, nil
+	}
+	workspace, err := overlay.Workspace(name)
+	if err != nil {
+		return nil, err
+	}
+	here, _ := os.Getwd()
+	if here, _ = filepath.EvalSymlinks(here); !within(here, workspace) {
+		here = workspace
+	}
+	for i, path := range paths {
+		if path != "" && !filepath.IsAbs(path) {
+			paths[i] = filepath.Join(here, path)
+		}
+	}
+	return paths, nil
+}
+
+func within(path, dir string) bool { return path == dir || strings.HasPrefix(path, dir+"/") }
+
+func applyOverlay(name string, paths []string) error {
+	paths, err := fromHere(name, paths)
+	if err != nil {
+		return err
+	}
+	changes, err := overlay.Apply(name, paths...)
 	var obstacles []string
 	for _, c := range changes {
 		if note := obstacle(c); note != "" {
 			obstacles = append(obstacles, fmt.Sprintf("%q%s", c.Path, note))
 		}
-		if err == nil && c.Note != "" {
+		switch {
+		case c.Sides != "" && c.Conflict:
+			fmt.Fprintf(escapedLines{os.Stderr}, "contain: %q:\n%s", c.Path, c.Sides)
+		case err == nil && c.Note != "":
 			fmt.Fprintf(os.Stderr, "contain: %q: %s\n", c.Path, c.Note)
+		case err == nil && c.Merged && !isGitRecord(c.Path):
+			fmt.Fprintf(os.Stderr, "contain: %q: merged with the edits made outside\n", c.Path)
 		}
 	}
 	switch {
@@ -109,11 +146,11 @@ func discardCommand() command {
 	}
 }
 
-func showOverlay(out io.Writer, args []string, patch, asJSON bool) error {
+func showOverlay(out io.Writer, args []string, patch, asJSON, all bool) error {
 	switch {
 	case patch && asJSON:
 		return errors.New("--patch cannot go with --json")
-	case len(args) > 1, len(args) == 0 && patch:
+	case len(args) == 0 && patch:
 		return errOneOverlay
 	case len(args) == 0:
 		names, err := overlay.Names()
@@ -131,42 +168,141 @@ func showOverlay(out io.Writer, args []string, patch, asJSON bool) error {
 	if err := overlay.Check(args[0]); errors.Is(err, overlay.ErrIncomplete) {
 		fmt.Fprintf(os.Stderr, "contain: %v\n", err)
 	}
-	switch {
-	case patch && term.IsTerminal(int(os.Stdout.Fd())):
-		return overlay.WritePatch(escapedLines{out}, args[0])
-	case patch:
-		return overlay.WritePatch(out, args[0])
-	}
-	changes, err := overlay.Changes(args[0])
+	paths, err := fromHere(args[0], args[1:])
 	if err != nil {
 		return err
 	}
-	slices.SortStableFunc(changes, func(a, b overlay.Change) int { return strings.Compare(a.Path, b.Path) })
+	review, err := overlay.Inspect(args[0], paths...)
+	if err != nil {
+		return err
+	}
+	slices.SortStableFunc(review.Changes, func(a, b overlay.Change) int { return strings.Compare(a.Path, b.Path) })
 	if asJSON {
 		return printJSON(struct {
-			Version int              `json:"version"`
-			Changes []overlay.Change `json:"changes"`
-		}{jsonVersion, changes})
+			Version int `json:"version"`
+			*overlay.Review
+		}{jsonVersion, review})
 	}
-	objects := 0
-	for _, c := range changes {
-		if strings.HasPrefix(c.Path, ".git/objects/") && c.Kind == overlay.Added && obstacle(c) == "" {
-			objects++
-			continue
-		}
-		if c.Dir {
-			c.Path += "/"
-		}
-		remarks := obstacle(c)
-		if c.Note != "" {
-			remarks += " (" + c.Note + ")"
-		}
-		fmt.Fprintf(out, "%s %s%s\n", strings.ToUpper(string(c.Kind[:1])), printable.Escape(c.Path), remarks)
+	shown, summary := review.Changes, []string(nil)
+	if !all {
+		shown, summary = sumUp(review, paths)
 	}
-	if objects > 0 {
-		fmt.Fprintf(out, "A .git/objects/... (%d paths)\n", objects)
+	for _, c := range review.Commits {
+		ref := strings.TrimPrefix(c.Ref, "refs/heads/")
+		if c.GitDir != ".git" {
+			ref += " in " + c.GitDir
+		}
+		summary = append(summary, fmt.Sprintf("C %.10s %s (%s)", c.ID, c.Subject, ref))
+	}
+	if patch {
+		return printPatch(out, args[0], shown, summary)
+	}
+	for _, c := range shown {
+		fmt.Fprintln(out, printable.Escape(describeChange(c)))
+	}
+	for _, line := range summary {
+		fmt.Fprintln(out, printable.Escape(line))
 	}
 	return nil
+}
+
+func letter(kind overlay.Kind) string { return strings.ToUpper(string(kind[:1])) }
+
+func describeChange(c overlay.Change) string {
+	line := letter(c.Kind) + " " + c.Path
+	if c.Dir {
+		line += "/"
+	}
+	line += obstacle(c)
+	if c.Merged {
+		line += " (merges with edits outside)"
+	}
+	if c.Obeyed && !c.Protected {
+		line += " (tools outside obey it)"
+	}
+	if c.Ignored != "" {
+		line += " (ignored by Git)"
+	}
+	if c.Note != "" {
+		line += " (" + c.Note + ")"
+	}
+	return line
+}
+
+// isGitRecord reports whether a path is in a Git directory.
+func isGitRecord(path string) bool { return strings.Contains("/"+path, "/.git/") }
+
+// sumUp returns the changes that are worth a line each, and a line for each group of the others.
+func sumUp(review *overlay.Review, named []string) (shown []overlay.Change, summary []string) {
+	const (
+		fewFiles  = 10
+		scattered = "..."
+	)
+	loose := 0
+	for _, c := range review.Changes {
+		if c.Ignored == c.Path && !c.Dir {
+			loose++
+		}
+	}
+	groups := map[string][]overlay.Change{}
+	for _, c := range review.Changes {
+		root, inGit := c.Ignored, ""
+		if above, rest, ok := strings.Cut("/"+c.Path, "/.git/"); ok && root == "" {
+			root, inGit = (above + "/.git")[1:], rest
+		}
+		switch {
+		case root == "", obstacle(c) != "", c.Obeyed, c.Note != "",
+			!c.Dir && (inGit == "HEAD" || inGit == "packed-refs" || within(inGit, "refs")),
+			slices.ContainsFunc(named, func(path string) bool { return within(path, review.Workspace+"/"+root) }),
+			root == c.Path && !c.Dir && loose <= fewFiles:
+			shown = append(shown, c)
+		case root == c.Path && !c.Dir:
+			groups[scattered] = append(groups[scattered], c)
+		default:
+			groups[root+"/..."] = append(groups[root+"/..."], c)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(groups)) {
+		group := groups[name]
+		kind, what := group[0].Kind, "Git's own records"
+		if slices.ContainsFunc(group, func(c overlay.Change) bool { return c.Kind != kind }) {
+			kind = overlay.Modified
+		}
+		if group[0].Ignored != "" {
+			what = "ignored by Git"
+		}
+		count := fmt.Sprint(len(group), " paths")
+		if len(group) == 1 {
+			count = "1 path"
+		}
+		summary = append(summary, fmt.Sprintf("%s %s (%s, %s)", letter(kind), name, count, what))
+	}
+	return shown, summary
+}
+
+// printPatch begins with comments on what a patch cannot show. Tools that apply one pass over those.
+func printPatch(out io.Writer, name string, shown []overlay.Change, summary []string) error {
+	var files []string
+	for _, c := range shown {
+		if obstacle(c) != "" || c.Merged || c.Obeyed || c.Note != "" {
+			fmt.Fprintln(out, "#", printable.Escape(describeChange(c)))
+		}
+		for line := range strings.Lines(c.Sides) {
+			fmt.Fprint(escapedLines{out}, "#   "+line)
+		}
+		if !c.Dir || c.Kind == overlay.Modified { // which may have been a file
+			files = append(files, c.Path)
+		}
+	}
+	for _, line := range summary {
+		fmt.Fprintln(out, "#", printable.Escape(line))
+	}
+	if len(files) == 0 {
+		return nil
+	} else if term.IsTerminal(int(os.Stdout.Fd())) {
+		out = escapedLines{out}
+	}
+	return overlay.WritePatch(out, name, files...)
 }
 
 func obstacle(c overlay.Change) string {

@@ -1,4 +1,4 @@
-// Package overlay_test measures contain apply.
+// Package overlay_test measures contain apply and contain diff.
 package overlay_test
 
 import (
@@ -58,6 +58,20 @@ func BenchmarkApplyChangedFiles(b *testing.B) {
 
 func BenchmarkApplyTenTimesTheFiles(b *testing.B) {
 	testbed.Compare(b, 3, apply(b, "many", ":", files(20000, "/dev/urandom")), apply(b, "few", ":", files(2000, "/dev/urandom")))
+}
+
+// The same ten changes, in a repository of 50,000 files and in one of 500.
+func BenchmarkDiffHundredTimesTheTree(b *testing.B) {
+	diff := func(name string, n int) testbed.Contender {
+		testbed.NeedSandbox(b)
+		dir := testbed.Dir(b)
+		testbed.Check(b, sh(b, dir, "mkdir work; cd work; "+files(n, "/dev/zero")+
+			"; git init -q; git add .; $CONTAIN run --sandbox --overlay try sh -c 'echo new | tee 1/a[a-j]'"))
+		return testbed.Contender{Name: name, Run: func() time.Duration {
+			return testbed.Time(b, func() error { return sh(b, dir, "$CONTAIN diff try") })
+		}}
+	}
+	testbed.Compare(b, 15, diff("large", 50000), diff("small", 500))
 }
 
 func BenchmarkApplyTenTimesTheDepth(b *testing.B) {

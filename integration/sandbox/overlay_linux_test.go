@@ -103,7 +103,7 @@ func TestOverlayCarriesCommits(t *testing.T) {
 	p.bare("git status -s", " M f\nA  staged\n")
 
 	p.confined(layered+" "+dev, "git add f", 0)
-	p.bare("git rm -q --cached staged")
+	p.bare("git rm -q --cached f")
 	p.contain("apply try", 125, `".git/index" (also changed outside)`)
 }
 

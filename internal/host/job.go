@@ -12,6 +12,7 @@ import (
 
 	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/gateway/network"
+	"github.com/contain/contain/internal/sandbox/layer"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/internal/wire"
@@ -71,6 +72,9 @@ func (r *run) enterJob(ctx context.Context, c config.Config) (_ config.Config, e
 		return c, err
 	}
 	if c.Sys, err = withJobUser(&c, job); err != nil {
+		return c, err
+	}
+	if err := layer.Refresh(ctx, job.Layer); err != nil {
 		return c, err
 	}
 	if c.Wrapper {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/contain/contain/internal/sandbox/layer"
 	"github.com/contain/contain/internal/sys/relay"
 	"github.com/contain/contain/internal/sys/serial"
 	"github.com/contain/contain/internal/wire"
@@ -101,6 +102,9 @@ func (s *Session) listen() (*wire.Outcome, error) {
 // still counts, so readiness is given up only then.
 func (s *Session) finishOwnPart() (delivery wire.Delivery) {
 	close(s.emptied)
+	if s.job != nil {
+		defer layer.Remember(s.job.Layer)
+	}
 	if delivery.Truncated, s.streamErr = s.streams.Deliver(s.hurried); !delivery.Truncated {
 		delivery.Stream = streamFailure(s.streamErr)
 	}

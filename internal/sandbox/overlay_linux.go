@@ -3,24 +3,57 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/contain/contain/internal/sandbox/layer"
 	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"
+	"golang.org/x/sys/unix"
 )
 
-// planOverlay keeps the workload from writing the parts of its repository that no layer would cover.
+// planOverlay has the layer cover the repository of a linked worktree too.
+// It keeps the workload from writing any other part of its repository that no layer would cover.
 func (p *Policy) planOverlay() {
 	if p.Overlay == "" {
 		return
 	}
+	var covered []string
 	for _, path := range p.found.Write {
+		if path == linkedRepository(p.found.Workspace) {
+			covered = append(covered, path)
+			continue
+		}
+		p.found.Read = append(p.found.Read, path)
 		p.found.Warnings = append(p.found.Warnings, fmt.Sprintf("Git cannot commit, because %q lies outside the overlay and is read-only", path))
 	}
-	p.found.Read, p.found.Write = append(p.found.Read, p.found.Write...), nil
+	p.found.Write = covered
+}
+
+// linkedRepository returns the repository of a linked worktree, if one transaction can change both. Otherwise it returns "".
+func linkedRepository(workspace string) string {
+	if info, err := os.Lstat(workspace + "/.git"); err != nil || !info.Mode().IsRegular() || info.Size() > unix.PathMax {
+		return ""
+	}
+	pointer, _ := os.ReadFile(workspace + "/.git")
+	own := strings.TrimSpace(strings.TrimPrefix(string(pointer), "gitdir:"))
+	if !filepath.IsAbs(own) {
+		own = filepath.Join(workspace, own)
+	}
+	own, err := filepath.EvalSymlinks(own)
+	common := filepath.Dir(filepath.Dir(own))
+	if err != nil || filepath.Base(filepath.Dir(own)) != "worktrees" || glob.Beneath(common, workspace) || glob.Beneath(workspace, common) {
+		return ""
+	}
+	var a, b unix.Statx_t // files are renamed from one to the other
+	if unix.Statx(unix.AT_FDCWD, workspace, 0, unix.STATX_MNT_ID, &a) != nil || unix.Statx(unix.AT_FDCWD, common, 0, unix.STATX_MNT_ID, &b) != nil ||
+		a.Mnt_id != b.Mnt_id || a.Dev_major != b.Dev_major || a.Dev_minor != b.Dev_minor {
+		return ""
+	}
+	return common
 }
 
 // checkOverlay refuses a workspace that an overlay cannot cover.
@@ -42,17 +75,27 @@ func (l *layout) checkOverlay(machine Machine, mounts []procfs.Mount) error {
 // overlay has the workspace's changes go to the named layer. What would have been
 // looked for after the run is left for the layer to refuse when it is applied.
 func (l *layout) overlay(isolation *wire.Isolation, name string) error {
-	dir, lock, err := layer.Enter(name, l.workspace, l.refusedByLayer(layer.IfNew))
+	gitDir := linkedRepository(l.workspace)
+	if gitDir != "" && !l.exposes(gitDir, wire.Frozen) {
+		gitDir = ""
+	}
+	dir, lock, err := layer.Enter(name, l.workspace, gitDir, l.refusedByLayer(layer.IfNew))
 	if err != nil {
 		return err
 	}
-	if l.exposes(dir, wire.Frozen) { // or the workload could rewrite what apply refuses
+	if l.exposes(dir, wire.Hidden) { // or the workload could rewrite what apply refuses, and read the originals of hidden files
 		l.hidden = append(l.hidden, filepath.Dir(dir))
 	}
 	s := isolation.Plan.Sandbox
 	s.LayerLock = lock
-	s.Mounts = slices.DeleteFunc(s.Mounts, func(m wire.Mount) bool { return glob.Beneath(m.Target, l.workspace) })
-	s.Mounts = append(s.Mounts, wire.Mount{Kind: wire.Layered, Target: l.workspace, Source: dir})
-	s.Grants, s.Guard = append(s.Grants, wire.Grant{Path: l.workspace, Access: writeRights}), l.guard(s.Mounts)
+	layers := []wire.Mount{{Kind: wire.Layered, Target: l.workspace, Source: dir}}
+	if gitDir != "" {
+		layers = append(layers, wire.Mount{Kind: wire.Layered, Target: gitDir, Source: layer.GitLayer(dir)})
+	}
+	for _, layered := range layers {
+		s.Mounts = append(slices.DeleteFunc(s.Mounts, func(m wire.Mount) bool { return glob.Beneath(m.Target, layered.Target) }), layered)
+		s.Grants = append(s.Grants, wire.Grant{Path: layered.Target, Access: writeRights})
+	}
+	s.Guard = l.guard(s.Mounts)
 	return nil
 }

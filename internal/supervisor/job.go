@@ -70,6 +70,7 @@ func (j *job) serve(host lease) {
 			description.Imposed = c.Gateway.Interception.Imposed
 		}
 	}
+	description.Layer = plan.Isolation.Plan.Layer().Source
 	err := j.refusal
 	if err == nil {
 		err = j.door.Describe(description)

@@ -31,6 +31,18 @@ func (p *Plan) LayerLock() *os.File {
 	return p.Sandbox.LayerLock
 }
 
+// Layer returns the mount of the workspace's overlay, or the zero Mount.
+func (p *Plan) Layer() Mount {
+	if p != nil && p.Sandbox != nil {
+		for _, m := range p.Sandbox.Mounts {
+			if m.Kind == Layered {
+				return m
+			}
+		}
+	}
+	return Mount{}
+}
+
 // Close releases the plan's descriptors, except for its LayerLock, which a host must unlock.
 func (p *Plan) Close() {
 	if p != nil && p.Sandbox != nil {
@@ -67,6 +79,10 @@ type Sandbox struct {
 
 	LayerLock *os.File // the host's shared lock on the layer of a Layered mount
 }
+
+// LayerSocket, in the directory of the first Layered mount, reaches the sandbox's init. For each
+// connection the init drops the overlays' caches, and sends the sandbox's root directory or the text of an error.
+const LayerSocket = "control"
 
 // A Mount is one entry of the file system that a sandbox sees.
 type Mount struct {

@@ -24,6 +24,8 @@ type Job struct {
 	// Terminals is the multiplexer of the sandbox's own pseudo-terminals, as the host can open it.
 	Terminals string
 	Private   *PrivateJob // nil unless the job is private
+	// Layer is the directory of its overlay, or "".
+	Layer string
 }
 
 // A Step marks a [Start] that a job's supervisor passes to a guest, the command's parent inside the job:

@@ -62,6 +62,9 @@ func help(parent *helper.Parent) error {
 	if err := restrict(o, passed); err != nil {
 		return err
 	}
+	if err := serveLayer(o.Plan.Sandbox); err != nil {
+		return err
+	}
 	if o.Plan.PIDNamespace || o.Plan.Empty {
 		return runInit(parent, o, passed)
 	}

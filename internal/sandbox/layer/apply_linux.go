@@ -34,12 +34,16 @@ type journal struct {
 	Locks   []text `json:"locks"`   // the files that are locked as Git would, sorted
 	Steps   []step `json:"steps"`
 
+	Keep    bool          `json:"keep,omitempty"`    // the layer stays, since it is live or not all of it is applied
+	Applied map[text]fact `json:"applied,omitempty"` // what its base is then to say
+
 	phase phase // "" if there is no transaction
 }
 
-// A transaction applies a layer wholly or not at all.
+// A transaction applies a layer, or the selected part of one, wholly or not at all.
 type transaction struct {
 	*Layer
+	selected   selection
 	scratch    *tree // nil if there is none
 	discarding bool  // the layer is to be removed after a rollback
 }
@@ -47,32 +51,57 @@ type transaction struct {
 // checkpoint is called between any two changes to the disk. Tests kill the process there, or edit files.
 var checkpoint = func(string) {}
 
-// Apply makes the changes in the workspace, and then removes the layer. If it fails, the
-// workspace is as it was. After a kill, Apply goes on from there, and [Discard] goes back.
-func (l *Layer) Apply() ([]Change, error) {
-	if err := l.Check(); err != nil {
+// Apply makes the changes in the workspace, and then removes the layer. Given paths, or if the layer
+// is live, it keeps the layer, less what it has applied. If it fails, the workspace is as it was.
+// After a kill, Apply goes on from there, and [Discard] goes back.
+func (l *Layer) Apply(paths ...string) ([]Change, error) {
+	selected, err := l.selectPaths(paths)
+	if err = cmp.Or(err, l.Check()); err != nil {
 		return nil, err
 	}
+	if l.live && l.Version < version {
+		return nil, inUse(l.name)
+	}
+	if err := l.Refresh(); err != nil {
+		return nil, err
+	}
+	_ = l.Remember() // without which less is merged: no loss
+	unrelated := l.Keep && (l.phase == placing || l.phase == finishing)
+	changes, err := l.apply(selected, false)
+	if unrelated && err == nil { // that has finished an apply which may have had other paths
+		changes, err = l.apply(selected, true)
+	}
+	if failure := l.Refresh(); err == nil && failure != nil && !errors.Is(failure, errEnded) {
+		err = fmt.Errorf("the changes were applied, but %w", failure)
+	}
+	return changes, err
+}
+
+func (l *Layer) apply(selected selection, repeated bool) ([]Change, error) {
 	x, err := l.resume()
 	if err != nil {
 		return nil, err
 	}
+	x.selected = selected
 	defer func() { x.scratch.close() }()
 	if x.phase == staging || x.phase == undoing || x.phase == placing && x.scratch == nil {
 		if err := x.rollBack(); err != nil {
 			return nil, err
 		}
 	}
-	changes, err := l.Changes() // after a kill they are only to be returned
+	changes, idle, err := l.compare(selected) // after a kill they are only to be returned
 	switch x.phase {
 	case "":
+		if err == nil && !repeated {
+			err = selected.check(slices.Concat(changes, idle))
+		}
 		if err != nil {
 			return nil, err
 		}
 		if slices.ContainsFunc(changes, func(c Change) bool { return c.Conflict || c.Protected }) {
 			return changes, ErrRefused
 		}
-		err = x.begin(changes)
+		err = x.begin(changes, idle)
 	case placing:
 		if err := x.lockGit(); err != nil {
 			return nil, err
@@ -126,7 +155,7 @@ func (x *transaction) enter(next phase) error {
 }
 
 // begin stages the changes, and takes Git's locks.
-func (x *transaction) begin(changes []Change) error {
+func (x *transaction) begin(changes, idle []Change) error {
 	steps, locks := x.plan(changes)
 	if x.Version != version { // or an earlier release would not see the journal
 		if err := x.save(); err != nil {
@@ -134,6 +163,11 @@ func (x *transaction) begin(changes []Change) error {
 		}
 	}
 	x.journal = journal{Scratch: text(".contain-apply-" + rand.Text()), Locks: locks, phase: staging}
+	if x.Keep = x.live || x.selected != nil; x.Keep {
+		if err := x.planApplied(slices.Concat(changes, idle)); err != nil {
+			return err
+		}
+	}
 	if isGitDir(x.lower, ".git") { // out of the way of git clean
 		x.Scratch = ".git/" + x.Scratch
 	}
@@ -151,6 +185,44 @@ func (x *transaction) begin(changes []Change) error {
 		return err
 	}
 	return x.enter(placing)
+}
+
+// planApplied notes that the workspace will have been given these files of the layer. Their next changes begin from them.
+func (x *transaction) planApplied(changes []Change) error {
+	x.Applied = map[text]fact{}
+	for _, c := range changes {
+		if c.Skipped || c.After != nil && c.applied == gone { // the last is not the layer's
+			continue
+		}
+		f := fact{Stamp: c.applied, Applied: c.applied}
+		switch {
+		case c.After == nil && isRef(c.Path):
+			f.Stamp = packedCache{}.value(x.upper, c.Path)
+		case c.After == nil:
+			f.Stamp = ""
+		case c.After.IsDir():
+			f.Stamp = stampOf(x.upper, c.Path, c.After)
+			// While such a directory is in use, the kernel never looks for one beneath it, and marks no deletion in it.
+			if x.live && !isDir(c.Before) && c.inGit == "" {
+				if err := x.setOpaque(c.Path, true); err != nil {
+					return err
+				}
+			}
+		case x.live && (c.Merged || !strings.Contains(c.Path, "node_modules/") && (!inRepository(c.Path) || isMergedWhole(c.Path))):
+			x.keepOriginal(x.upper, c.Path, c.After)
+		}
+		x.Applied[text(c.Path)] = f
+		for dir, _ := split(c.Path); dir != "" && x.Applied[text(dir)] == (fact{}); dir, _ = split(dir) {
+			info := x.upper.peek(dir)
+			if !isDir(info) {
+				break
+			}
+			above := x.base.get(dir)
+			above.Applied = x.layerStamp(dir, info)
+			x.Applied[text(dir)] = above
+		}
+	}
+	return nil
 }
 
 // writeSteps puts the staged files on the disk, and then the steps that name them.
@@ -220,12 +292,12 @@ func (x *transaction) fail(changes []Change, cause error) ([]Change, error) {
 	} else if c == nil {
 		return nil, fmt.Errorf("%w; nothing was applied, and the overlay is whole", cause)
 	}
-	if all, err := x.Changes(); err == nil {
+	if all, _, err := x.compare(x.selected); err == nil {
 		changes = all
 	}
 	i := slices.IndexFunc(changes, func(change Change) bool { return change.Path == c.path })
 	if i >= 0 {
-		changes[i].Conflict = true
+		changes[i].Conflict, changes[i].Merged = true, false
 	}
 	if i >= 0 && !c.open {
 		return changes, ErrRefused
@@ -254,13 +326,13 @@ func (x *transaction) rollBack() error {
 	}
 	x.lower.rewind()
 	var kept keptError
-	moved := base{}
+	moved := map[string]string{}
 	if x.phase != staging && x.scratch != nil {
 		if err := x.lockGit(); err != nil {
 			return err
 		}
 		moved = x.movedStamps()
-		_ = x.amendBase(moved) // in case of a kill; on a full disk it is done below
+		_ = x.restamp(moved) // in case of a kill; on a full disk it is done below
 		if err := x.undoAll(&kept); err != nil {
 			return err
 		}
@@ -278,7 +350,7 @@ func (x *transaction) rollBack() error {
 			moved[name] = stampOf(x.lower, name, info)
 		}
 	}
-	_ = x.amendBase(moved) // without which they count as changed outside: no loss
+	_ = x.restamp(moved) // without which they count as changed outside: no loss
 	checkpoint("rolled back")
 	if !x.discarding { // or it goes with the layer, which must not be run before then
 		if err := os.Remove(x.dir + "/" + string(x.phase)); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -292,12 +364,12 @@ func (x *transaction) rollBack() error {
 }
 
 // movedStamps returns stamps for the files whose ctimes the steps have changed.
-func (x *transaction) movedStamps() base {
-	stamps := base{}
+func (x *transaction) movedStamps() map[string]string {
+	stamps := map[string]string{}
 	for i, s := range x.Steps {
 		moved := s.Old != nil && x.state(i).old != ""
 		for _, m := range s.Old {
-			if !m.isDir() && m.Staged == "" && (m.Linked || moved && m.Path == "") {
+			if !m.isDir() && !m.Merged && m.Staged == "" && (m.Linked || moved && m.Path == "") {
 				stamps[join(string(s.Path), string(m.Path))] = movedStamp(m)
 			}
 		}
@@ -323,23 +395,42 @@ func (x *transaction) undoAll(kept *keptError) error {
 	return x.scratch.flush()
 }
 
-// finish removes what was replaced, and the layer.
+// finish removes what was replaced, and what of the layer has been applied.
 func (x *transaction) finish() error {
 	var kept keptError
 	if err := x.cleanUp(&kept); err != nil {
 		return err
 	}
 	checkpoint("remove layer")
-	// The journal goes last, so that Apply can be repeated until then.
-	if err := removeAll(x.dir, "upper"); err != nil {
-		return err
-	}
-	if err := x.remove(); err != nil {
+	if err := x.retire(); err != nil {
 		return err
 	} else if kept.paths != nil {
 		return fmt.Errorf("the overlay was applied, but these were %w", &kept)
 	}
 	return nil
+}
+
+// retire removes the journal last, so that Apply can be repeated until then.
+func (x *transaction) retire() error {
+	if !x.Keep {
+		if err := removeAll(x.dir, "upper"); err != nil {
+			return err
+		}
+		return x.remove()
+	}
+	facts := make(map[string]fact, len(x.Applied))
+	for name, f := range x.Applied {
+		facts[string(name)] = f
+	}
+	if err := cmp.Or(x.readBase(), x.amendBase(facts, true)); err != nil {
+		return err
+	}
+	checkpoint("recorded")
+	if x.lower.rewind(); !x.live {
+		x.dropApplied("")
+	}
+	x.journal = journal{}
+	return cmp.Or(os.Remove(x.dir+"/"+string(finishing)), flush.File(x.dir))
 }
 
 // cleanUp releases Git's locks and removes the scratch directory. What in there is
@@ -417,7 +508,8 @@ func (l *Layer) abandon() error {
 	}
 	defer func() { x.scratch.close() }()
 	if x.phase == finishing {
-		return cmp.Or(x.finish(), fmt.Errorf("the overlay %q had already been applied in full; its changes stay", l.name))
+		x.Keep = false
+		return cmp.Or(x.finish(), fmt.Errorf("the overlay %q had already been applied; those changes stay", l.name))
 	}
 	x.discarding = true
 	err = x.rollBack()

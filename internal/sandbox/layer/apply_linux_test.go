@@ -27,7 +27,10 @@ var (
 	seeds     = flag.Uint64("seeds", 2, "how many seeds they try")
 )
 
-const killAt = "CONTAIN_TEST_KILL_AT"
+const (
+	killAt    = "CONTAIN_TEST_KILL_AT"
+	onlyPaths = "CONTAIN_TEST_PATHS" // that apply takes
+)
 
 func TestMain(m *testing.M) {
 	if at := os.Getenv(killAt); at != "" {
@@ -69,13 +72,15 @@ func plainRename(fromDir int, from string, toDir int, to string, flags uint) err
 
 func discard() error { return Discard("try") }
 
-func apply() error {
+func apply() error { return applyPaths(strings.Fields(os.Getenv(onlyPaths))...) }
+
+func applyPaths(paths ...string) error {
 	l, err := Open("try")
 	if err != nil {
 		return err
 	}
 	defer l.Close()
-	_, err = l.Apply()
+	_, err = l.Apply(paths...)
 	return err
 }
 
@@ -266,6 +271,80 @@ func TestKillAtEachStepFinishes(t *testing.T) {
 		}
 		r.want(after, "in the end")
 		r.wantWhole(after, after, "in the end")
+	})
+}
+
+// mergedTrial is randomTrial with three files in m, each edited on both sides.
+func mergedTrial(t *testing.T, seed uint64) (r *trial, before, after string) {
+	r = newTrial(t, "", "git init -q --template=; git commit --allow-empty -qm first; mkdir m; echo /m >.gitignore; seq 20 | tee m/1 m/2 >m/3")
+	r.random, r.plain = rand.New(rand.NewPCG(seed, 1)), seed%2 == 0
+	if r.plain {
+		renameat2 = plainRename
+	}
+	var inside, outside string
+	for _, name := range []string{"m/1", "m/2", "m/3"} {
+		lines := r.random.Perm(6)
+		edit := func(line int, text string) string {
+			return fmt.Sprintf("sed -i '/^%d$/%s' %s\n", 1+3*line, pick(r.random, "d", "a"+text, "c"+text), name)
+		}
+		inside, outside = inside+edit(lines[0], "in"), outside+edit(lines[1], "out")
+	}
+	r.outside(r.edits(14) + r.history(2))
+	// The right result is what one side would have, had it made both sets of edits.
+	after = r.inside(r.edits(8) + r.history(2) + "echo last >z\n" + inside + `cp -a m "$TMPDIR"` + "\n" + outside + snapshot + `; cp -a "$TMPDIR"/m .`)
+	r.outside(outside)
+	return r, r.outside(snapshot), after
+}
+
+// part returns the lines of a snapshot that are about what is in the given names at its top, or else the others.
+func part(state string, names []string, in bool) (lines string) {
+	for line := range strings.Lines(state) {
+		top := ".git"
+		if _, path, ok := strings.Cut(" "+line, " ./"); ok {
+			top = path[:strings.IndexAny(path, "/ \n")]
+		}
+		if slices.Contains(names, top) == in {
+			lines += line
+		}
+	}
+	return lines
+}
+
+func TestPartsAndMergesSurviveKills(t *testing.T) {
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		r, before, after := mergedTrial(t, seed)
+		tops := []string{"m", ".git", "z", "a", "b", "c", "f", "g"}
+		r.random.Shuffle(len(tops), func(i, j int) { tops[i], tops[j] = tops[j], tops[i] })
+		var done []string
+		for group := range slices.Chunk(tops, 3) {
+			l, err := Open("try")
+			testbed.Check(t, err)
+			group = slices.DeleteFunc(slices.Clone(group), func(name string) bool { changes, _ := l.Changes(name); return len(changes) == 0 })
+			if l.Close(); len(group) == 0 {
+				continue
+			}
+			t.Setenv(onlyPaths, strings.Join(group, " "))
+			start := r.outside(snapshot)
+			for n := 1; r.killed("apply", strconv.Itoa(n)); n += 1 + r.random.IntN(6) {
+				r.wantWhole(before, after, fmt.Sprint(group, " killed at ", n))
+				if r.phase() == finishing || r.phase() == placing && r.random.IntN(8) == 0 {
+					testbed.Check(t, apply())
+					break
+				}
+				testbed.Check(t, rollBack())
+				r.want(start, fmt.Sprint(group, " rolled back from ", n))
+			}
+			done = append(done, group...)
+			now := r.outside(snapshot)
+			if part(now, done, true) != part(after, done, true) || part(now, done, false) != part(before, done, false) {
+				t.Fatalf("after %q, the workspace has\n%s\nbetween\n%s\nand\n%s", done, now, before, after)
+			}
+			if seen := r.inside(snapshot); part(seen, []string{"m"}, false) != part(after, []string{"m"}, false) {
+				t.Fatalf("after %q, the sandbox sees\n%s\nand not\n%s", done, seen, after)
+			}
+		}
+		testbed.Check(t, applyPaths())
+		r.want(after, "in the end")
 	})
 }
 

@@ -2,8 +2,13 @@
 //
 //	layer.json   its version, its workspace, and the paths that may not be created there
 //	base         each file of the workspace as the layer last found it
+//	originals    see package original
 //	upper, work  those of overlayfs
-//	lock         held while it is mounted, read or applied
+//	git          a second upper and work, for a repository that lies outside the workspace
+//	lock         shared while it is mounted
+//	review       held while it is read, applied or refreshed
+//	control      the socket of its sandbox's init
+//	refreshed    dated when its sandbox was last brought up to date
 //	unflushed    see package flush
 //	modes        the modes of files in upper that were made readable for a while
 //	journal.*    the plan of an unfinished Apply, named for how far it has come
@@ -25,11 +30,33 @@ var (
 type Change struct {
 	Path          string      // from the workspace
 	Before, After fs.FileInfo // nil where it does not exist
-	Conflict      bool        // it was also changed outside
+	Conflict      bool        // it was also changed outside, and the two cannot be merged
+	Sides         string      // how they differ, in whole lines, if that can be said
+	Merged        bool        // it was also changed outside, and both changes are kept
+	MergedMode    uint32      // the mode that it then gets
 	Protected     bool
 	Skipped       bool   // it is not applied at all
 	Note          string // what is not applied
 
-	inGit  string //nolint:unused // its path from the Git directory that holds it, if one does
-	staged string //nolint:unused // the stamp of Before, if that is a Git index
+	// [Layer.Describe] sets these.
+	Ignored string // the outermost path that Git ignores, of itself and those above it
+	Obeyed  bool   // tools outside take commands from such a file
+
+	internal //nolint:unused // on other systems
+}
+
+// internal is what only this package knows of a [Change].
+//
+//nolint:unused // on other systems
+type internal struct {
+	inGit    string // its path from the Git directory that holds it, if one does
+	staged   string // the stamp of Before, if that is a Git index
+	applied  string // the layerStamp of After
+	merged   []byte // what is applied instead of After's content
+	needless bool   // the workspace has all that it would bring
+}
+
+// A Commit is one that a layer has, and its workspace lacks.
+type Commit struct {
+	ID, GitDir, Ref, Author, Subject string
 }

@@ -28,41 +28,70 @@ func carried(info fs.FileInfo) uint32 {
 
 type comparison struct {
 	*Layer
-	base    base
+	gitDirs []string // those of the workspace's that the layer has too
 	changes []Change
+	idle    []Change // what the layer has, but the workspace has no need of
 }
 
 // A scope is what the directories above a path say about it.
 type scope struct {
 	inLower  bool        // its directory is one in the workspace too
 	replaced bool        // the layer hides all that the workspace has in its directory
+	applied  bool        // its directory has been applied, so what appears there since is the outside's own
 	git      *repository // the workspace's Git directory that holds it, or nil
 }
 
-// Changes lists how the workspace would change. A directory comes just before its entries.
-func (l *Layer) Changes() ([]Change, error) {
-	if l.phase == finishing {
-		return nil, nil
-	}
-	b, err := l.readBase()
+// Changes lists how the workspace would change, at and beneath the paths if any are given. A directory comes just before its entries.
+func (l *Layer) Changes(paths ...string) ([]Change, error) {
+	selected, err := l.selectPaths(paths)
 	if err != nil {
 		return nil, err
 	}
-	c := &comparison{Layer: l, base: b}
+	changes, _, err := l.compare(selected)
+	return changes, err
+}
+
+func (l *Layer) compare(selected selection) (changes, idle []Change, err error) {
+	if l.phase == finishing {
+		return nil, nil, nil
+	}
+	if err := l.readBase(); err != nil {
+		return nil, nil, err
+	}
+	c := &comparison{Layer: l}
 	l.lower.rewind()
+	l.upper.rewind()
 	if err := c.compareDir("", scope{inLower: true}); err != nil {
-		return nil, fmt.Errorf("reading the overlay %q: %w", l.name, err)
+		return nil, nil, fmt.Errorf("reading the overlay %q: %w", l.name, err)
+	}
+	c.changes, c.idle = selected.filter(c.changes), selected.filter(c.idle)
+	c.merge()
+	for _, dir := range c.gitDirs {
+		if _, ok := selected.find(dir); ok {
+			c.deletePacked(dir)
+		}
+	}
+	// An object that was applied, and has since been packed or pruned outside, comes again only with what may need it.
+	if !slices.ContainsFunc(c.changes, func(c Change) bool { return c.inGit != "" && !c.Skipped && !isStored(c.inGit) }) {
+		c.changes = slices.DeleteFunc(c.changes, func(change Change) bool { return isStored(change.inGit) && c.isApplied(change.Path, change.After) })
 	}
 	c.markOverruled()
 	c.markProtected()
-	return c.changes, nil
+	return c.changes, c.idle, nil
+}
+
+func (c *comparison) change(name string, before, after fs.FileInfo, in scope) Change {
+	change := Change{Path: name, Before: before, After: after}
+	change.inGit, change.applied = in.git.relative(name), c.layerStamp(name, after)
+	return change
 }
 
 func (c *comparison) note(name string, before, after fs.FileInfo, in scope) {
-	change := Change{Path: name, Before: before, After: after, inGit: in.git.relative(name), staged: indexStamp(c.lower, name)}
+	change := c.change(name, before, after, in)
+	change.staged = indexStamp(c.lower, name)
 	switch {
 	case c.Applying && (before == nil || before.IsDir() || before.Name() == oldDraft): // Apply may have done that
-	case isDir(before) && isDir(after) && c.base[name] == "":
+	case isDir(before) && isDir(after) && c.base.stamp(name) == "":
 	case before == nil && strings.HasPrefix(change.inGit, "refs/"):
 		change.Conflict = c.packedOutside(in.git, change.inGit)
 	default:
@@ -80,34 +109,37 @@ func (c *comparison) skip(name, why string, after fs.FileInfo) {
 
 func (c *comparison) compareDir(dir string, in scope) error {
 	opaque, err := c.opaque(dir)
-	if err != nil {
-		return err
+	var names []string
+	if err == nil {
+		names, err = c.upper.list(dir)
 	}
-	names, err := c.upper.list(dir)
-	if err != nil {
+	if c.live && missing(err) { // the sandbox has just removed it
+		return nil
+	} else if err != nil {
 		return err
 	}
 	if in.inLower && isGitDir(c.lower, dir) {
 		in.git = &repository{dir: dir}
+		c.gitDirs = append(c.gitDirs, dir)
 	}
 	if in.replaced = in.replaced || opaque; in.replaced && in.inLower {
 		hidden, err := c.lower.list(dir)
 		if err != nil {
 			return err
 		}
-		names = slices.Compact(slices.Sorted(slices.Values(append(names, hidden...))))
-	} else if c.Applying && c.base[join(dir, oldDraft)] == "" && !slices.Contains(names, oldDraft) {
+		names, in.applied = union(names, hidden), c.isApplied(dir, c.upper.peek(dir))
+	} else if c.Applying && c.base.stamp(join(dir, oldDraft)) == "" && !slices.Contains(names, oldDraft) {
 		names = append(names, oldDraft)
 	}
 	for _, last := range names {
-		if err := c.compare(join(dir, last), in); err != nil {
+		if err := c.comparePath(join(dir, last), in); err != nil && (!c.live || !missing(err)) {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *comparison) compare(name string, in scope) (err error) {
+func (c *comparison) comparePath(name string, in scope) (err error) {
 	var before, after fs.FileInfo
 	if after, err = c.upper.lstat(name); err != nil {
 		return err
@@ -121,6 +153,10 @@ func (c *comparison) compare(name string, in scope) (err error) {
 	switch {
 	case name == string(c.Scratch), strings.HasSuffix(inGit, ".lock"):
 		return nil
+	case after == nil && !in.replaced && !c.Applying: // the sandbox has just removed it
+		return nil
+	case !isDir(after) && !isStored(inGit) && c.isApplied(name, after), after == nil && in.applied && c.base.stamp(name) == "":
+		return nil
 	case inGit == "objects/info/alternates" && !isFile(after): // borrowed objects are not taken away either
 		return nil
 	case isStored(inGit):
@@ -129,24 +165,34 @@ func (c *comparison) compare(name string, in scope) (err error) {
 		c.skip(name, "a repository's history is never removed", before)
 		return nil
 	case isDir(after):
+		count := len(c.changes)
 		c.compareDirItself(name, before, after, in)
 		in.inLower = isDir(before)
-		return c.compareDir(name, in)
+		err = c.compareDir(name, in)
+		if !in.inLower && len(c.changes) == count+1 && c.isApplied(name, after) { // it was removed outside afterwards
+			c.changes = c.changes[:count]
+		}
+		return err
 	case after == nil || after.Mode().Type() == fs.ModeIrregular:
 		special := after != nil && stat(after).Mode&unix.S_IFMT != unix.S_IFCHR // which marks a deletion
 		if before != nil && (!special || before.Mode().Type() != fs.ModeIrregular) {
 			c.note(name, before, nil, in)
 			err = c.removeEntries(name, before, in)
+		} else if before == nil && !special {
+			c.idle = append(c.idle, c.change(name, nil, nil, in))
 		}
 		if special {
 			c.skip(name, "FIFOs and sockets are not applied", after)
 		}
 		return err
-	case c.base[name] != "" && indexStamp(c.upper, name) == c.base[name]: // Git has only refreshed it
+	case before != nil && c.base.stamp(name) != "" && contentStamp(c.upper, name, after) == c.base.stamp(name): // Git has only written it again
 		return nil
 	}
-	if same, err := c.same(name, before, after); same || err != nil {
+	if same, err := c.same(name, before, after); err != nil {
 		return err
+	} else if same {
+		c.idle = append(c.idle, c.change(name, before, after, in))
+		return nil
 	}
 	c.note(name, before, after, in)
 	return c.removeEntries(name, before, in)
@@ -167,7 +213,7 @@ func (c *comparison) startsAfresh(dir string, in scope) bool {
 
 func (c *comparison) compareDirItself(name string, before, after fs.FileInfo, in scope) {
 	// A directory is copied into the layer for its entries' sake, with the mode that it then had.
-	if !isDir(before) || carried(before) != carried(after) && stampOf(c.upper, name, after) != c.base[name] {
+	if !isDir(before) || carried(before) != carried(after) && stampOf(c.upper, name, after) != c.base.stamp(name) {
 		c.note(name, before, after, in)
 	}
 	if isDir(before) && !maps.Equal(c.lower.attributes(name), c.upper.attributes(name)) {
@@ -184,7 +230,9 @@ func (c *comparison) compareStored(name string, before, after fs.FileInfo, in sc
 		in.inLower = before != nil
 		return c.compareDir(name, in)
 	case isFile(after) && before == nil:
-		c.changes = append(c.changes, Change{Path: name, After: after, inGit: inGit})
+		c.changes = append(c.changes, c.change(name, nil, after, in))
+	case isFile(after): // Git touches an object that it finds it has
+		c.idle = append(c.idle, c.change(name, before, after, in))
 	}
 	return nil
 }
@@ -210,18 +258,28 @@ func (c *comparison) removeEntries(dir string, info fs.FileInfo, in scope) error
 }
 
 func (c *comparison) same(name string, before, after fs.FileInfo) (bool, error) {
+	if before != nil && stat(after).Nlink > 1 && c.base.has(c.lower, name, before) { // it must arrive with its new links
+		return false, nil
+	}
+	return c.equal(name, before, after)
+}
+
+// identical is equal for a caller to whom a file that cannot be read differs.
+func (l *Layer) identical(name string, before, after fs.FileInfo) bool {
+	equal, _ := l.equal(name, before, after)
+	return equal
+}
+
+func (l *Layer) equal(name string, before, after fs.FileInfo) (bool, error) {
 	if before == nil || carried(before) != carried(after) || before.Size() != after.Size() {
 		return false, nil
 	}
-	if stat(after).Nlink > 1 && c.base.has(c.lower, name, before) { // it must arrive with its new links
-		return false, nil
-	}
-	old, err := open(c.lower, name, before)
+	old, err := open(l.lower, name, before)
 	if err != nil {
 		return false, nil //nolint:nilerr // what cannot be read is not known to be the same
 	}
 	defer old.Close()
-	current, err := open(c.upper, name, after)
+	current, err := open(l.upper, name, after)
 	if err != nil {
 		return false, err
 	}
@@ -235,7 +293,7 @@ func (c *comparison) same(name string, before, after fs.FileInfo) (bool, error) 
 			return false, nil
 		} else if err != nil {
 			ended := err == io.EOF || err == io.ErrUnexpectedEOF //nolint:errorlint // ReadFull returns them bare
-			return ended && maps.Equal(c.lower.attributes(name), c.upper.attributes(name)), nil
+			return ended && maps.Equal(l.lower.attributes(name), l.upper.attributes(name)), nil
 		}
 	}
 }
@@ -260,18 +318,19 @@ func read(t *tree, name string, info fs.FileInfo) ([]byte, error) {
 	return io.ReadAll(file)
 }
 
-// Contents returns what a path holds in the workspace and in the layer.
+// Contents returns what a path holds in the workspace, and what it would hold.
 func (l *Layer) Contents(c Change) (before, after []byte, err error) {
-	if before, err = read(l.lower, c.Path, c.Before); err == nil {
-		after, err = read(l.upper, c.Path, c.After)
+	if before, err = read(l.lower, c.Path, c.Before); err != nil || c.Merged {
+		return before, c.merged, err
 	}
+	after, err = read(l.upper, c.Path, c.After)
 	return before, after, err
 }
 
 func (c *comparison) markProtected() {
 	for i := range c.changes {
 		if change := &c.changes[i]; change.After != nil && !change.Skipped {
-			name := string(c.Workspace) + "/" + change.Path
+			name := c.lowerPath(change.Path)
 			change.Protected = slices.ContainsFunc(c.Protected, func(pattern text) bool { return forbids(string(pattern), name, change) })
 		}
 	}

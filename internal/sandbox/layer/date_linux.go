@@ -3,8 +3,6 @@ package layer
 import (
 	"cmp"
 	"math"
-	"os"
-	"os/exec"
 	"slices"
 	"sort"
 	"strconv"
@@ -90,7 +88,7 @@ func (x *transaction) outdated(oldest int64) (map[string]bool, error) {
 	if len(edits) == 0 {
 		return nil, err
 	}
-	tracked := x.askGit(nil, "ls-files", "-z")
+	tracked := x.tracked()
 	// From here on, each edit's "before" sums up those that are at least as new.
 	slices.SortFunc(edits, func(a, b outsideEdit) int { return cmp.Compare(b.modified, a.modified) })
 	lastOfExisting, latestBefore := int64(math.MinInt64), int64(math.MinInt64)
@@ -120,8 +118,9 @@ func (x *transaction) outdated(oldest int64) (map[string]bool, error) {
 			}
 		}
 	}
-	for name := range x.ignored(unsure) {
-		outdated[name] = true
+	ignored := x.ignored(unsure)
+	for _, name := range unsure {
+		outdated[name] = ignored[name]
 	}
 	return outdated, nil
 }
@@ -150,42 +149,13 @@ func (x *transaction) outsideEdits(since int64) (edits []outsideEdit, err error)
 	if walk(""); edits == nil {
 		return nil, nil
 	}
-	b, err := x.readBase()
-	if err != nil {
+	if err := x.readBase(); err != nil {
 		return nil, err
 	}
 	for i, e := range edits {
-		if _, changed, ok := strings.Cut(b[e.name], "@"); ok {
+		if _, changed, ok := strings.Cut(x.base.stamp(e.name), "@"); ok {
 			edits[i].before, _ = strconv.ParseInt(changed, 10, 64)
 		}
 	}
 	return edits, nil
-}
-
-// inRepository reports whether a path is, or is beneath, one named .git.
-func inRepository(name string) bool { return strings.Contains("/"+name+"/", "/.git/") }
-
-// ignored returns those of the paths that Git ignores in the workspace.
-func (l *Layer) ignored(names []string) map[string]bool {
-	if len(names) == 0 {
-		return nil
-	}
-	return l.askGit(names, "check-ignore", "-z", "--stdin")
-}
-
-// askGit gives Git a list of paths, and returns those that it prints. With no Git or no repository, there are none.
-func (l *Layer) askGit(names []string, args ...string) map[string]bool {
-	var input strings.Builder
-	for _, name := range names {
-		input.WriteString("./" + name + "\x00")
-	}
-	cmd := exec.Command("git", append([]string{"-c", "core.fsmonitor="}, args...)...)
-	cmd.Dir, cmd.Stdin = string(l.Workspace), strings.NewReader(input.String())
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "GIT_") })
-	output, _ := cmd.Output()
-	found := map[string]bool{}
-	for name := range strings.FieldsFuncSeq(string(output), func(r rune) bool { return r == 0 }) {
-		found[strings.TrimPrefix(name, "./")] = true
-	}
-	return found
 }

@@ -1,10 +1,12 @@
 package layer
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"os"
 	"os/exec"
 	"path"
 	"slices"
@@ -41,6 +43,12 @@ func isStored(inGit string) bool {
 		beneath(inGit, "lfs/objects") || strings.HasPrefix(inGit, "sharedindex.")
 }
 
+// isObject is isStored for a path from the workspace, where the Git directory is not known.
+func isObject(name string) bool {
+	_, inGit, _ := strings.Cut("/"+name, "/.git/")
+	return !isRef(name) && (strings.Contains("/"+inGit, "/objects/") || strings.Contains("/"+inGit, "/sharedindex."))
+}
+
 // isCache reports whether a stored path only lists other objects, or is half of one. Git makes these again.
 func isCache(inGit string) bool {
 	_, last := split(inGit)
@@ -53,10 +61,52 @@ func holdsHistory(t *tree, name, inGit string) bool {
 	return name == ".git" && isGitDir(t, name) || beneath(inGit, "modules") || inGit == "lfs"
 }
 
+// inRepository reports whether a path is, or is beneath, one named .git.
+func inRepository(name string) bool { return strings.Contains("/"+name+"/", "/.git/") }
+
+// isRef reports whether a path is that of a ref, or of HEAD.
+func isRef(name string) bool {
+	if !strings.Contains(name, ".git/") {
+		return false
+	}
+	_, inGit, ok := strings.Cut("/"+name, "/.git/")
+	above, _, isBeneath := strings.Cut("/"+inGit, "/refs/")
+	if !isBeneath {
+		above, isBeneath = strings.CutSuffix(above, "/HEAD")
+	}
+	return ok && isBeneath && !strings.HasSuffix(above, "/logs")
+}
+
+// A packedCache has the packed refs of some Git directories.
+type packedCache map[string]map[string]string
+
+// value returns the stamp that a ref has in packed-refs, or "".
+func (p packedCache) value(t *tree, name string) string {
+	dir, ref, _ := strings.Cut(name, "/refs/")
+	if p[dir] == nil {
+		p[dir] = readPackedRefs(t, dir)
+	}
+	return p[dir]["refs/"+ref]
+}
+
+// changed returns the ctime of the packed-refs that would hold a ref.
+func (packedCache) changed(t *tree, name string) int64 {
+	dir, _, _ := strings.Cut(name, "/refs/")
+	if info := t.peek(join(dir, packedRefs)); info != nil {
+		return stat(info).Ctim.Nano()
+	}
+	return 0
+}
+
 // readPackedRefs returns a stamp for each ref in a Git directory's packed-refs.
 func readPackedRefs(t *tree, dir string) map[string]string {
-	name, refs := join(dir, packedRefs), map[string]string{}
+	name := join(dir, packedRefs)
 	text, _ := read(t, name, t.peek(name)) // then Git cannot either
+	return parsePackedRefs(text)
+}
+
+func parsePackedRefs(text []byte) map[string]string {
+	refs := map[string]string{}
 	for line := range strings.Lines(string(text)) {
 		value, ref, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		if strings.HasPrefix(ref, "refs/") && path.Clean(ref) == ref && !strings.Contains(line, "\x00") {
@@ -71,7 +121,7 @@ func (c *comparison) packedOutside(r *repository, ref string) bool {
 	if r.packed == nil {
 		r.packed = readPackedRefs(c.lower, r.dir)
 	}
-	was, list := c.base[join(r.dir, ref)], join(r.dir, packedRefs)
+	was, list := c.base.stamp(join(r.dir, ref)), join(r.dir, packedRefs)
 	if was == "" && c.base.has(c.lower, list, c.lower.peek(list)) { // version 1 recorded only the file
 		return false
 	}
@@ -87,15 +137,20 @@ func (c *comparison) markOverruled() {
 		}
 	}
 	for i, change := range c.changes {
-		if change.inGit != packedRefs {
+		if change.inGit != packedRefs || change.Skipped {
 			continue
 		}
 		dir, _ := split(change.Path)
-		before := readPackedRefs(c.lower, dir)
-		for ref, value := range readPackedRefs(c.upper, dir) {
-			if name := join(dir, ref); value != before[ref] && !changed[name] {
-				loose, _ := read(c.lower, name, c.lower.peek(name))
-				c.changes[i].Conflict = c.changes[i].Conflict || len(loose) > 0 && "p"+string(loose) != value+"\n"
+		before, after := readPackedRefs(c.lower, dir), readPackedRefs(c.upper, dir)
+		if change.Merged {
+			after = parsePackedRefs(change.merged)
+		}
+		for ref, value := range after {
+			if name := join(dir, ref); value != before[ref] && !changed[name] && value != c.base.stamp(name) && !beneath(ref, "refs/remotes") {
+				if loose, _ := read(c.lower, name, c.lower.peek(name)); len(loose) > 0 && "p"+string(loose) != value+"\n" {
+					c.changes[i].Conflict, c.changes[i].Merged = true, false
+					c.changes[i].Sides += ref + " was changed on both sides\n"
+				}
 			}
 		}
 	}
@@ -219,36 +274,70 @@ func (x *transaction) unlockGit() error {
 }
 
 // checkGit looks at the repositories again if refs are to change, now that Git is locked out.
-// A ref can have changed in another file than the one that a step replaces.
+// A ref can have changed in another file than the one that a step replaces, and
+// in a layer that is live, Git may have been at work while its files were listed.
 func (x *transaction) checkGit(changes []Change) error {
-	tips := map[string][]string{} // what the new refs point to, by Git directory
+	tips, err := x.tips(changes)
+	planned := map[string]string{}
 	for _, c := range changes {
-		if !beneath(c.inGit, "refs") && c.inGit != packedRefs && c.inGit != "HEAD" {
-			continue
+		if inRepository(c.Path) || c.inGit != "" {
+			planned[c.Path] = c.applied
 		}
-		dir := strings.TrimSuffix(strings.TrimSuffix(c.Path, c.inGit), "/")
-		content, err := read(x.upper, c.Path, c.After)
-		if err != nil {
-			return err
-		}
-		tips[dir] = append(tips[dir], objectNames(string(content))...)
 	}
-	if len(tips) == 0 {
-		return nil
-	}
-	now, err := x.Changes()
-	if i := slices.IndexFunc(now, func(c Change) bool { return c.Conflict }); i >= 0 {
-		return &conflict{path: now[i].Path}
-	} else if err != nil {
+	if err != nil || len(tips) == 0 && (!x.live || len(planned) == 0) {
 		return err
 	}
-	b, err := x.readBase()
-	for dir, names := range tips {
-		if err == nil && len(names) > 0 && x.lostObjects(b, dir) {
-			err = x.checkConnected(dir, names)
+	now, _, err := x.compare(x.selected)
+	if err != nil {
+		return err
+	}
+	for _, c := range now {
+		if c.Conflict {
+			return &conflict{path: c.Path}
+		} else if applied, ok := planned[c.Path]; x.live && inRepository(c.Path) && (!ok || applied != c.applied) {
+			return errors.New("the sandbox is changing the repository; try again")
 		}
 	}
-	return err
+	for dir, names := range tips {
+		if len(names) == 0 || !x.lostObjects(dir) {
+			continue
+		}
+		_, err := x.walkHistory(dir, names, "rev-list", "--objects", "--missing=allow-promisor", "--quiet")
+		if err != nil && !errors.Is(err, exec.ErrNotFound) { // then it has pruned nothing either
+			return fmt.Errorf("the overlay's refs in %q need objects that were pruned outside (%w); fetch those, or delete the refs in another run", dir, err)
+		}
+	}
+	return nil
+}
+
+// tips returns what the changed refs point to, with the name of one of them, by the Git directory that has the objects.
+func (l *Layer) tips(changes []Change) (map[string]map[string]string, error) {
+	tips := map[string]map[string]string{}
+	for _, c := range changes {
+		if c.Skipped || !beneath(c.inGit, "refs") && c.inGit != packedRefs && c.inGit != "HEAD" {
+			continue
+		}
+		dir := c.gitDir()
+		if isFile(l.lower.peek(join(dir, "commondir"))) {
+			dir = path.Dir(path.Dir(dir))
+		}
+		_, content, err := l.Contents(c)
+		if err != nil {
+			return nil, err
+		}
+		if tips[dir] == nil {
+			tips[dir] = map[string]string{}
+		}
+		for line := range strings.Lines(string(content)) {
+			_, ref, _ := strings.Cut(strings.TrimSpace(line), " ")
+			for _, name := range objectNames(line) {
+				if !beneath(tips[dir][name], "refs/heads") {
+					tips[dir][name] = cmp.Or(ref, c.inGit)
+				}
+			}
+		}
+	}
+	return tips, nil
 }
 
 // objectNames returns the hash with which each line of a ref, or of packed-refs, begins.
@@ -262,33 +351,26 @@ func objectNames(refs string) (names []string) {
 }
 
 // lostObjects reports whether a file of objects that the last run could see is gone, as after git gc.
-func (x *transaction) lostObjects(b base, dir string) bool {
-	objects := join(dir, "objects")
-	for name := range b {
-		if beneath(name, objects) && x.lower.peek(name) == nil {
-			return true
-		}
+func (x *transaction) lostObjects(dir string) (lost bool) {
+	if _, err := os.Stat(x.dir + "/" + refreshedFile); err == nil { // then it saw more than the base has
+		return true
 	}
-	return false
+	x.base.each(join(dir, "objects")+"/", func(name string, f fact) { lost = lost || f.Stamp != "" && x.lower.peek(name) == nil })
+	return lost
 }
 
-// checkConnected asks Git whether the workspace and the layer between them have all that the tips need.
-func (x *transaction) checkConnected(dir string, tips []string) error {
-	upper := x.dir + "/upper/" + dir
-	cmd := exec.Command("git", "--git-dir="+string(x.Workspace)+"/"+dir, "rev-list", "--objects", "--missing=allow-promisor", "--quiet", "--stdin", "--not", "--all")
-	if cmd.Err != nil { // then it has pruned nothing either
-		return nil
+// walkHistory runs a Git command on what the tips have and the workspace's refs lack, with the objects of both sides.
+func (l *Layer) walkHistory(dir string, tips map[string]string, args ...string) ([]byte, error) {
+	if len(tips) == 0 {
+		return nil, nil
 	}
-	cmd.Env, cmd.Stdin = []string{"GIT_NO_LAZY_FETCH=1"}, strings.NewReader(strings.Join(tips, "\n")+"\n")
-	if isDir(x.upper.peek(join(dir, "objects"))) {
+	upper, env := l.upperPath(dir), []string{"GIT_DIR=" + l.lowerPath(dir)}
+	if isDir(l.upper.peek(join(dir, "objects"))) {
 		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(upper) // it could hold a colon
-		cmd.Env = append(cmd.Env, `GIT_ALTERNATE_OBJECT_DIRECTORIES="`+quoted+`/objects"`)
+		env = append(env, `GIT_ALTERNATE_OBJECT_DIRECTORIES="`+quoted+`/objects"`)
 	}
-	if isFile(x.upper.peek(join(dir, "shallow"))) {
-		cmd.Env = append(cmd.Env, "GIT_SHALLOW_FILE="+upper+"/shallow")
+	if isFile(l.upper.peek(join(dir, "shallow"))) {
+		env = append(env, "GIT_SHALLOW_FILE="+upper+"/shallow")
 	}
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("the overlay's refs in %q need objects that were pruned outside (%.200q); fetch those, or delete the refs in another run", dir, bytes.TrimSpace(output))
-	}
-	return nil
+	return runGit("/", env, strings.Join(slices.Sorted(maps.Keys(tips)), "\n")+"\n", append(args, "--stdin", "--not", "--all")...)
 }

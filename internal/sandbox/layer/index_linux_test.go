@@ -48,15 +48,15 @@ func FuzzDigestIndex(f *testing.F) {
 		f.Add([]byte("DIRC\x00\x00\x00" + string(version) + "\x00\x00\x00\x01" + strings.Repeat("\x00", 61) + "\x01a\x00TREE" + strings.Repeat("\x00", 24)))
 	}
 	f.Fuzz(func(t *testing.T, index []byte) {
-		digest := digestIndex(index, 20)
+		digest := digestIndex(index, 20, nil)
 		if digest == nil || index[11] == 0 {
 			return
 		}
 		index = append([]byte(nil), index...)
-		if index[12]++; string(digestIndex(index, 20)) != string(digest) {
+		if index[12]++; string(digestIndex(index, 20, nil)) != string(digest) {
 			t.Error("the first entry's time counts")
 		}
-		if index[12+40]++; string(digestIndex(index, 20)) == string(digest) {
+		if index[12+40]++; string(digestIndex(index, 20, nil)) == string(digest) {
 			t.Error("the first entry's content does not count")
 		}
 	})

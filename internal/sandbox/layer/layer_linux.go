@@ -17,10 +17,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/sandbox/layer/flush"
+	"github.com/contain/contain/internal/sandbox/layer/original"
 	"github.com/contain/contain/internal/sys/glob"
+	"github.com/contain/contain/internal/wire"
 )
 
-const version = 2
+const version = 3
+
+// gitLayer is the directory, in a layer's, that holds the changes to a repository outside its workspace.
+const gitLayer = "git"
 
 // IfNew begins a protected pattern that does not apply to a match that the workspace already has.
 const IfNew = "new:"
@@ -29,6 +34,7 @@ const IfNew = "new:"
 type record struct {
 	Version   int    `json:"version"`
 	Workspace text   `json:"workspace"`
+	GitDir    text   `json:"git_dir,omitempty"`  // a repository outside the workspace, which is shown as its .git
 	Protected []text `json:"protected"`          // absolute patterns
 	Applying  bool   `json:"applying,omitempty"` // version 1, which had no journal, may have applied some of it
 }
@@ -52,13 +58,16 @@ func (t *text) UnmarshalText(stored []byte) (err error) {
 	return err
 }
 
-// A Layer is an overlay that is not mounted, and that nothing else is using.
+// A Layer is an overlay that nothing else is reading or applying.
 type Layer struct {
 	record
 	journal
 	name, dir    string
-	lock         *os.File
+	review, lock *os.File
+	live         bool // it is mounted
 	upper, lower *tree
+	base         *base // nil until it is read
+	originals    *original.Store
 }
 
 // Store returns the directory of the caller's layers, which may not exist.
@@ -103,24 +112,48 @@ type missingError string
 func (e missingError) Error() string      { return fmt.Sprintf("there is no overlay named %q", string(e)) }
 func (missingError) Is(target error) bool { return target == fs.ErrNotExist }
 
-// acquire locks the layer in dir.
-func acquire(name, dir string) (*Layer, error) {
-	lock, err := os.OpenFile(dir+"/lock", os.O_RDONLY|os.O_CREATE, 0o600)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, missingError(name)
-	} else if err != nil {
-		return nil, err
+func inUse(name string) error {
+	return fmt.Errorf("the overlay %q is in use; wait for its command to end", name)
+}
+
+// acquire locks the layer in dir, once others have finished reading or applying it.
+func acquire(name, dir string) (l *Layer, err error) {
+	l = &Layer{name: name, dir: dir, originals: original.Open(dir)}
+	if l.review, err = os.OpenFile(dir+"/review", os.O_RDONLY|os.O_CREATE, 0o600); err == nil {
+		err = flock(l.review, unix.LOCK_EX)
 	}
-	err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-	held, _ := lock.Stat()
-	if named, _ := os.Stat(lock.Name()); errors.Is(err, unix.EWOULDBLOCK) || err == nil && !os.SameFile(held, named) {
-		err = fmt.Errorf("the overlay %q is in use; wait for its command to end", name)
+	if err == nil {
+		held, _ := l.review.Stat()
+		if named, _ := os.Stat(l.review.Name()); !os.SameFile(held, named) { // it was removed meanwhile
+			l.Close()
+			return acquire(name, dir)
+		}
+		l.lock, err = os.OpenFile(dir+"/lock", os.O_RDONLY|os.O_CREATE, 0o600)
+	}
+	// The first refusal may come from a run that has ended, and is flushing.
+	for range 2 {
+		if err == nil {
+			if l.live = flock(l.lock, unix.LOCK_EX|unix.LOCK_NB) != nil; l.live {
+				err = flock(l.lock, unix.LOCK_SH)
+			}
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = missingError(name)
 	}
 	if err != nil {
-		Unlock(lock)
+		l.Close()
 		return nil, err
 	}
-	return &Layer{name: name, dir: dir, lock: lock}, nil
+	return l, nil
+}
+
+func flock(file *os.File, how int) error {
+	for {
+		if err := unix.Flock(int(file.Fd()), how); !errors.Is(err, unix.EINTR) {
+			return os.NewSyscallError("flock", err)
+		}
+	}
 }
 
 func (l *Layer) load() error {
@@ -195,10 +228,16 @@ func (l *Layer) openRoots() (err error) {
 	if resolved, err := filepath.EvalSymlinks(workspace); err != nil || resolved != workspace {
 		return fmt.Errorf("the workspace of the overlay %q, %q, has been moved or removed", l.name, workspace)
 	}
-	if l.lower, err = openTree(unix.AT_FDCWD, workspace); err != nil || l.phase == finishing {
+	if l.lower, err = openTree(unix.AT_FDCWD, workspace); err == nil && l.GitDir != "" {
+		err = l.lower.graft(unix.AT_FDCWD, string(l.GitDir))
+	}
+	if err != nil || l.phase == finishing && !l.Keep {
 		return err
 	}
-	if l.upper, err = openTree(unix.AT_FDCWD, l.dir+"/upper"); err != nil {
+	if l.upper, err = openTree(unix.AT_FDCWD, l.dir+"/upper"); err == nil && l.GitDir != "" {
+		err = l.upper.graft(unix.AT_FDCWD, l.upperPath(".git"))
+	}
+	if err != nil {
 		return err
 	}
 	l.restoreModes()
@@ -249,7 +288,12 @@ func (l *Layer) Check() error {
 func (l *Layer) Accept() error { return flush.Accept(l.dir) }
 
 // Flush puts the layer on its disk, if its last run did not.
-func (l *Layer) Flush() error { return flush.Layer(l.dir) }
+func (l *Layer) Flush() error {
+	if l.live {
+		return nil
+	}
+	return flush.Layer(l.dir)
+}
 
 // Open opens a layer that exists.
 func Open(name string) (*Layer, error) {
@@ -257,6 +301,10 @@ func Open(name string) (*Layer, error) {
 	if err != nil {
 		return nil, err
 	}
+	return openAt(name, dir)
+}
+
+func openAt(name, dir string) (*Layer, error) {
 	l, err := acquire(name, dir)
 	if err != nil {
 		return nil, err
@@ -274,7 +322,9 @@ func Open(name string) (*Layer, error) {
 // Close lets others use the layer.
 func (l *Layer) Close() {
 	l.closeRoots()
+	l.closeBase()
 	Unlock(l.lock)
+	Unlock(l.review)
 }
 
 func (l *Layer) closeRoots() {
@@ -298,7 +348,8 @@ func Unlock(lock *os.File) {
 // Enter makes a layer ready to be mounted on workspace, creating it if need be.
 // The lock is a shared one, so that whoever mounts it can take another before this
 // is unlocked. protected adds to the patterns that Apply refuses.
-func Enter(name, workspace string, protected []string) (dir string, lock *os.File, err error) {
+// gitDir, unless it is "", is a repository outside the workspace to be covered too; see [GitLayer].
+func Enter(name, workspace, gitDir string, protected []string) (dir string, lock *os.File, err error) {
 	if dir, err = locate(name); err != nil {
 		return "", nil, err
 	}
@@ -317,7 +368,10 @@ func Enter(name, workspace string, protected []string) (dir string, lock *os.Fil
 		return "", nil, err
 	}
 	defer l.Close()
-	if err := l.prepare(workspace, protected); err != nil {
+	if l.live {
+		return "", nil, inUse(name)
+	}
+	if err := l.prepare(workspace, gitDir, protected); err != nil {
 		return "", nil, err
 	}
 	l.closeRoots()
@@ -328,19 +382,30 @@ func Enter(name, workspace string, protected []string) (dir string, lock *os.Fil
 	return dir, lock, nil
 }
 
-func (l *Layer) prepare(workspace string, protected []string) error {
+// GitLayer returns the directory with the upper and work of the repository that the layer in dir covers.
+func GitLayer(dir string) string { return dir + "/" + gitLayer }
+
+// makeUpper makes the directory that takes the changes to another.
+func makeUpper(upper, lower string) error {
+	info, err := os.Stat(lower)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(os.MkdirAll(upper, 0o700), os.Chmod(upper, info.Mode()|0o700)); err != nil {
+		return err
+	}
+	if s, ok := info.Sys().(*syscall.Stat_t); ok {
+		_ = os.Chown(upper, int(s.Uid), int(s.Gid)) // only root can, and only root needs to
+	}
+	return nil
+}
+
+func (l *Layer) prepare(workspace, gitDir string, protected []string) error {
 	switch err := l.load(); {
 	case errors.Is(err, fs.ErrNotExist):
 		l.record = record{Workspace: text(workspace)}
-		info, err := os.Stat(workspace)
-		if err != nil {
+		if err := makeUpper(l.dir+"/upper", workspace); err != nil {
 			return err
-		}
-		if err := cmp.Or(os.MkdirAll(l.dir+"/upper", 0o700), os.Chmod(l.dir+"/upper", info.Mode()|0o700)); err != nil {
-			return err
-		}
-		if s, ok := info.Sys().(*syscall.Stat_t); ok {
-			_ = os.Chown(l.dir+"/upper", int(s.Uid), int(s.Gid)) // only root can, and only root needs to
 		}
 	case err != nil:
 		return err
@@ -349,20 +414,29 @@ func (l *Layer) prepare(workspace string, protected []string) error {
 	case l.Applying, l.phase != "":
 		return fmt.Errorf("the overlay %q is partly applied; finish with: contain apply %[1]s", l.name)
 	}
-	known := len(l.Protected)
+	known, knownGit := len(l.Protected), l.GitDir
+	if gitDir != "" {
+		if l.GitDir = text(gitDir); knownGit != "" && knownGit != l.GitDir {
+			return fmt.Errorf("the overlay %q covers the repository %q, and cannot cover %q too", l.name, knownGit, gitDir)
+		}
+		dir := GitLayer(l.dir)
+		if err := cmp.Or(makeUpper(dir+"/upper", gitDir), removeAll(dir, "work"), os.Mkdir(dir+"/work", 0o700)); err != nil {
+			return err
+		}
+	}
 	for _, pattern := range protected {
 		l.Protected = append(l.Protected, text(pattern))
 	}
 	slices.Sort(l.Protected)
 	l.Protected = slices.Compact(l.Protected)
 	// The kernel leaves a mark in work, and would refuse to mount over it.
-	if err := cmp.Or(removeAll(l.dir, "work"), os.Mkdir(l.dir+"/work", 0o700), l.openRoots()); err != nil {
+	if err := cmp.Or(removeAll(l.dir, "work"), os.Mkdir(l.dir+"/work", 0o700), removeAll(l.dir, wire.LayerSocket), l.openRoots()); err != nil {
 		return err
 	}
 	if err := flush.Begin(l.dir); err != nil {
 		return err
 	}
-	if err := l.rebase(); err != nil || l.Version == version && len(l.Protected) == known {
+	if err := l.rebase(); err != nil || l.Version == version && len(l.Protected) == known && l.GitDir == knownGit {
 		return err
 	}
 	return l.save()
@@ -379,6 +453,9 @@ func Discard(name string) error {
 		return err
 	}
 	defer l.Close()
+	if l.live {
+		return inUse(name)
+	}
 	if err := l.loadJournal(); err == nil && l.phase == "" {
 		return l.remove()
 	}

@@ -3,6 +3,7 @@
 package layer
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -28,14 +29,38 @@ func Unlock(*os.File) {}
 // Close is never reached.
 func (*Layer) Close() {}
 
+// Refresh has no layer to be given.
+func Refresh(context.Context, string) error { return nil }
+
+// Remember has no layer to be given.
+func Remember(string) {}
+
+// Dir is never reached.
+func (*Layer) Dir() string { return "" }
+
+// Live is never reached.
+func (*Layer) Live() bool { return false }
+
+// Refresh is never reached.
+func (*Layer) Refresh() error { return unsupported() }
+
+// Remember is never reached.
+func (*Layer) Remember() error { return unsupported() }
+
+// Describe is never reached.
+func (*Layer) Describe([]Change) {}
+
+// Commits is never reached.
+func (*Layer) Commits([]Change) ([]Commit, error) { return nil, unsupported() }
+
 // Changes is never reached.
-func (*Layer) Changes() ([]Change, error) { return nil, unsupported() }
+func (*Layer) Changes(...string) ([]Change, error) { return nil, unsupported() }
 
 // Contents is never reached.
 func (*Layer) Contents(Change) (before, after []byte, err error) { return nil, nil, unsupported() }
 
 // Apply is never reached.
-func (*Layer) Apply() ([]Change, error) { return nil, unsupported() }
+func (*Layer) Apply(...string) ([]Change, error) { return nil, unsupported() }
 
 // Check is never reached.
 func (*Layer) Check() error { return unsupported() }

@@ -67,7 +67,7 @@ func (x *transaction) stage() error {
 			checkpoint("stage")
 			c, to := m.change, join(slot(i), string(m.Path))
 			err := x.scratch.in("copy", to, func(e entry) error {
-				if first, ok := copies[m.Inode]; ok {
+				if first, ok := copies[m.Inode]; ok && !c.Merged {
 					err := linked.in("link", first, func(from entry) error { return unix.Linkat(from.dir, from.name, e.dir, e.name, 0) })
 					if !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.EMLINK) && !errors.Is(err, unix.EOPNOTSUPP) {
 						return err
@@ -78,8 +78,14 @@ func (x *transaction) stage() error {
 					x.Steps[i].New[j].Shared, shared = true, true
 					return nil
 				}
-				return x.copy(c, e)
+				if c.Merged && c.inGit != "" { // which the layer may lack
+					return copyFile(x.lower, c, e)
+				}
+				return copyFile(x.upper, c, e)
 			})
+			if x.live && x.isRewritten(c) {
+				return fmt.Errorf("the sandbox is changing %q; try again, or name other paths", c.Path)
+			}
 			if err != nil {
 				return fmt.Errorf("copying %q: %w", c.Path, errors.Unwrap(err))
 			}
@@ -94,11 +100,17 @@ func (x *transaction) stage() error {
 	return nil
 }
 
+// isRewritten reports whether a copy of the layer's file may be torn. One that has only grown, as a log does, is not.
+func (x *transaction) isRewritten(c *Change) bool {
+	now := x.upper.peek(c.Path)
+	return x.layerStamp(c.Path, now) != c.applied && (now == nil || stat(now).Ino != stat(c.After).Ino || now.Size() <= c.After.Size())
+}
+
 // share links to a file of the layer, if that will do for a copy, and reports whether it has.
 // A file that replaces another is always copied: someone may write to it, meaning the old one.
 func (x *transaction) share(c *Change, to entry) bool {
 	s := stat(c.After)
-	if c.Before != nil || c.inGit != "" || !isFile(c.After) || s.Nlink > 1 || s.Mode != carried(c.After) || s.Mode&0o400 == 0 {
+	if x.Keep || c.Before != nil || c.inGit != "" || !isFile(c.After) || s.Nlink > 1 || s.Mode != carried(c.After) || s.Mode&0o400 == 0 {
 		return false
 	}
 	fd, err := x.upper.openFD(c.Path)
@@ -124,7 +136,7 @@ func (x *transaction) unshare() error {
 			}
 			if stat(c.After).Nlink > 1 {
 				_ = draft.unlink() // which a kill may have left
-				if err := x.copy(&c, draft); err != nil {
+				if err := copyFile(x.upper, &c, draft); err != nil {
 					return err
 				}
 				if err := cmp.Or(flush.File(draft.name), x.upper.forced("replace", c.Path, func(e entry) error { return rename(draft, e, 0) })); err != nil {
@@ -143,16 +155,20 @@ func addNote(c *Change, note string) {
 	c.Note = strings.TrimPrefix(c.Note+"; "+note, "; ")
 }
 
-func (x *transaction) copy(c *Change, to entry) error {
+// copyFile makes a new file like the one that a change leaves, which is in the given tree.
+func copyFile(from *tree, c *Change, to entry) error {
 	s, mode := stat(c.After), carried(c.After)
+	if c.Merged {
+		mode = c.MergedMode &^ (unix.S_ISUID | unix.S_ISGID)
+	}
 	if c.After.Mode().Type() == fs.ModeSymlink {
-		target, err := x.upper.readlink(c.Path)
+		target, err := from.readlink(c.Path)
 		if err != nil {
 			return err
 		}
 		return cmp.Or(unix.Symlinkat(target, to.dir, to.name), giveOwner(to, s))
 	}
-	source, err := x.upper.openFD(c.Path)
+	source, err := from.openFD(c.Path)
 	if err != nil {
 		return err
 	}
@@ -168,7 +184,11 @@ func (x *transaction) copy(c *Change, to entry) error {
 	if err != nil {
 		return err
 	}
-	if !c.After.IsDir() {
+	if c.Merged {
+		for rest, n := c.merged, 0; len(rest) > 0 && err == nil; rest = rest[max(n, 0):] {
+			n, err = unix.Write(fd, rest)
+		}
+	} else if !c.After.IsDir() {
 		err = copyContent(fd, source, s)
 	}
 	var made unix.Stat_t

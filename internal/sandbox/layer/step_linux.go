@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -37,6 +38,7 @@ type mark struct {
 	Written  int64  `json:"written,omitempty"` // the mtime that a new file has in the layer
 	Linked   bool   `json:"linked,omitempty"`
 	Shared   bool   `json:"shared,omitempty"` // it is a link to the layer's file
+	Merged   bool   `json:"merged,omitempty"` // it has changes that the base knows nothing of
 	Staged   string `json:"staged,omitempty"` // the stamp of a Git index
 
 	change *Change // until it is staged
@@ -96,10 +98,17 @@ func (l *Layer) plan(changes []Change) (steps []step, locks []text) {
 		}
 		if c.Before != nil {
 			old := mark(c.Before, c.staged)
+			old.Merged = c.Merged
 			old.Linked = old.Linked || locksFor(*c) != nil // as it may be, by replace
 			s.Old = append(s.Old, old)
 		}
-		if c.After != nil {
+		if c.Merged {
+			merged := mark(c.After, digestStamp(c))
+			if merged.Linked = false; merged.Staged == "" {
+				merged.Written = time.Now().UnixNano() // nothing has been built from it
+			}
+			s.New = append(s.New, merged)
+		} else if c.After != nil {
 			s.New = append(s.New, mark(c.After, indexStamp(l.upper, c.Path)))
 		}
 	}

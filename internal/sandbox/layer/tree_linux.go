@@ -23,6 +23,7 @@ type tree struct {
 	fd     int      // of at
 	at     string   // the last directory used
 	inodes []uint64 // of each directory on the way there
+	git    int      // if not 0, the directory that stands at .git
 
 	// unlock, if set, makes a file readable. unlocked has the former mode of each such inode.
 	unlock   func(name string, fd int, s *unix.Stat_t) error
@@ -42,9 +43,23 @@ func openTree(parent int, name string) (*tree, error) {
 	return &tree{root: fd, fd: fd}, nil
 }
 
+// graft has a directory from elsewhere stand at .git, as the repository of a linked worktree does.
+func (t *tree) graft(parent int, name string) error {
+	fd, err := unix.Openat(parent, name, dirFlags, 0)
+	if err != nil {
+		return pathError("open", name, err)
+	}
+	t.git, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 1)
+	t.git = max(t.git, 0)
+	return cmp.Or(err, unix.Close(fd))
+}
+
 func (t *tree) close() {
 	if t != nil {
 		t.rewind()
+		if t.git != 0 {
+			unix.Close(t.git)
+		}
 		unix.Close(t.root)
 		if t.freeing != nil {
 			close(t.freeing)
@@ -73,7 +88,11 @@ func (t *tree) dir(name string) (int, error) {
 	for len(t.at) < len(name) {
 		next, _, _ := strings.Cut(strings.TrimPrefix(name[len(t.at):], "/"), "/")
 		at := name[:len(t.at)+min(len(t.at), 1)+len(next)]
-		fd, err := unix.Openat(t.fd, next, dirFlags, 0)
+		parent := t.fd
+		if t.git != 0 && at == ".git" {
+			parent, next = t.git, "."
+		}
+		fd, err := unix.Openat(parent, next, dirFlags, 0)
 		if err != nil {
 			return -1, pathError("open", at, err)
 		}
@@ -115,6 +134,9 @@ type entry struct {
 
 // in calls f with a path's entry, and names the path in its error.
 func (t *tree) in(op, name string, f func(entry) error) error {
+	if t.git != 0 && name == ".git" {
+		return pathError(op, name, f(entry{t.git, "."}))
+	}
 	parent, last := split(name)
 	fd, err := t.dir(parent)
 	if err != nil {
@@ -180,8 +202,11 @@ func (t *tree) list(dir string) ([]string, error) {
 	file := os.NewFile(uintptr(fd), dir)
 	defer file.Close()
 	names, err := file.Readdirnames(-1)
+	if t.git != 0 && dir == "" {
+		names = append(names, ".git")
+	}
 	slices.Sort(names)
-	return names, err
+	return slices.Compact(names), err
 }
 
 func (t *tree) readlink(name string) (string, error) {

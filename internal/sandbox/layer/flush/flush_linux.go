@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/sandbox/layer/original"
 	"github.com/contain/contain/internal/wire"
 )
 
@@ -54,7 +55,8 @@ func Layer(dir string) error {
 		return nil //nolint:nilerr // there is nothing to flush
 	}
 	budget := fewFiles
-	if !each(dir+"/upper", &budget) || cmp.Or(File(dir+"/base"), File(dir+"/..")) != nil {
+	_, noGit := os.Lstat(dir + "/git")
+	if !each(dir+"/upper", &budget) || noGit == nil && !each(dir+"/git/upper", &budget) || cmp.Or(File(dir+"/base"), File(dir+"/..")) != nil {
 		file, err := os.Open(dir)
 		if err != nil {
 			return err
@@ -88,17 +90,13 @@ func File(name string) error {
 	return cmp.Or(file.Sync(), file.Close())
 }
 
-// After flushes the layer of a workload that has ended, if it had one.
+// After flushes the layer of a workload that has ended, if it had one, and keeps the originals of what it changed.
 // If another run has the layer by then, it is left to that one.
 func After(plan *wire.Plan) error {
-	if plan == nil || plan.Sandbox == nil {
+	dir := plan.Layer().Source
+	if dir == "" {
 		return nil
 	}
-	i := slices.IndexFunc(plan.Sandbox.Mounts, func(m wire.Mount) bool { return m.Kind == wire.Layered })
-	if i < 0 {
-		return nil
-	}
-	dir := plan.Sandbox.Mounts[i].Source
 	lock, err := os.Open(dir + "/lock")
 	if err != nil {
 		return nil //nolint:nilerr // it has been discarded
@@ -111,6 +109,7 @@ func After(plan *wire.Plan) error {
 		}
 	}
 	defer unix.Flock(int(lock.Fd()), unix.LOCK_UN) //nolint:errcheck // closing would not do, beside a fork
+	defer original.Save(dir, plan.Layer().Target)  // last, since these need not be flushed
 	if err := Layer(dir); err != nil {
 		return fmt.Errorf("flush the overlay: %w", err)
 	}
