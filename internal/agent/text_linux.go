@@ -112,6 +112,9 @@ func sandboxNotes(result *contain.Result) (notes []string) {
 	if result == nil || result.Sandbox == nil {
 		return nil
 	}
+	for _, u := range result.Sandbox.Unprotected { // all of them, since each is for the user to act on
+		notes = append(notes, "Tell the user: "+u.String())
+	}
 	denied := result.Sandbox.Denied
 	for _, denial := range denied[:min(len(denied), maxNotes)] {
 		notes = append(notes, fmt.Sprintf("The sandbox refused to %s %s%s.", verb(denial.Kind), printable.Escape(denial.Target), remedy(denial)))

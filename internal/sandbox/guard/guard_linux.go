@@ -130,7 +130,7 @@ func (g *guard) answer(question wire.Brief) wire.Findings {
 	case question.Command != 0 && !question.Finish && !question.Forget:
 		g.lists.Began(question.Command)
 		g.look(betweenCommands)
-		g.commands[question.Command], g.activity = true, unknown
+		g.commands[question.Command], g.commanded, g.activity = true, true, unknown
 	default:
 		delete(g.commands, question.Command)
 		g.look(betweenCommands)

@@ -44,10 +44,11 @@ type inspector struct {
 	fail  func(error)
 	lists companion.Lists
 
-	commands map[int]bool  // those that are running
-	activity uint64        // of the workload, before the last look
-	ran      bool          // it has run since the last look into build directories
-	rest     time.Duration // how long to leave the processor to others after the last look
+	commands  map[int]bool  // those that are running
+	commanded bool          // one has run since the last look
+	activity  uint64        // of the workload, before the last look
+	ran       bool          // it has run since the last look into build directories
+	rest      time.Duration // how long to leave the processor to others after the last look
 
 	settings map[string]wire.File    // as they were last trusted
 	earlier  map[string][]string     // the other contents that they were trusted with
@@ -199,7 +200,8 @@ func (in *inspector) look(when moment) (found *protect.Found, unsettled bool) {
 			return in.Layered || before != unknown && before == in.activity && in.repair(nil) == before
 		}
 		outside := quiet()
-		unsettled = in.hideSecrets(found, outside)
+		unsettled = in.hideSecrets(found, outside || in.Empty && !in.commanded) // a server that runs on is less likely to have made one than the user
+		in.commanded = len(in.commands) > 0 || in.commanded && when == whileRunning
 		in.matchPatterns(outside)
 		if outside && !in.Layered && before != 0 && len(changed)+len(in.newRepositories(found)) > 0 {
 			time.Sleep(12 * time.Millisecond) // the kernel counts a running process's time at its next tick

@@ -44,7 +44,7 @@ func Examine(name string, env []string) (rest string, verdict Verdict) {
 	secret := err != nil // its owner could open it again
 	switch k {
 	case key:
-		secret = secret || strings.Contains(text, "PRIVATE KEY")
+		secret = secret || strings.Contains(text, "PRIVATE KEY") && (!strings.HasPrefix(path.Base(name), "id_") || strings.HasPrefix(text, "-----"))
 	case keyOrText:
 		public := strings.Contains(text, "PUBLIC KEY") || strings.Contains(text, "CERTIFICATE")
 		secret = secret || strings.Contains(text, "PRIVATE KEY") || !public && len(text) < 8<<10
