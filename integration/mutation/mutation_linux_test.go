@@ -81,7 +81,7 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"denials dropped in silence", "internal/sandbox/prepare_linux.go", "policy.protects = layout.needsMounts()", "", "./integration/sandbox", "DenialsNeedNamespaces"},
 	{"--chdir opens its directory", "internal/settings/workload.go", `w.box.Workspace = cmp.Or(w.box.Workspace, ".")`, "", "./integration/sandbox", "ChdirGrantsNothing"},
 	{"/tmp not bounded", "internal/sandbox/isolate/mount_linux.go", "if m.Size > 0 {", "if false {", "./integration/sandbox", "TmpIsPrivateInEveryLayout"},
-	{"Git's hooks writable", "internal/sandbox/git/survey_linux.go", `s.trust(dir + "/hooks")`, "", "./integration/sandbox", "ProfileProtects"},
+	{"Git's hooks writable", "internal/sandbox/git/survey_linux.go", `s.trust(hooks)`, "", "./integration/sandbox", "ProfileProtects"},
 	{"a spoilt repository passed over", "internal/sandbox/git/repository_linux.go", `outer == nil && exists(dir+"/.git")`, "false", "./integration/sandbox", "NoWiderWorkspace"},
 	{"a home as the workspace", "internal/sandbox/profile/resolve_linux.go", "if f.tooWide(dir) {", "if false {", "./integration/sandbox", "NoWiderWorkspace"},
 	{"every variable passed", "internal/sandbox/profile/profile.go", `name != "PWD" &&`, "false &&", "./integration/sandbox", "ProfileEnvironment"},

@@ -103,6 +103,18 @@ func TestGitTakesTheUsersSettings(t *testing.T) {
 	}
 }
 
+func TestGitSwitchesAHookThatIsALink(t *testing.T) {
+	const branches = `git init -qb main; mkdir tools; printf '#!/bin/sh\necho one\n' >tools/pre-commit; chmod +x tools/*; git add -A; git commit -qm one
+		git switch -qc two; echo 'echo two' >>tools/pre-commit; git commit -qam two; git switch -q main; `
+	for _, link := range []string{"ln -s ../../tools/pre-commit .git/hooks", "rm -r .git/hooks; ln -s ../tools .git/hooks"} {
+		compareGit(t, "--sandbox", branches+link, "git switch two; git commit --allow-empty -am a")
+		p := newProject(t, caller{}, branches+link)
+		p.confined("--sandbox", "echo 'echo planted' >>.git/hooks/pre-commit", 0, "tools/pre-commit.untrusted")
+		p.bare("git diff --exit-code")
+		p.stops("--sandbox", "rm -r .git/hooks")
+	}
+}
+
 func TestGitRefusesAFilterThatCannotRun(t *testing.T) {
 	needProgram(t, "git")
 	p := newProject(t, caller{}, `git init -q; printf '#!/bin/sh\nsed /^OUTPUT/d' >~/strip; chmod +x ~/strip; git config filter.strip.clean ~/strip
@@ -141,6 +153,8 @@ func TestGitsScriptsAreProtected(t *testing.T) {
 	p := newProject(t, caller{}, `git init -q; mkdir myhooks bin; touch myhooks/a bin/diff x bin/pager bin/ask bin/top
 		git config core.hooksPath ':(optional)myhooks'; git config diff.external bin/diff; git config --global alias.x '!./x'; git config pager.log 'bin/pager -R'
 		git config core.askpass bin/ask; git config merge.a.driver '"$(git rev-parse --show-toplevel)/bin/top" %A'`)
+	p.bare("git config --global commit.gpgSign true")
+	p.confined("--sandbox", "git commit --allow-empty -m a", 0, "are not signed")
 	p.stops("--sandbox", "echo >>myhooks/a", "echo >>bin/diff", "echo >>x", "echo >>bin/pager", "echo >>bin/ask", "echo >>bin/top")
 }
 

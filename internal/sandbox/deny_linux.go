@@ -169,7 +169,7 @@ func (l *layout) searchLinks(root string, kind wire.CoverKind) {
 				return fs.SkipDir
 			}
 		case entry.Type() == fs.ModeSymlink && kind == wire.Frozen:
-			if target, _ := (&layout{links: map[string]string{}}).reach("/", path); !glob.Beneath(target, root) && l.exposes(target, kind) && !l.opensByName(target) {
+			if target, _ := (&layout{links: map[string]string{}}).reach("/", path); !glob.Beneath(target, root) && l.exposes(target, kind) && !l.opensByName(target) && !slices.Contains(l.watched.Tree.Obeyed, target) {
 				l.denyPath("/", path, kind)
 			}
 		case entry.Type().IsRegular():

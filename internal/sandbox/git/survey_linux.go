@@ -74,6 +74,9 @@ func (s *Survey) Plan() (Plan, error) {
 	if s.Tool.Path == "" || s.err != nil {
 		return s.plan, s.err
 	}
+	if len(s.plan.State.Known) > 0 && isTrue(get(s.user, "commit", "gpgsign")) {
+		s.plan.Warnings = append(s.plan.Warnings, "commits made in the sandbox are not signed, because it has no signing key")
+	}
 	// Git commits a file unfiltered if its filter cannot run, as when the sandbox lacks its program.
 	var first, last []setting
 	for _, driver := range slices.Compact(slices.Sorted(slices.Values(s.filters))) {
@@ -278,9 +281,6 @@ func (s *Survey) copyUsers() {
 		global = slices.Concat(global, copyOf(xdg+"config"), copyOf(s.Home+"/.gitconfig"))
 	}
 	s.plan.Env = append(s.plan.Env, "GIT_CONFIG_GLOBAL="+s.write("global", global))
-	if isTrue(get(s.user, "commit", "gpgsign")) {
-		s.plan.Warnings = append(s.plan.Warnings, "commits made in the sandbox are not signed, because it has no signing key")
-	}
 }
 
 // Add protects the repository at dir, which may be bare, with its worktrees and submodules.
@@ -362,7 +362,7 @@ func (s *Survey) addGitDir(dir, tree string) {
 		return
 	}
 	state.GitDirs = append(state.GitDirs, dir)
-	s.trust(dir + "/hooks")
+	s.addHooks(dir + "/hooks")
 	s.trust(dir + "/commondir")
 	s.trust(dir + "/objects/info/alternates")
 	s.borrow(dir+"/objects", 0)
@@ -406,6 +406,29 @@ func (s *Survey) addGitDir(dir, tree string) {
 	}
 	for _, dir := range dirs {
 		modules(dir+"/modules", s.list, func(module string) { s.addGitDir(module, "") }, 0)
+	}
+}
+
+// addHooks protects a Git directory's hooks. Those that are links into the working tree may change with the branch.
+func (s *Survey) addHooks(hooks string) {
+	obeyTarget := func(link string) bool {
+		text, err := os.Readlink(link)
+		target := from(filepath.Dir(link), text)
+		if err != nil || target != follow("/", link) || !s.exposed(target) {
+			return false
+		}
+		s.obey(target)
+		return true
+	}
+	entries, _ := os.ReadDir(hooks)
+	for _, entry := range entries {
+		obeyTarget(follow("/", hooks) + "/" + entry.Name())
+	}
+	if obeyTarget(hooks) {
+		s.freeze(hooks + "/.contain") // which holds the link in place, and not what it leads to
+		add(&s.plan.State.Trusted, hooks)
+	} else {
+		s.trust(hooks)
 	}
 }
 
