@@ -13,8 +13,8 @@ import (
 	"github.com/contain/contain/report"
 )
 
-// committed makes a repository with one commit, of all that is there.
-const committed = "git init -q; touch file; git add -A; git commit -qm first\n"
+// firstCommit makes a repository with one commit, of all that is there.
+const firstCommit = "git init -q; touch file; git add -A; git commit -qm first\n"
 
 // put makes each file, with its directories.
 const put = `put() { text=$1; shift; for f; do mkdir -p "$(dirname "$f")"; printf '%b\n' "$text" >"$f"; done; }` + "\n"
@@ -30,7 +30,7 @@ func newJob(p *project, flags string) (prelude string) {
 func TestEverySandboxProtects(t *testing.T) {
 	needProgram(t, "git")
 	for _, flags := range []string{"--sandbox", "--policy ../policy.toml", dev} {
-		p := newProject(t, caller{}, put+committed+`put 'timeout = "1m"' ../policy.toml; put made-up .env .config/mise.toml lefthook.yaml lefthook-local.yml opencode.jsonc a/b/c/.roo/mcp.json`)
+		p := newProject(t, caller{}, put+firstCommit+`put 'timeout = "1m"' ../policy.toml; put made-up .env .config/mise.toml lefthook.yaml lefthook-local.yml opencode.jsonc a/b/c/.roo/mcp.json`)
 		p.env = append(p.env, "API_KEY=made-up")
 		p.stops(flags, `test -n "$API_KEY"`, "cat .env", "touch .git/hooks/new", "echo >>.config/mise.toml", "echo >>lefthook.yaml",
 			"echo >>lefthook-local.yml", "echo >>opencode.jsonc", "echo >>a/b/c/.roo/mcp.json", "mv a moved")
@@ -81,7 +81,7 @@ func TestSecretsAtAnyDepth(t *testing.T) {
 	needProgram(t, "git")
 	named := strings.Fields(`packages/svc/api/.env .netrc .dev.vars prod.env infra/terraform.tfstate config/master.key .claude/settings.local.json .env.production dist/a/.env`)
 	const open = "tracked/.env edited/.env .env.example certs/ca.pem node_modules/p/test/key.pem .venv/lib/site-packages/p/.env"
-	p := newProject(t, caller{}, put+"put made-up tracked/.env edited/.env\n"+committed+"put made-up "+strings.Join(named, " ")+`
+	p := newProject(t, caller{}, put+"put made-up tracked/.env edited/.env\n"+firstCommit+"put made-up "+strings.Join(named, " ")+`
 		put 'BEGIN PRIVATE KEY made-up' a/b/c/d/tls.pem node_modules/p/test/key.pem .venv/lib/site-packages/p/.env .env.example
 		put 'BEGIN CERTIFICATE' certs/ca.pem; put more edited/.env; put prod.env ../ignored; git config core.excludesFile "$HOME/ignored"
 		put 'registry=https://me:made-up@r.test/\n//r.test/:_authToken=made-up\nignore-scripts=true' a/.npmrc`)
@@ -102,7 +102,7 @@ func TestSecretsAtAnyDepth(t *testing.T) {
 func TestProtectionOutlastsAnEditor(t *testing.T) {
 	needProgram(t, "git")
 	eachUser(t, func(t *testing.T, c caller) {
-		p := newProject(t, c, put+committed+`put made-up .env .mcp.json; put '_authToken=made-up\na=1' .npmrc; put 1 Makefile`)
+		p := newProject(t, c, put+firstCommit+`put made-up .env .mcp.json; put '_authToken=made-up\na=1' .npmrc; put 1 Makefile`)
 		job := newJob(p, "--empty --deny-write Makefile")
 		p.bare(job + `inside true; sed -i s/1/2/ .env .mcp.json .npmrc Makefile; git remote add origin https://me:made-up@git.test/r
 			put made-up new/deep/.env dist/.env .vscode/tasks.json; git init -q new/clone
@@ -128,7 +128,7 @@ func TestGuardActsDuringACommand(t *testing.T) {
 
 func TestWhatToolsObeyIsSetAside(t *testing.T) {
 	needProgram(t, "git")
-	p := newProject(t, caller{}, put+"put mine .zed/settings.json .cursor/rules\n"+committed)
+	p := newProject(t, caller{}, put+"put mine .zed/settings.json .cursor/rules\n"+firstCommit)
 	planted := strings.Fields(".claude/settings.json .mcp.json .vscode/tasks.json a/b/c/.envrc dist/.mcp.json .zed/settings.json .idea/closed")
 	p.confined("--sandbox --report ../report", put+"put planted "+strings.Join(planted, " ")+`; ln -s a .config; chmod 111 .idea; chmod 555 .claude; rm .cursor/rules`, 0, "set aside", "put back")
 	p.bare("chmod 755 .idea .claude; test ! -e .config; ! grep -s planted " + strings.Join(planted, " ") + "\ngit diff --exit-code")
@@ -150,7 +150,7 @@ func TestEachCommandIsToldWhatWasSetAside(t *testing.T) {
 
 func TestOrdinaryWorkTripsNothing(t *testing.T) {
 	needProgram(t, "git")
-	p := newProject(t, caller{}, put+"put A=1 .env.example; put 1 .vscode/settings.json\n"+committed+"git switch -qc side; put 2 .vscode/settings.json .vscode/tasks.json; git add -A; git commit -qm side; git switch -q -")
+	p := newProject(t, caller{}, put+"put A=1 .env.example; put 1 .vscode/settings.json\n"+firstCommit+"git switch -qc side; put 2 .vscode/settings.json .vscode/tasks.json; git add -A; git commit -qm side; git switch -q -")
 	output := p.confined("--sandbox", put+`put x node_modules/p/.vscode/settings.json node_modules/p/.env; cp .env.example .env
 		put x tmp/fixture/.mcp.json; git switch -q side; git init -q own; cat .env tmp/fixture/.mcp.json; rm -r tmp`, 0)
 	if p.bare("git diff --exit-code"); output != "A=1\nx\n" {
@@ -168,7 +168,7 @@ func TestRepositoriesMadeInsideAreDisarmed(t *testing.T) {
 
 func TestHistoryCanBeHadBack(t *testing.T) {
 	needProgram(t, "git")
-	p := newProject(t, caller{}, committed+"git gc -q; git switch -qc side; echo 2 >file; git commit -qam second; git tag v; git stash -q")
+	p := newProject(t, caller{}, firstCommit+"git gc -q; git switch -qc side; echo 2 >file; git commit -qam second; git tag v; git stash -q")
 	const state = "git fsck 2>&1; git status -sb; git log --all --format='%H %d'"
 	before := p.bare(state)
 	p.confined("--sandbox --report ../report", "rm -rf .git 2>/dev/null || true", 0, "to bring it back")
