@@ -41,7 +41,7 @@ func TestMain(m *testing.M) {
 // runInNamespaces runs the tests again and exits, unless it cannot.
 func runInNamespaces() error {
 	if os.Getenv("CONTAIN_TEST_BIN") == "" { // fetch the modules that the programs need, while that is possible
-		_ = exec.Command("go", "list", "-deps", "../../cmd/...", "./peer").Run()
+		_ = exec.Command("go", "list", "-deps", "../../cmd/...", "./netpeer").Run()
 	}
 	dir, err := os.MkdirTemp("/tmp", "world")
 	if err != nil {
@@ -122,7 +122,7 @@ func newUser(t testing.TB) *user {
 	}}
 }
 
-func peer(t testing.TB) string { return testbed.Binary(t, "integration/network/peer") }
+func peer(t testing.TB) string { return testbed.Binary(t, "integration/network/netpeer") }
 
 func (u *user) command(argv ...string) *exec.Cmd {
 	cmd := exec.Command(argv[0], argv[1:]...)
@@ -142,7 +142,7 @@ func (u *user) sandboxFlags() string {
 	return fmt.Sprintf(" --sandbox --read %s --read %s --timeout %v ", peer(u.t), certificateFile, 2*testbed.Patience())
 }
 
-// sandbox returns a run of a shell script, in which $PEER is the program in ./peer.
+// sandbox returns a run of a shell script, in which $PEER is the program in ./netpeer.
 func (u *user) sandbox(flags, script string) *exec.Cmd {
 	return u.contain("run --report report.json"+u.sandboxFlags()+flags, "--", "sh", "-c", script)
 }

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"crypto/tls"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -18,6 +19,7 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/crypto/ssh/agent"
 	"golang.org/x/net/websocket"
 
 	"github.com/contain/contain"
@@ -410,16 +412,32 @@ func (u *user) startAgent() {
 	u.succeed(u.command("sh", "-c", "ssh-keygen -q -t ed25519 -N '' -C outside -f $0/key && ssh-add $0/key && cp $0/key.pub .", dir))
 }
 
-func TestAgentListsAndSignsOnly(t *testing.T) {
+func TestAgentNeedsAWaiverOnlyOnAnOldKernel(t *testing.T) {
 	u := withSecret(t)
-	flags := "--events events.jsonl --ssh-agent"
+	socket, keyring := testbed.Dir(t)+"/agent", agent.NewKeyring()
+	listener, err := net.Listen("unix", socket)
+	testbed.Check(t, errors.Join(err, os.Chmod(socket, 0o666), keyring.Add(agent.AddedKey{PrivateKey: certificate.PrivateKey})))
+	defer listener.Close()
+	go func() {
+		if conn, err := listener.Accept(); err == nil {
+			agent.ServeAgent(keyring, conn)
+			conn.Close()
+		}
+	}()
+	u.env = append(u.env, "SSH_AUTH_SOCK="+socket)
+	flags := "--ssh-agent"
 	if slices.ContainsFunc(contain.Protections(), func(p contain.Protection) bool { return p.Name == "unix-sockets" && p.Detail != "" }) {
 		u.fail(u.sandbox(flags, "true"), "Landlock ABI 9", "--waive unix-sockets")
 		flags += " --waive unix-sockets"
 		t.Log("this kernel needs the waiver")
 	}
+	u.expect(u.sandbox(flags, "$PEER keys"), "1")
+}
+
+func TestAgentListsAndSignsOnly(t *testing.T) {
+	u := withSecret(t)
 	u.startAgent()
-	u.expect(u.sandbox(flags, `ssh-add -T key.pub && echo signs
+	u.expect(u.sandbox("--events events.jsonl --ssh-agent --waive unix-sockets", `ssh-add -T key.pub && echo signs
 		ssh-keygen -q -t ed25519 -N '' -f new; ssh-add new || echo no-add
 		ssh-add -d key.pub || echo no-remove; ssh-add -D || echo no-clear
 		printf '#!/bin/sh\necho x' >ask; chmod +x ask

@@ -1,4 +1,4 @@
-// Command peer is the Go program that the network tests run in a sandbox.
+// Command netpeer is the Go program that the network tests run in a sandbox.
 package main
 
 import (
@@ -13,13 +13,14 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/crypto/ssh/agent"
 	"golang.org/x/net/websocket"
 )
 
 func main() {
 	verb := map[string]func(args []string) error{
 		"get": get, "send": send, "drop": drop, "udp": udp, "hold": hold, "names": names,
-		"knock": knock, "pour": pour, "greet": greet, "serve": serve, "chat": chat, "download": download, "short": short, "fetch": fetch,
+		"knock": knock, "pour": pour, "greet": greet, "serve": serve, "chat": chat, "download": download, "short": short, "fetch": fetch, "keys": keys,
 	}[os.Args[1]]
 	if err := verb(os.Args[2:]); err != nil {
 		fmt.Println(err)
@@ -230,4 +231,15 @@ func fetch(args []string) error {
 	}
 	fmt.Println(time.Since(began).Nanoseconds())
 	return nil
+}
+
+// keys prints how many keys the SSH agent has.
+func keys([]string) error {
+	conn, err := net.Dial("unix", os.Getenv("SSH_AUTH_SOCK"))
+	if err != nil {
+		return err
+	}
+	list, err := agent.NewClient(conn).List()
+	fmt.Println(len(list))
+	return err
 }
