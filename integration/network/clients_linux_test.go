@@ -57,7 +57,7 @@ func TestWebClients(t *testing.T) {
 			s := newSite(t).web(nil)
 			u.write("Get.java", javaClient)
 			u.env = append(u.env, "URLS=http://"+s.name+"/ https://"+s.name+"/")
-			u.expect(u.sandbox("--allow-host "+s.name, script), "hello\nhello")
+			u.expect(u.sandbox("--env URLS --allow-host "+s.name, script), "hello\nhello")
 			u.expectDenied()
 		})
 	}

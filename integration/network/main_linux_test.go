@@ -117,7 +117,7 @@ func newUser(t testing.TB) *user {
 	}
 	dir := testbed.Dir(t)
 	return &user{t: t, dir: dir, env: []string{
-		"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=" + dir, "CONTAIN_STATE_DIR=" + testbed.Dir(t) + "/state",
+		"PATH=/usr/local/bin:/usr/bin:/bin", "HOME=" + dir + "/home", "CONTAIN_STATE_DIR=" + testbed.Dir(t) + "/state",
 		"PEER=" + peer(t), "SSL_CERT_FILE=" + certificateFile,
 	}}
 }
@@ -139,7 +139,7 @@ func (u *user) contain(flags string, args ...string) *exec.Cmd {
 
 // sandboxFlags opens what every workload here needs.
 func (u *user) sandboxFlags() string {
-	return fmt.Sprintf(" --sandbox --read %s --read %s --timeout %v ", peer(u.t), certificateFile, 2*testbed.Patience())
+	return fmt.Sprintf(" --sandbox --env PEER --env SSL_CERT_FILE --read %s --read %s --timeout %v ", peer(u.t), certificateFile, 2*testbed.Patience())
 }
 
 // sandbox returns a run of a shell script, in which $PEER is the program in ./netpeer.

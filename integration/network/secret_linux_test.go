@@ -107,11 +107,12 @@ func TestCargoUsesASecretWithNoSetUp(t *testing.T) {
 	testbed.Check(t, err)
 	s := newSite(t)
 	s.web(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Authorization") != token {
+		switch {
+		case r.Header.Get("Authorization") != token:
 			w.WriteHeader(http.StatusUnauthorized)
-		} else if r.URL.Path == "/config.json" {
+		case r.URL.Path == "/config.json":
 			fmt.Fprintf(w, `{"dl": "https://%s/dl", "auth-required": true}`, s.name)
-		} else {
+		default:
 			fmt.Fprintf(w, `{"name": "leaf", "vers": "1.2.3", "deps": [], "features": {}, "cksum": "%064d"}`, 0)
 		}
 	}))

@@ -172,7 +172,7 @@ func TestBehindAProxy(t *testing.T) {
 	})
 	plain, address := u.env, "http://me:s3cret%21@"+proxy.name+":3128"
 	u.env = append(u.env, "HTTPS_PROXY="+address, "http_proxy="+address, "COPY="+address, "NO_PROXY="+near.name)
-	flags := "--allow-host " + far.name + " --allow-host " + barred.name + " --allow-host " + near.name
+	flags := "--env HTTPS_PROXY --env http_proxy --env COPY --allow-host " + far.name + " --allow-host " + barred.name + " --allow-host " + near.name
 	o := u.fail(u.sandbox(flags, fmt.Sprintf("env; cat /proc/*/environ; for url in https://%s http://%[1]s http://%s http://example.org http://%s; do $PEER get $url; done",
 		far.name, near.name, barred.name)), "hello\nhello\nhello\n", "the proxy refused it with status 403")
 	if strings.Contains(o.stdout+o.stderr+testbed.Read(t, u.dir+"/report.json"), "s3cret") {

@@ -91,11 +91,12 @@ func (g *gateway) forward(conn *os.File, to *destination) {
 		g.ledger.connected(l.account)
 		defer g.ledger.change(func() {}) // for its bytes
 		l.connect(&side{socket: outer})
-		if l.severed.Load() {
+		switch {
+		case l.severed.Load():
 			reset(outer)
-		} else if to.port == rule.HTTPPort || to.port == rule.HTTPSPort {
+		case to.port == rule.HTTPPort || to.port == rule.HTTPSPort:
 			g.relay(l, g.check(l, to, l.account))
-		} else {
+		default:
 			g.relay(l, nil)
 		}
 	}()

@@ -45,8 +45,8 @@ type wayOut struct {
 
 // An attempt is a connection that the workload has asked for.
 type attempt struct {
-	syn       []byte
-	outer     socket // nil until it is connected, and once a link has it
+	syn   []byte
+	outer socket // nil until it is connected, and once a link has it
 }
 
 // An exchange is a flow of UDP.

@@ -177,7 +177,9 @@ func filterHeld(fd int, seesHeader bool, held, other uint32) error {
 //	daddr . dport THROUGH                          the same
 func (f family) divert(through []wire.Endpoint) error {
 	size := uint32(len(f.own))
-	header := func(offset, length uint32) []byte { return loadPayload(unix.NFT_PAYLOAD_NETWORK_HEADER, offset, length) }
+	header := func(offset, length uint32) []byte {
+		return loadPayload(unix.NFT_PAYLOAD_NETWORK_HEADER, offset, length)
+	}
 	outward := slices.Concat(header(f.source, size), compare(unix.NFT_CMP_EQ, f.own), header(f.source+size, size), compare(unix.NFT_CMP_NEQ, f.own))
 	if f == ipv4 {
 		outward = slices.Concat(outward, header(f.source+size, 1), compare(unix.NFT_CMP_NEQ, "\x7f"), compare(unix.NFT_CMP_LT, "\xe0"))

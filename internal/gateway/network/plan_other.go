@@ -26,7 +26,9 @@ func (*Network) Dial(context.Context, int) (net.Conn, error) { return nil, error
 func (*Network) Close() {}
 
 // PlanPrivate is never reached on this system.
-func PlanPrivate(*config.Config, *wire.Namespaces) (*wire.Gateway, error) { return nil, errors.ErrUnsupported }
+func PlanPrivate(*config.Config, *wire.Namespaces) (*wire.Gateway, error) {
+	return nil, errors.ErrUnsupported
+}
 
 // DialPrivate is never reached on this system.
 func DialPrivate(context.Context, *os.File, int) (net.Conn, error) { return nil, errors.ErrUnsupported }
