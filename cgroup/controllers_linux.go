@@ -115,10 +115,6 @@ func boundToV1(controller string) bool {
 		controller = "blkio"
 	}
 	memberships, _ := procfs.ReadFile("/proc/self/cgroup")
-	for line := range strings.Lines(string(memberships)) {
-		if fields := strings.Split(line, ":"); len(fields) > 2 && slices.Contains(strings.Split(fields[1], ","), controller) {
-			return true
-		}
-	}
-	return false
+	_, bound := v1Path(string(memberships), controller)
+	return bound
 }

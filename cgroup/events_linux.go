@@ -13,7 +13,9 @@ import (
 // count, and a group that has been removed is empty.
 func (g Group) Populated() (bool, error) {
 	events, err := g.Counters("cgroup.events")
-	if removed(err) {
+	if removed(err) && g.IsV1() { // which has no such file
+		return g.holdsTasks(), nil
+	} else if removed(err) {
 		return false, nil
 	}
 	return events["populated"] != 0, err
@@ -21,6 +23,9 @@ func (g Group) Populated() (bool, error) {
 
 // WaitEmpty blocks until the group is not populated or ctx is done.
 func (g Group) WaitEmpty(ctx context.Context) error {
+	if g.IsV1() {
+		return g.pollEmpty(ctx)
+	}
 	err := g.Await(ctx, "cgroup.events", func(events map[string]uint64) bool { return events["populated"] == 0 })
 	if removed(err) {
 		return nil

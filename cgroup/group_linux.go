@@ -27,8 +27,8 @@ func Open(dir string) (Group, error) {
 	if err := unix.Statfs(dir+"/.", &filesystem); err != nil {
 		return "", &fs.PathError{Op: "open cgroup", Path: dir, Err: err}
 	}
-	if filesystem.Type != unix.CGROUP2_SUPER_MAGIC {
-		return "", fmt.Errorf("%s is not on a cgroup v2 file system", dir)
+	if filesystem.Type != unix.CGROUP2_SUPER_MAGIC && filesystem.Type != unix.CGROUP_SUPER_MAGIC {
+		return "", fmt.Errorf("%s is not on a cgroup file system", dir)
 	}
 	return Group(path.Clean(dir)), nil
 }
@@ -101,11 +101,18 @@ func (g Group) PIDs() ([]int, error) {
 // Remove deletes the group, deepest first. It fails while any process is
 // inside, and succeeds if the group is already gone.
 func (g Group) Remove() error {
+	if err := g.removeTied(); err != nil {
+		return err
+	}
+	return g.remove(Group.Remove)
+}
+
+func (g Group) remove(removeChild func(Group) error) error {
 	err := unix.Rmdir(string(g))
 	if errors.Is(err, unix.EBUSY) {
 		children, _ := g.Children() // the second rmdir reports what this hides
 		for _, child := range children {
-			if err := child.Remove(); err != nil {
+			if err := removeChild(child); err != nil {
 				return err
 			}
 		}

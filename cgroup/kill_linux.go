@@ -71,7 +71,10 @@ func (g Group) Kill() error {
 	if g.write(killFile, "1") == nil {
 		return nil
 	}
-	// The freezer, where there is one, stops forks from outrunning the signals.
+	// The freezer, where there is one, stops forks from outrunning the signals. So does a limit, which stays.
+	if g.IsV1() {
+		_ = g.write("pids.max", "0")
+	}
 	if g.write("cgroup.freeze", "1") == nil {
 		defer g.Thaw() //nolint:errcheck // SIGKILL works on the frozen too
 	}

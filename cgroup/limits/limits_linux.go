@@ -101,9 +101,11 @@ func (s setting) apply(g cgroup.Group) error {
 	if s.value == "max" || !hasSwap() {
 		return nil
 	}
-	return remedy.For(errors.New("this machine has swap but does not account for it, so a memory limit would not hold"),
-		"boot with swapaccount=1, or set memory.swap to -1 to allow swapping")
+	return errSwapUncounted
 }
+
+var errSwapUncounted = remedy.For(errors.New("this machine has swap but does not account for it, so a memory limit would not hold"),
+	"boot with swapaccount=1, or set memory.swap to -1 to allow swapping")
 
 func hasSwap() bool {
 	table, _ := os.ReadFile("/proc/swaps") // missing from a kernel that cannot swap

@@ -11,6 +11,7 @@ import (
 
 	"github.com/contain/contain"
 	"github.com/contain/contain/internal/test/testbed"
+	"github.com/contain/contain/report"
 )
 
 func TestGoSettingsAreForTheCommand(t *testing.T) {
@@ -27,12 +28,9 @@ func TestGoSettingsAreForTheCommand(t *testing.T) {
 
 func TestLimitThatCannotBeHadIsUnsupported(t *testing.T) {
 	cmd := contain.Command("true")
-	cmd.CgroupParent = string(testbed.Cgroup(t)) // which is given no controllers unless the machine passes them on
+	cmd.Backend = report.Subreaper
 	cmd.Resources = &specs.LinuxResources{Memory: &specs.LinuxMemory{Limit: new(int64(1 << 30))}}
 	err := cmd.Run()
-	if err == nil {
-		t.Skip("this machine can limit memory")
-	}
 	if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "SampledLimits") || strings.Contains(err.Error(), "--sampled") {
 		t.Errorf("Run = %v", err)
 	}

@@ -97,9 +97,13 @@ func (c *Cell) findCgroup() {
 		return
 	}
 	for _, s := range c.members() {
-		if leaf, err := cgroup.Of(s.PID); err == nil && strings.HasPrefix(filepath.Base(string(leaf.Parent())), "contain-") {
-			c.cgroup = leaf.Parent()
-			return
+		v2, _ := cgroup.Of(s.PID) // either may be missing
+		v1, _ := cgroup.OfV1(s.PID, "pids")
+		for _, leaf := range []cgroup.Group{v2, v1} {
+			if strings.HasPrefix(filepath.Base(string(leaf.Parent())), "contain-") {
+				c.cgroup = leaf.Parent()
+				return
+			}
 		}
 	}
 	c.t.Fatal("the workload is in no cgroup of contain's")

@@ -77,6 +77,9 @@ func (r *run) tryBackends(ctx context.Context, resources *specs.LinuxResources, 
 		Claim:         func(cgroup string) { r.link.claim(wire.Claim{Cgroup: cgroup}) }, Spare: r.link.spare,
 	}
 	defer request.Spare.Close()
+	if request.Adopts = p.Adopt != 0; r.job != nil {
+		request.JobV1, request.JobPID = r.job.V1, r.job.PID
+	}
 	request.Backend, request.Parent = r.Predecessor.site(&p.Config)
 	backends, err := place.Backends(&request)
 	if err == nil && p.Adopt != 0 { // only a cgroup can hold a process that is not a child

@@ -17,6 +17,8 @@ type Job struct {
 	User   *Credential // nil for the supervisor's own
 	// Cgroup is where the command's own is to be made. It is empty if it can have none.
 	Cgroup string
+	V1     V1  // the job's, which then hold the command or its own
+	PID    int // of its supervisor, beneath whose groups of cgroup v1 any others are made
 	// Isolated says that the job has a sandbox or a PID namespace.
 	Isolated    bool
 	Protections *report.Sandbox // nil without a sandbox

@@ -87,10 +87,16 @@ type Site struct {
 	Leaf   string   // the cgroup beneath it in which the leader starts
 	Lock   *os.File // holds the flock that marks Cgroup as owned
 
+	V1    V1       // its own groups of cgroup v1
+	Enter []string // those, or its job's, that the leader must be moved into besides Leaf
+
 	Mark string // what the members of a process group inherit, to be found by
 
 	Job *os.File // the workload's Job Object, on Windows
 }
+
+// V1 names a workload's group for each controller that is on cgroup v1. Any may be empty.
+type V1 struct{ Memory, CPU, PIDs string }
 
 // Limits is the supervisor's part in limiting a workload.
 type Limits struct {

@@ -26,7 +26,7 @@ func takeLeader(start *wire.Start) (child isolate.Launch, err error) {
 		err = errors.New("it is not running")
 	} else if err == nil {
 		if err = checkAdoptable(pid, process, leaf); err == nil {
-			err = wire.Fail(wire.Placing, leaf.Add(pid)).Err()
+			err = wire.Fail(wire.Placing, enter(pid, append([]string{string(leaf)}, start.Site.Enter...))).Err()
 		}
 		if err != nil {
 			process.Close()
@@ -50,6 +50,9 @@ func takeLeader(start *wire.Start) (child isolate.Launch, err error) {
 func checkAdoptable(pid int, process *pidfd.Process, leaf cgroup.Group) error {
 	var stat unix.Stat_t
 	from, err := cgroup.Of(pid)
+	if leaf.IsV1() {
+		from, err = cgroup.OfV1(pid, "pids")
+	}
 	if err == nil {
 		err = unix.Stat("/proc/"+strconv.Itoa(pid), &stat)
 	}

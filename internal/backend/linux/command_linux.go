@@ -66,7 +66,7 @@ func (d *door) Run(start *wire.Start) (_ backend.Tree, err error) {
 		return nil, err
 	}
 	c := &command{job: d, tree: &tree{leaf: cgroup.Group(start.Site.Leaf), events: make(chan backend.Event, 8)}}
-	c.group, c.meter.family = cgroup.Group(start.Site.Cgroup), &c.family
+	c.group, c.meter.family, c.meter.v1 = cgroup.Group(start.Site.Cgroup), &c.family, newV1Meter(start.Site.V1)
 	if len(start.Files) > 0 {
 		c.filters.noteInput([]uintptr{start.Files[0].Fd()})
 	}

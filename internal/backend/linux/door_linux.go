@@ -143,7 +143,7 @@ func (d *door) Describe(job *wire.Job) error {
 		job.Private = &wire.PrivateJob{Tmp: p.Tmp, Published: p.Published, Offers: p.Offers}
 	}
 	if plan := d.start.Isolation.Plan; plan == nil {
-		job.Cgroup = d.start.Site.Cgroup
+		job.Cgroup, job.V1, job.PID = d.start.Site.Cgroup, d.start.Site.V1, os.Getpid()
 	} else if s := plan.Sandbox; s != nil && slices.ContainsFunc(s.Mounts, func(m wire.Mount) bool { return m.Kind == wire.Terminals }) {
 		job.Terminals = "/proc/" + strconv.Itoa(d.tree.init) + "/root/dev/pts/ptmx"
 	}

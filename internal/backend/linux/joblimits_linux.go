@@ -1,6 +1,7 @@
 package linux
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"strconv"
@@ -68,7 +69,7 @@ func (t *tree) refusedHere() uint64 {
 
 // watchRefusals looks for a culprit whenever a fork is refused in t, until ctx is done.
 func (d *door) watchRefusals(ctx context.Context, t *tree) {
-	for _, group := range []cgroup.Group{t.group, t.leaf} {
+	for _, group := range []cgroup.Group{cmp.Or(t.meter.v1.pids, t.group), t.leaf} {
 		go group.Await(ctx, "pids.events", func(events map[string]uint64) bool { //nolint:errcheck // it may lack the controller
 			if events["max"] > 0 {
 				d.blame(nil, nil)

@@ -2,8 +2,8 @@ package linux
 
 import (
 	"errors"
-	"fmt"
 	"os"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -73,8 +73,11 @@ func enterForUser(attr *syscall.ProcAttr) (leave func(), err error) {
 func spawner(start *wire.Start, holder *private.Holder) helper.Spawn {
 	leaf := cgroup.Group(start.Site.Leaf)
 	spawn := holder.Spawner(leaf)
-	if start.ListenPID {
-		spawn = listener(leaf).After(holder.Spawner(""))
+	if groups := slices.Clip(start.Site.Enter); start.ListenPID || len(groups) > 0 {
+		if leaf != "" {
+			groups = append(groups, string(leaf))
+		}
+		spawn = arrive(groups, start.ListenPID).After(holder.Spawner(""))
 	}
 	return func(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
 		pid, err := spawn(path, argv, attr)
@@ -85,13 +88,11 @@ func spawner(start *wire.Start, holder *private.Holder) helper.Spawn {
 	}
 }
 
-// listener is the step for a socket-activated server.
-func listener(leaf cgroup.Group) helper.TrampolineStep {
+// arrive is the step for a leader that must be moved before it runs, or told its PID.
+func arrive(groups []string, listenPID bool) helper.TrampolineStep {
 	return func(pid int, env []string) ([]string, error) {
-		if leaf != "" {
-			if err := leaf.Add(pid); err != nil {
-				return nil, fmt.Errorf("%w: %w", cgroup.ErrCannotEnter, err)
-			}
+		if err := enter(pid, groups); err != nil || !listenPID {
+			return env, err
 		}
 		return helper.AddListenPID(pid, env)
 	}

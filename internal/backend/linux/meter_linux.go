@@ -15,6 +15,7 @@ import (
 // A meter measures a workload and watches its limits.
 type meter struct {
 	family   *family
+	v1       *v1Meter
 	limited  bool // its cgroup has limits
 	restarts bool // so a kill for its memory limit is one more crash, and no ending
 
@@ -39,8 +40,13 @@ func (t *tree) watchMemory(ctx context.Context) {
 	exceeded := func(events map[string]uint64) bool {
 		return t.meter.killedForLimit(events) && (t.door == nil || t.door.blame(nil, nil))
 	}
-	// Without a memory controller the file is missing, and there is nothing to watch.
-	if t.group.Await(ctx, "memory.events", exceeded) == nil {
+	var err error
+	if v1 := t.meter.v1; v1.memory != "" {
+		err = v1.awaitKill(ctx, exceeded)
+	} else { // without a memory controller the file is missing, and there is nothing to watch
+		err = t.group.Await(ctx, "memory.events", exceeded)
+	}
+	if err == nil {
 		t.exceed(ctx)
 	}
 }
@@ -68,6 +74,8 @@ func (m *meter) killedForLimit(events map[string]uint64) bool {
 func (m *meter) counters(file string) map[string]uint64 {
 	if m.family.group == "" {
 		return nil
+	} else if counters, ok := m.v1.counters(file); ok {
+		return counters
 	}
 	counters, _ := m.family.group.Counters(file)
 	return counters

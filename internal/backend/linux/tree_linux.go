@@ -78,8 +78,13 @@ type tree struct {
 // Start launches the leader, in a process that adopts orphans. Its error is a
 // [wire.Failure] where the stage is known.
 func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
+	v1 := newV1Meter(start.Site.V1)
+	if err := v1.listen(); err != nil {
+		return nil, err
+	}
 	holder, companions, err := startCompanions(start, attr)
 	if err != nil {
+		v1.close()
 		return nil, err
 	}
 	door := newDoor(start)
@@ -87,6 +92,7 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
 	if err != nil {
 		companions.Discard()
 		holder.Discard()
+		v1.close()
 		return nil, err
 	}
 	holder.Launched()
@@ -97,7 +103,7 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
 	t.companions, t.door, t.holder = companions, door, holder
 	t.filters.noteInput(attr.Files)
 	door.open(t, &child)
-	t.meter.family, t.meter.limited = &t.family, start.Limits.Resources
+	t.meter.family, t.meter.limited, t.meter.v1 = &t.family, start.Limits.Resources, v1
 	if t.meter.restarts = start.Service != nil; t.meter.restarts && t.meter.limited {
 		_ = procfs.WriteFile(t.group.File("memory.oom.group"), "0") // the file is missing without the controller
 	}
@@ -109,13 +115,15 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
 		awaitGate(start.Step)
 		t.reap(child.Changes)
 	}()
-	if t.group != "" {
+	if t.canFreeze() {
 		return freezable{t}, nil
 	}
 	return t, nil
 }
 
-// A freezable is a tree with a cgroup.
+func (t *tree) canFreeze() bool { return t.group != "" && t.group != t.meter.v1.pids }
+
+// A freezable is a tree with a cgroup of version 2.
 type freezable struct{ *tree }
 
 func (t freezable) Freeze(ctx context.Context) error { return t.group.Freeze(ctx) }
@@ -222,7 +230,7 @@ func (t *tree) Stop(sig syscall.Signal, leaderOnly bool) {
 	}
 	// The list comes first, so that what a handler starts is left to run.
 	members := slices.Collect(t.members())
-	if t.group == "" {
+	if !t.canFreeze() {
 		t.pursuit.begin(sig, members)
 	}
 	t.stopMembers(members, sig)
@@ -255,6 +263,7 @@ func (t *tree) Close() (report.Usage, error) {
 	t.unwatch()
 	t.door.close()
 	t.holder.Close()
+	defer t.meter.v1.close()
 	return t.meter.usage(), t.removeGroup()
 }
 
@@ -262,6 +271,7 @@ func (t *tree) removeGroup() error {
 	if t.group == "" {
 		return nil
 	}
+	t.meter.v1.noteKills()
 	_ = t.leaf.Remove() // which saves listing the group; a failure recurs below
 	return t.group.Remove()
 }

@@ -21,13 +21,13 @@ func (m *meter) usage() report.Usage {
 	usage := report.Usage{
 		CPUUser:      cmp.Or(microseconds(cpu, "user_usec"), &report.Duration{Duration: time.Duration(m.user.Load())}),
 		CPUSystem:    cmp.Or(microseconds(cpu, "system_usec"), &report.Duration{Duration: time.Duration(m.system.Load())}),
-		CPUThrottled: microseconds(cpu, "throttled_usec"),
+		CPUThrottled: cmp.Or(microseconds(cpu, "throttled_usec"), microseconds(m.v1.throttled(), "throttled_usec")),
 		MemoryPeak:   counter(m.counters("memory.peak"), ""),
 		PIDsPeak:     counter(m.counters("pids.peak"), ""),
 		OOMKills:     counter(m.counters("memory.events"), "oom_kill"),
 	}
 	if m.family.group != "" {
-		usage.PIDsLimitHits, usage.Pressure = refusedForks(m.family.group), pressure(m.family.group)
+		usage.PIDsLimitHits, usage.Pressure = refusedForks(cmp.Or(m.v1.pids, m.family.group)), pressure(m.family.group)
 	}
 	if largest := m.largest.Load(); largest > 0 {
 		usage.MaxRSS = &largest

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 
+	specs "github.com/opencontainers/runtime-spec/specs-go"
+
 	"github.com/contain/contain/cgroup/limits"
 	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/report"
@@ -12,7 +14,7 @@ import (
 
 // Backends lists the back ends to try, in order. It drops Resources that limit nothing.
 func Backends(request *Request) ([]report.Backend, error) {
-	set, err := request.limits()
+	set, err := limits.New(request.resources())
 	if err != nil {
 		return nil, fmt.Errorf("resources: %w", err)
 	}
@@ -46,7 +48,7 @@ func Backends(request *Request) ([]report.Backend, error) {
 // directory, would lose its own limits to it.
 func (r Request) wantsScope() bool { return !r.Pooled && os.Getenv("XDG_RUNTIME_DIR") != "" }
 
-func (r Request) limits() (*limits.Set, error) {
+func (r Request) resources() *specs.LinuxResources {
 	resources := r.Resources
 	if resources != nil && resources.Pids != nil && resources.Pids.Limit != nil && *resources.Pids.Limit == 0 {
 		// Either forbids every fork, but a leader is born in its cgroup and needs room there.
@@ -54,5 +56,5 @@ func (r Request) limits() (*limits.Set, error) {
 		resources.Pids = new(*resources.Pids)
 		resources.Pids.Limit = new(int64(1))
 	}
-	return limits.New(resources)
+	return resources
 }

@@ -69,6 +69,9 @@ func (p *Place) provide(parent cgroup.Group, request Request, needed []string) e
 		(request.Parent == "" && isUnit(parent) && !isDelegated(parent) && !saidToBeDelegated(parent)) {
 		enabled, _ := parent.EnabledControllers()
 		if slices.ContainsFunc(needed, func(name string) bool { return !slices.Contains(enabled, name) }) {
+			if errors.Is(unix.Access(string(parent), unix.W_OK), unix.EROFS) {
+				return remedy.For(fmt.Errorf("%s is read-only", parent), ContainerRemedy)
+			}
 			return remedy.For(fmt.Errorf("%s is not delegated", parent), howToDelegate)
 		}
 		return nil

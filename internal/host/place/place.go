@@ -5,6 +5,7 @@ package place
 import (
 	specs "github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
 
@@ -13,6 +14,10 @@ type Request struct {
 	Backend   report.Backend // empty takes the first that works
 	Parent    string         // the cgroup to use in place of the host's own
 	Resources *specs.LinuxResources
+
+	Adopts bool    // its leader is already running
+	JobV1  wire.V1 // of the job that it is a command in
+	JobPID int     // of that job's supervisor
 
 	Metered bool // the supervisor reads its counters to limit it
 	Sampled bool // or to tell whether it is idle

@@ -1,6 +1,7 @@
 package place
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -37,9 +38,9 @@ type Place struct {
 	// MovedHost says that there is work for [Place.MoveBack].
 	MovedHost bool
 
-	home    cgroup.Group // the parent, if that is the host's own
-	scope   cgroup.Group // that systemd made, or ""
-	left cgroup.Group // that the host stepped out of, or ""
+	home  cgroup.Group // the parent, if that is the host's own
+	scope cgroup.Group // that systemd made, or ""
+	left  cgroup.Group // that the host stepped out of, or ""
 }
 
 // Prepare makes a place. If it fails, it leaves at most a scope that goes with
@@ -52,7 +53,8 @@ func Prepare(ctx context.Context, backend report.Backend, request Request) (*Pla
 	if backend != report.Cgroup && backend != report.Systemd {
 		return p, nil
 	}
-	set, err := request.limits()
+	onV1, rest := splitV1(request.resources())
+	set, err := limits.New(rest)
 	if err != nil {
 		return p, err
 	}
@@ -60,14 +62,24 @@ func Prepare(ctx context.Context, backend report.Backend, request Request) (*Pla
 	var parent cgroup.Group
 	if backend == report.Systemd {
 		parent, err = p.startScope(ctx, name, request, set)
-	} else if parent, err = p.findParent(request, set); request.Parent == "" {
-		p.home = parent
+	} else {
+		parent, err = p.findParent(request, set)
+		if v1, ok := request.v1Parent(parent, len(onV1) > 0); ok && set.Empty() {
+			parent, err = v1, nil
+		} else if request.Parent == "" {
+			p.home = parent
+		}
 	}
 	if err == nil && !request.Spare.giveTo(p, parent) {
-		err = p.create(parent.Child(name), request.Claim)
+		if err = p.create(parent.Child(name), request.Claim); err != nil {
+			err = explainCreation(err, parent)
+		}
 	}
-	if err == nil && (!set.Empty() || request.Metered) {
+	if err == nil && (!set.Empty() || len(onV1) > 0 || request.Metered) {
 		err = p.limit(set)
+	}
+	if err == nil {
+		err = p.limitV1(request, onV1)
 	}
 	if err != nil {
 		return p, errors.Join(err, p.Close())
@@ -107,6 +119,11 @@ func (p *Place) Close() (err error) {
 	defer p.Release()
 	if p.Site.Cgroup != "" {
 		err = cgroup.Group(p.Site.Cgroup).Remove()
+	}
+	for _, group := range []string{p.Site.V1.Memory, p.Site.V1.CPU, p.Site.V1.PIDs} {
+		if group != "" { // an old kernel has not tied it to that
+			err = cmp.Or(err, cgroup.Group(group).Remove())
+		}
 	}
 	defer p.AwaitGone()
 	return errors.Join(err, p.MoveBack())

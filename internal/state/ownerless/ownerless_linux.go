@@ -76,15 +76,21 @@ func endCgroup(ctx context.Context, dir string) error {
 
 // Sweep ends every such cgroup beneath top, or anywhere if top is empty.
 func Sweep(ctx context.Context, top string, dryRun bool) ([]Cgroup, error) {
-	group, err := cgroup.Open(top)
-	if top == "" {
-		if group, err = hierarchy(); err != nil {
-			return nil, nil //nolint:nilerr // with no hierarchy there are no cgroups
+	if top != "" {
+		group, err := cgroup.Open(top)
+		if err != nil {
+			return nil, err
 		}
-	} else if err != nil {
-		return nil, err
+		return sweep(ctx, group, dryRun), ctx.Err()
 	}
-	return sweep(ctx, group, dryRun), ctx.Err()
+	var found []Cgroup
+	if own, err := cgroup.Current(); err == nil {
+		found = sweep(ctx, highest(own), dryRun)
+	}
+	if own, err := cgroup.OfV1(os.Getpid(), "pids"); err == nil { // which stands in where there is no cgroup v2
+		found = append(found, sweep(ctx, highest(own), dryRun)...)
+	}
+	return found, ctx.Err()
 }
 
 func sweep(ctx context.Context, parent cgroup.Group, dryRun bool) (found []Cgroup) {
@@ -108,16 +114,15 @@ func sweep(ctx context.Context, parent cgroup.Group, dryRun bool) (found []Cgrou
 	return found
 }
 
-// hierarchy returns the highest cgroup that this process can see.
-func hierarchy() (cgroup.Group, error) {
-	group, err := cgroup.Current()
-	for err == nil && group != "/" {
+// highest returns the highest cgroup above group that this process can see.
+func highest(group cgroup.Group) cgroup.Group {
+	for group != "/" {
 		if _, err := cgroup.Open(string(group.Parent())); err != nil {
 			break
 		}
 		group = group.Parent()
 	}
-	return group, err
+	return group
 }
 
 // seize proves that group is ours and ownerless, and returns its lock.

@@ -9,6 +9,7 @@ import (
 type Mount struct {
 	Root, Point string
 	Type        string // of the file system
+	Options     string // its own, with commas between
 }
 
 // Mounts lists the caller's mounts. A later one covers an earlier one.
@@ -25,8 +26,9 @@ func parseMounts(table string) []Mount {
 	for line := range strings.Lines(table) {
 		head, filesystem, _ := strings.Cut(line, " - ")
 		fstype, _, _ := strings.Cut(filesystem, " ")
+		options := strings.TrimSuffix(filesystem[strings.LastIndexByte(filesystem, ' ')+1:], "\n")
 		if fields := strings.Split(head, " "); len(fields) > 4 {
-			mounts = append(mounts, Mount{Root: unescape(fields[3]), Point: unescape(fields[4]), Type: fstype})
+			mounts = append(mounts, Mount{Root: unescape(fields[3]), Point: unescape(fields[4]), Type: fstype, Options: options})
 		}
 	}
 	return mounts

@@ -12,9 +12,9 @@ func TestParseMounts(t *testing.T) {
 27 24 0:23 /a\040b /mnt/with\040space rw - cgroup2 none rw
 `
 	want := []Mount{
-		{"/", "/sys/fs/cgroup/memory", "cgroup"},
-		{"/", "/sys/fs/cgroup/unified", "cgroup2"},
-		{"/a b", "/mnt/with space", "cgroup2"},
+		{"/", "/sys/fs/cgroup/memory", "cgroup", "rw,memory"},
+		{"/", "/sys/fs/cgroup/unified", "cgroup2", "rw"},
+		{"/a b", "/mnt/with space", "cgroup2", "rw"},
 	}
 	if got := parseMounts(table); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
@@ -27,7 +27,7 @@ func FuzzParseMounts(f *testing.F) {
 	f.Fuzz(func(t *testing.T, path string) {
 		parseMounts(path)
 		got := parseMounts("1 0 0:1 / /" + escape.Replace(path) + " rw - proc proc rw\n")
-		if want := []Mount{{"/", "/" + path, "proc"}}; !slices.Equal(got, want) {
+		if want := []Mount{{"/", "/" + path, "proc", "rw"}}; !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	})

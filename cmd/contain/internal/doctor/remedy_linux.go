@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/host/place"
 	"github.com/contain/contain/report"
 )
 
@@ -29,12 +30,15 @@ func backendRemedy(backend report.Backend) string {
 
 func cgroupRemedy() string {
 	own, err := cgroup.Current()
+	if v1, v1Err := cgroup.OfV1(os.Getpid(), "pids"); err != nil && v1Err == nil {
+		own, err = v1, nil
+	}
 	switch {
 	case err != nil:
 		return "mount the cgroup v2 hierarchy, or boot with systemd.unified_cgroup_hierarchy=1"
 	case errors.Is(unix.Access(string(own), unix.W_OK), unix.EROFS):
-		return "give the container a writable cgroup: docker run --security-opt writable-cgroups=true, or podman run --systemd=always"
-	case exists("/run/systemd/system"):
+		return place.ContainerRemedy
+	case exists("/run/systemd/system") && !own.IsV1():
 		return "set Delegate=yes in the service's unit, or run under: systemd-run --user --scope -p Delegate=yes"
 	default:
 		return fmt.Sprintf(`have root delegate a cgroup to this shell: d=%s/user-%[2]d; sudo sh -c "mkdir $d && chown -R %[2]d $d && echo $$ >$d/cgroup.procs"`, own, os.Geteuid())
