@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/host"
 	"github.com/contain/contain/internal/host/stdio"
 	"github.com/contain/contain/internal/sys/printable"
@@ -153,7 +154,7 @@ func (c *Cmd) cause(o *host.Outcome) error {
 	case report.CPUTime:
 		return fmt.Errorf("%w of %v", ErrCPUTime, c.CPUTime)
 	case report.OOM:
-		return withLargest(c.outOfMemory(), o.Report.Sampled)
+		return withLargest(c.outOfMemory(o.Report.Usage.MemoryPeak), o.Report.Sampled)
 	case report.PIDs:
 		return c.tooManyProcesses()
 	case report.NotReady:
@@ -168,12 +169,13 @@ func (c *Cmd) cause(o *host.Outcome) error {
 	}
 }
 
-func (c *Cmd) outOfMemory() error {
-	switch limits := c.Resources; {
-	case limits != nil && limits.Unified["memory.max"] != "":
-		return fmt.Errorf("%w at its limit of memory.max=%s", ErrOOM, limits.Unified["memory.max"])
-	case limits != nil && limits.Memory != nil && limits.Memory.Limit != nil && *limits.Memory.Limit > 0:
-		return fmt.Errorf("%w at its limit of %s", ErrOOM, printable.Size(uint64(*limits.Memory.Limit)))
+func (c *Cmd) outOfMemory(peak *uint64) error {
+	_, limit, _ := config.SplitLimits(c.Resources)
+	switch farBelow := c.Job != "" && peak != nil && *peak < limit-limit/10; {
+	case c.Resources != nil && c.Resources.Unified["memory.max"] != "":
+		return fmt.Errorf("%w at its limit of memory.max=%s", ErrOOM, c.Resources.Unified["memory.max"])
+	case limit > 0 && !farBelow:
+		return fmt.Errorf("%w at its limit of %s", ErrOOM, printable.Size(limit))
 	case c.Job != "":
 		return fmt.Errorf("%w at the limit of the job %s", ErrOOM, c.Job)
 	default:
