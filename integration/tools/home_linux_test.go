@@ -88,7 +88,8 @@ func TestCachesServeAndStayClean(t *testing.T) {
 // pnpm and uv install hard links to their caches.
 func TestInstalledFilesLeadToNoCache(t *testing.T) {
 	eachUser(t, func(_ *testing.T, d *desk) {
-		for _, tree := range []string{"node_modules/.pnpm", "api/.venv/lib/python3/site-packages"} {
+		d.outside("mkdir -p services/a/api/.venv; touch services/a/api/.venv/pyvenv.cfg")
+		for _, tree := range []string{"node_modules/.pnpm", "services/a/api/.venv/lib/python3/site-packages"} {
 			for _, name := range []string{"/a", "/later"} {
 				dir := tree + name
 				d.outside("echo clean >~/stored; chmod +x ~/stored; mkdir -p " + dir + "; ln ~/stored " + dir + "/file")
@@ -114,6 +115,40 @@ func TestSettingsHoldWithoutTokens(t *testing.T) {
 	d.inside("cat ~/.yarnrc", "a=b")
 	d.outside("rm ~/.yarnrc")
 	d.inside("test ! -e ~/.yarnrc")
+}
+
+func TestToolchainsOwnSettingsHold(t *testing.T) {
+	d := newDesk(t)
+	d.outside(`mkdir -p ~/node/bin ~/node/etc ~/node/include/node; printf 'a=b\n_auth=made-up\n' >~/node/etc/npmrc`)
+	d.env = append(d.env, "PATH="+d.home+"/node/bin:/usr/bin:/bin")
+	d.inside(`test "$(cat ~/node/etc/npmrc)" = a=b`)
+}
+
+// Go's and Cargo's downloads serve where a cache can have no layer.
+func TestWithoutLayers(t *testing.T) {
+	testbed.NeedMounts(t)
+	for name, script := range map[string]string{"go": "go build", "cargo": "cargo run"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			work := days()[name]
+			d := work.prepare(t)
+			d.outside(identify + "git init -q\n" + work.before)
+			d.run([]string{"--read", d.home}, script)
+			d.outside(`cd ~/..; mkdir lower upper work; rm -rf ~/.cache/contain/*; unshare -m sh -ec '
+				mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none ~/.cache/contain; cd ~/src/app
+				$CONTAIN run --profile dev sh -ec "touch ~/new; ` + script + `"'`)
+		})
+	}
+}
+
+func TestAnotherUsersHome(t *testing.T) {
+	testbed.NeedMounts(t)
+	d := newDesk(t)
+	d.outside(`mkdir -p ~/.npm/_cacache; echo outside >~/.npm/_cacache/entry; echo a=b >~/.npmrc; chown -R 65534:65534 ~
+		echo "builder:*:65534:65534::$HOME:/bin/sh" >~/../passwd`)
+	d.outside(`unshare -m sh -ec 'mount --bind ~/../passwd /etc/passwd; HOME=/ PATH=/usr/bin:/bin $CONTAIN run --user builder --profile dev sh -ec "
+		cat ~/.npmrc ~/.npm/_cacache/entry; touch ~/.npm/_cacache/new ~/.npm/new ~/new"'`, "a=b\noutside\n")
+	d.outside(`test ! -e ~/.npm/_cacache/new; ! find ~ ! -uid 65534 ! -path '*.work/*' | grep .`)
 }
 
 func TestPathOpensOnlyPrograms(t *testing.T) {

@@ -43,6 +43,27 @@ func (l *layout) openHome(home *profile.Home) {
 	}
 }
 
+// protectCaches keeps the workload from the user's caches by way of the packages that are installed in the workspace,
+// and from the tokens in a toolchain's own settings.
+func (l *layout) protectCaches(policy Policy, installed []string) {
+	for _, c := range policy.found.Copies {
+		if !slices.ContainsFunc(l.openings, func(o opening) bool { return o.named && o.path == c.Path }) {
+			l.replaced = append(l.replaced, c)
+		}
+	}
+	if policy.Overlay != "" { // which copies a file before it is changed
+		return
+	}
+	memory := policy.memory()
+	if memory != "" {
+		memory = filepath.Dir(memory) + "/unlinked"
+	}
+	for dir, err := range profile.Unlink(l.workspace, installed, memory) {
+		l.freeze = append(l.freeze, dir)
+		l.warn("%q is read-only, because its files may be shared with a cache and cannot be copied: %v", dir, err)
+	}
+}
+
 // homeMounts returns the private directories, and the mounts that keep the way to each writable path in them from being renamed.
 func (l *layout) homeMounts() (mounts []wire.Mount) {
 	var dirs, held []string

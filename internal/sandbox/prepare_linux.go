@@ -168,7 +168,7 @@ func (p *Policy) applyProfile(env config.Env, machine Machine) (config.Env, erro
 	if p.Profile == "" {
 		return env, nil
 	}
-	means := profile.Means{Mounts: machine.NoNamespaces == nil && !p.opensHome(), Overlay: p.Overlay != ""}
+	means := profile.Means{Mounts: machine.NoNamespaces == nil && !p.opensHome()}
 	found, err := profile.Resolve(p.Profile, cmp.Or(p.Workspace, p.Dir), env, p.Write, p.user, means)
 	if err != nil {
 		return nil, err

@@ -108,6 +108,7 @@ func (l *layout) findDefaults(policy Policy, mounts bool) error {
 		}
 	}
 	l.hideSecrets(judge, survey, secrets)
+	l.protectCaches(policy, found.Dependencies)
 	l.hide = append(l.hide, found.Closed...) // a workload may have closed one, to open it again once the search is past
 	if l.git, err = survey.Plan(); err != nil {
 		return err

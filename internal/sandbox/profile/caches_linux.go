@@ -74,35 +74,45 @@ func replaceFile(path, content string) error {
 	return err
 }
 
-// unlink gives each file in a project's installed packages an inode of its own. pnpm and uv install hard
-// links to their caches, through which a change would reach every other project that has the package.
-func (t *toolFinder) unlink(patterns []string) {
-	if t.store == "" || t.means.Overlay {
-		return
+// Unlink gives each file in a workspace's directories of installed packages an inode of its own. Some tools
+// install hard links to their caches, through which a change would reach every other project that has the package.
+// It notes in memory, if that is not empty, which trees need no second look. It returns those that it could not do.
+func Unlink(workspace string, installed []string, memory string) (failed map[string]error) {
+	var signs []string
+	for _, tool := range tools() {
+		signs = append(signs, tool.linked...)
 	}
-	for _, pattern := range patterns {
-		for _, dir := range t.projects {
-			trees, _ := glob.Find(glob.Quote(dir) + "/" + pattern)
-			for _, tree := range trees {
-				// An installation changes the tree's top, and no workload can set the time of that back.
-				stamp := func() string {
-					var stat unix.Stat_t
-					_ = unix.Lstat(tree, &stat)
-					return fmt.Sprint(stat.Ino, stat.Ctim)
-				}
-				memo := t.store + "/unlinked-" + digest(tree)
-				if readSmall(memo) == stamp() || settle(tree) != tree {
-					continue
-				}
-				if err := unlinkTree(t.Workspace, tree); err != nil {
-					t.freeze(tree)
-					t.warn("%q is read-only, because its files are shared with a cache and cannot be copied: %v", tree, err)
-				} else {
-					_ = replaceFile(memo, stamp()) // or it is done again
-				}
-			}
+	failed = map[string]error{}
+	for _, dir := range installed {
+		before, memo := stamp(dir, signs), memory+"/"+digest(dir)
+		if before == "" || memory != "" && readSmall(memo) == before {
+			continue
+		}
+		if err := unlinkTree(workspace, dir); err != nil {
+			failed[dir] = err
+		} else if memory != "" && os.MkdirAll(memory, 0o700) == nil {
+			_ = replaceFile(memo, stamp(dir, signs)) // or it is done again
 		}
 	}
+	return failed
+}
+
+// stamp returns a text that each installation in dir changes, or "" if dir has none of the signs.
+// No workload can set these times back.
+func stamp(dir string, signs []string) (text string) {
+	add := func(path string) {
+		var stat unix.Stat_t
+		if unix.Lstat(path, &stat) == nil {
+			text += fmt.Sprintln(stat.Ino, stat.Ctim)
+		}
+	}
+	for _, sign := range signs {
+		add(filepath.Join(dir, sign))
+	}
+	if text != "" {
+		add(dir)
+	}
+	return text
 }
 
 func unlinkTree(workspace, tree string) error {

@@ -64,8 +64,13 @@ func (f *finder) openTools() {
 		}
 		if layers {
 			t.layerCaches(tool)
+			continue
 		}
-		t.unlink(tool.linked)
+		for _, p := range tool.places {
+			if p.readOnly && slices.Contains(tool.caches, "$"+p.name) {
+				f.open(t.outside["$"+p.name])
+			}
+		}
 	}
 	if !layers {
 		t.shareWithoutLayers()
@@ -156,9 +161,7 @@ func (t *toolFinder) findPlace(tool tool, p place) {
 	switch real := settle(dir); {
 	case given != "" && !filepath.IsAbs(given), dir != "" && t.writable(real): // a word such as "off", or a part of the workspace
 	case t.Home == nil && p.readOnly && exists(dir):
-		if given = dir; slices.Contains(tool.caches, "$"+p.name) {
-			t.open(dir)
-		}
+		given = dir
 	case t.Home == nil:
 		given = t.inside["~"] + "/" + strings.ToLower(p.name)
 		t.inside["$"+p.name] = given

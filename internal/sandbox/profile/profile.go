@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/contain/contain/internal/wire"
 )
 
 // Dev is the name of the profile for work in a repository.
@@ -58,21 +60,21 @@ func Passed() []string {
 // Settings are a profile as it applies to one workspace. Their paths are absolute.
 type Settings struct {
 	Workspace       string
-	Read            []string // which may not exist
-	Write           []string // besides the workspace
-	Cache           string   // writable too, and no part of the repository; may be empty
-	DenyWrite, Hide []string // patterns
-	Env             []string // NAME=VALUE, unless the workload is given another value
-	Path            string   // a directory for the end of PATH; may be empty
-	Search          []string // those of Read that may be parts of a project, with secrets to hide
-	Home            *Home    // nil where Cache stands in for it
+	Read            []string     // which may not exist
+	Write           []string     // besides the workspace
+	Cache           string       // writable too, and no part of the repository; may be empty
+	DenyWrite, Hide []string     // patterns
+	Env             []string     // NAME=VALUE, unless the workload is given another value
+	Path            string       // a directory for the end of PATH; may be empty
+	Search          []string     // those of Read that may be parts of a project, with secrets to hide
+	Copies          []wire.Cover // a toolchain's own settings, without their secrets
+	Home            *Home        // nil where Cache stands in for it
 	Warnings        []string
 }
 
 // Means are what a sandbox has to work with.
 type Means struct {
-	Mounts  bool // its home directory can be replaced by a private one
-	Overlay bool // its changes to the workspace go to a layer
+	Mounts bool // its home directory can be replaced by a private one
 }
 
 // A Home is what a workspace's sandboxes have in place of the user's own directories.

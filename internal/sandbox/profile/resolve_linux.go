@@ -29,7 +29,7 @@ type finder struct {
 
 	common   string // the repository's common Git directory; may be empty
 	means    Means
-	projects []string // the directories in which packages may be installed
+	projects []string // where to look for a project's manifest
 }
 
 // Resolve applies the named profile to the repository in which dir lies, or else to dir.

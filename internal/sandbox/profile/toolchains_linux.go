@@ -9,6 +9,7 @@ import (
 
 	"github.com/contain/contain/internal/sandbox/redact"
 	"github.com/contain/contain/internal/sys/glob"
+	"github.com/contain/contain/internal/wire"
 )
 
 // findToolchains opens the programs on PATH, with the installations that they belong to.
@@ -184,8 +185,16 @@ func (f *finder) openInstallation(dir string) bool {
 	has := func(name string) bool { return exists(root + "/" + name) }
 	defer func() {
 		for _, name := range []string{"etc/npmrc", ".npmrc", ".condarc", "pip.conf", "credentials", "credentials.toml", ".env"} {
-			if has(name) && f.opens(root) {
-				f.Hide = append(f.Hide, glob.Quote(root+"/"+name))
+			path := root + "/" + name
+			if !has(name) || !f.opens(root) {
+				continue
+			}
+			text := readSmall(path)
+			switch public := redactSettings(path, text, f.env); {
+			case name == ".env" || strings.HasPrefix(name, "credentials") || public != text && !f.means.Mounts:
+				f.Hide = append(f.Hide, glob.Quote(path))
+			case public != text && !slices.ContainsFunc(f.Copies, func(c wire.Cover) bool { return c.Path == settle(path) }):
+				f.Copies = append(f.Copies, wire.Cover{Kind: wire.Substituted, Path: settle(path), Text: public})
 			}
 		}
 	}()

@@ -8,7 +8,7 @@ type tool struct {
 	caches    []string       // downloads and results, which serve inside and are never changed from there
 	indexes   []string       // patterns in those for what lists the rest, and is rewritten
 	installed []string       // toolchains, which may be read
-	linked    []string       // patterns in a project for trees whose files are hard links into a cache
+	linked    []string       // paths, from a directory of installed packages, that show that it may have hard links into a cache
 	variables []string       // patterns for the names of settings, which are passed on without their secrets
 	trust     []string       // variables that name a file or directory of certificate authorities
 	trustKeys []string       // keys in its settings that do
@@ -21,7 +21,7 @@ type place struct {
 	key      string // the key in the tool's settings that does
 	standard string
 	told     bool // the variable is set even if the caller has not set it
-	readOnly bool // the tool can use it so, where a sandbox has no mounts
+	readOnly bool // the tool can use it so, where it can have no layer
 }
 
 type settingsFile struct {
@@ -83,7 +83,7 @@ func tools() []tool {
 			caches:    []string{"$pnpm_config_store_dir", "$XDG_CACHE_HOME/pnpm", "$PNPM_HOME/.tools"},
 			indexes:   []string{"$pnpm_config_store_dir/*/index.db"},
 			installed: []string{"$PNPM_HOME/global", "$PNPM_HOME/nodejs"},
-			linked:    []string{"node_modules/.pnpm"},
+			linked:    []string{".pnpm"},
 			variables: []string{"pnpm_config_registry", "pnpm_config_ignore_scripts", "pnpm_config_minimum_release_age"},
 			trustKeys: []string{"cafile"},
 		},
@@ -98,12 +98,14 @@ func tools() []tool {
 			settings:  []settingsFile{{standard: "~/.yarnrc"}, {standard: "~/.yarnrc.yml"}},
 			caches:    []string{"$XDG_CACHE_HOME/yarn", "$YARN_GLOBAL_FOLDER/cache", "$YARN_GLOBAL_FOLDER/metadata"},
 			variables: []string{"YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER", "YARN_ENABLE_*", "YARN_IGNORE_SCRIPTS"},
+			linked:    []string{".yarn-state.yml"},
 			trustKeys: []string{"cafile", "httpsCaFilePath"},
 		},
 		{ // Bun and Deno
 			places:   []place{{name: "BUN_INSTALL_CACHE_DIR", standard: "~/.bun/install/cache"}, {name: "DENO_DIR", standard: "$XDG_CACHE_HOME/deno"}},
 			settings: []settingsFile{{standard: "~/.bunfig.toml"}},
 			caches:   []string{"$BUN_INSTALL_CACHE_DIR", "$DENO_DIR/npm", "$DENO_DIR/remote"},
+			linked:   []string{"../bun.lock", "../../../bun.lock", "../bun.lockb", ".deno"},
 			trust:    []string{"DENO_CERT"},
 		},
 		{ // browsers for tests
@@ -133,7 +135,7 @@ func tools() []tool {
 			settings:  []settingsFile{{variable: "UV_CONFIG_FILE", standard: "$XDG_CONFIG_HOME/uv/uv.toml"}},
 			caches:    []string{"$UV_CACHE_DIR"},
 			installed: []string{"$XDG_DATA_HOME/uv/python", "$XDG_DATA_HOME/uv/tools"},
-			linked:    []string{".venv/lib/*/site-packages", "venv/lib/*/site-packages"},
+			linked:    []string{"../../../pyvenv.cfg"},
 			variables: []string{
 				"UV_INDEX", "UV_*INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_STRATEGY", "UV_FIND_LINKS", "UV_OFFLINE", "UV_NO_BUILD", "UV_FROZEN", "UV_LOCKED",
 				"UV_EXCLUDE_NEWER", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_PYTHON_DOWNLOADS",

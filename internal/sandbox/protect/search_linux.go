@@ -47,6 +47,7 @@ type Found struct {
 	Settings     []Setting // parents first
 	Repositories []Place   // directories that have a .git, or seem to be bare repositories
 	Dirs         []Place   // parents first
+	Dependencies []string  // the outermost directories of installed packages
 	Closed       []string  // directories that cannot be read, but that their owner could open
 }
 
@@ -175,6 +176,9 @@ func (s *search) visit(dir Place, top string) error {
 		}
 		if zone := tables().zones[name]; within == "" || zone == Dependency {
 			place.Zone = max(place.Zone, zone)
+		}
+		if isDir && place.Zone == Dependency && dir.Zone != Dependency {
+			s.Dependencies = append(s.Dependencies, place.Path)
 		}
 		if isDir && place.Zone <= s.furthest {
 			if err := s.visit(place, within); err != nil {
