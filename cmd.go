@@ -113,6 +113,9 @@ type Cmd struct {
 	// Service, if not nil, starts the command again after an exit or a change. It needs a Name.
 	Service *Service
 
+	// CI, if not nil, marks the job of a CI runner, or a step of one. Package ci sets it. It needs Linux.
+	CI *CI
+
 	// PIDNamespace gives the workload a PID namespace, so that the kernel ends it
 	// even if the caller and the supervisor are killed together. It needs Linux.
 	PIDNamespace bool

@@ -44,6 +44,9 @@ func (c *Cmd) config() (*config.Config, error) {
 	if c.StopSignal != nil {
 		k.Ending.StopSignal, _ = c.StopSignal.(syscall.Signal) // 0 is refused
 	}
+	if c.CI != nil {
+		k.Ending.CI, k.Ending.WrapUp = true, c.CI.WrapUp
+	}
 	if c.IdleTimeout != 0 {
 		k.Idle.On = cmp.Or(k.Idle.On, config.Output)
 	}
@@ -99,6 +102,9 @@ func commandFor(k *config.Config) *Cmd {
 		PTY: k.PTY, KeepInputOpen: k.KeepInputOpen, TempDirEnv: k.TempDirEnv, TempDirLink: k.TempDirLink,
 		ReportPath: k.ReportPath, EventsPath: k.EventsPath, TimelinePath: k.TimelinePath, SummaryPath: k.SummaryPath, ShowArgs: k.ShowArgs,
 		Supervisor: k.Supervisor,
+	}
+	if k.Ending.CI {
+		c.CI = &CI{WrapUp: k.Ending.WrapUp}
 	}
 	if k.Sandbox != nil {
 		c.Sandbox = new(Sandbox(*k.Sandbox))

@@ -47,6 +47,14 @@ const (
 	StopOthers
 )
 
+// CI says how the job of a CI runner ends. [Result]'s Tree then says what was running
+// after a cancellation or a lost lease too, as it does after a timeout.
+type CI struct {
+	// WrapUp, if not zero, has a limit end every process but the leader, which is taken
+	// to be the runner's own. The leader has that long to run its last steps and report.
+	WrapUp time.Duration
+}
+
 // Activity is a set of signs that a workload is not idle.
 type Activity uint
 

@@ -120,6 +120,8 @@ type Ending struct {
 	StopTarget StopTarget
 	Leftovers  Leftovers
 	BeforeStop time.Duration // for [Config.BeforeStop]
+	CI         bool          `json:",omitzero"` // it is a runner's job, or a step of one
+	WrapUp     time.Duration `json:",omitzero"` // for which the leader outlasts a limit
 }
 
 // A StopTarget says who gets the stop signal first.

@@ -31,7 +31,7 @@ func (c *Config) Validate() error {
 
 func (c *Config) checkValues() error {
 	switch e := c.Ending; {
-	case c.Timeout < 0 || c.Idle.Timeout < 0 || e.BeforeStop < 0:
+	case c.Timeout < 0 || c.Idle.Timeout < 0 || e.BeforeStop < 0 || e.WrapUp < 0:
 		return errors.New("a timeout cannot be negative")
 	case c.CPUTime < 0:
 		return errors.New("CPUTime is negative")
@@ -113,6 +113,8 @@ func (c *Config) checkSystem() error {
 	switch pgroup := c.Backend == report.Pgroup; {
 	case notLinux && c.Commandless():
 		lack = c.commandlessKind() + " needs Linux"
+	case notLinux && c.Ending.CI:
+		lack = "a CI job needs Linux"
 	case notLinux && c.Isolated():
 		lack = "a sandbox or PID namespace needs Linux"
 	case windows && c.BeforeStop != "":

@@ -154,7 +154,13 @@ func (s *Session) hurry(why report.Reason) {
 // expectEnd holds the supervisor to an ending that is due.
 func (s *Session) expectEnd() {
 	const slack = 30 * time.Second
-	s.link.watchdog.arm(min(s.plan.Ending.Grace, math.MaxInt64/2) + min(s.plan.Ending.BeforeStop, math.MaxInt64/4) + wire.KillLimit + slack)
+	const most = math.MaxInt64 / 8
+	e := s.plan.Ending
+	patience := min(e.Grace, most) + min(e.BeforeStop, most) + wire.KillLimit + slack
+	if e.WrapUp > 0 { // the step has a grace before it, and the leader another after it
+		patience += min(e.WrapUp, most) + min(e.Grace, most)
+	}
+	s.link.watchdog.arm(patience)
 }
 
 func (s *Session) keepAwake(every time.Duration, until <-chan struct{}) {

@@ -133,6 +133,14 @@ func identity() []*Setting {
 		Name: "state-dir", Value: "DIR", Kind: File, For: CI,
 		Help: "keep the jobs' records in DIR (default /tmp/contain-ci-UID)",
 		set:  store(ParsePath, func(w *Workload) *string { return &w.StateDir }),
+	}, {
+		Name: "ledger", Value: "FILE", Kind: File, For: CI,
+		Help: "append a line of JSON to FILE for each job: how it ended, and what it used and leaked",
+		set:  store(ParsePath, func(w *Workload) *string { return &w.Ledger }),
+	}, {
+		Name: "wrap-up", Value: "DURATION", Kind: Number, For: CI,
+		Help: "after a limit has ended a step, allow DURATION for after_script, hooks and artifacts (default 5m)",
+		set:  store(parseTimeLimit, func(w *Workload) *time.Duration { return &w.WrapUp }),
 	}}
 }
 

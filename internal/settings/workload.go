@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
@@ -39,7 +40,8 @@ type Workload struct {
 	User               string
 	JSON, Stats, Quiet bool
 	MaxOutput          int64
-	StateDir           string
+	StateDir, Ledger   string
+	WrapUp             time.Duration
 
 	given     map[string]bool
 	limits    namedLimits

@@ -74,6 +74,7 @@ type workload struct {
 // run supervises the workload to its end, and reports whether the supervisor is fit for another.
 func (w *workload) run() (reusable bool) {
 	defer w.close()
+	w.prepareWrapUp()
 	w.begin()
 	for !w.machine.Done() {
 		w.step()

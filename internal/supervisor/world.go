@@ -26,12 +26,12 @@ func (w *workload) Look() {
 			filters = tree.Filters()
 		}
 		members, count = w.tree.Members(report.MaxListed + 1)
-		members = w.describe(members, wire.TimedOut(cause), false)
+		members = w.describe(members, w.diagnoses(cause), false)
 		for i, pid := range filters.Writers {
 			filters.Writers[i] = w.reportedPID(pid)
 		}
 	}, func() {
-		if wire.TimedOut(w.machine.Cause()) {
+		if w.diagnoses(w.machine.Cause()) {
 			w.result.Tree, w.result.TreeCount = members[:min(len(members), report.MaxListed)], count
 		}
 		w.machine.Looked(count, filters)
@@ -62,6 +62,10 @@ func (w *workload) addLeftovers(listed []report.Process, count int) {
 func (w *workload) Signal(target ending.Target, sig syscall.Signal) {
 	if tree, ok := w.tree.(backend.Filtered); ok && target == ending.Writers {
 		w.onTree(&w.signals, func() { tree.StopWriters(sig) }, func() {})
+		return
+	}
+	if target == ending.Step || target == ending.SameStep {
+		w.signalStep(target, sig)
 		return
 	}
 	first := !w.sent

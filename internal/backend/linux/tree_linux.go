@@ -71,6 +71,7 @@ type tree struct {
 	tally    backend.Tally
 
 	killingSince time.Time
+	step         []procfs.Stat // that StopStep has signalled
 
 	childless atomic.Pointer[chan struct{}] // set once only companions are left; closed when they are reaped
 }

@@ -42,7 +42,9 @@ type Target int
 const (
 	Everyone Target = iota
 	Leader
-	Writers // those that keep a filter's input open
+	Writers  // those that keep a filter's input open
+	Step     // all but the leader
+	SameStep // those that were the Step, and their descendants
 )
 
 // A World carries out a [Machine]'s decisions. No method waits, or calls the machine.
@@ -79,6 +81,8 @@ const (
 	waiting
 	looking
 	hooking
+	endingStep
+	wrappingUp
 	stopping
 	killing
 	done
@@ -97,6 +101,7 @@ type Machine struct {
 	hurried     bool
 	forced      bool // there is to be no grace
 	noHook      bool // it has run, or nobody would wait for it
+	noWrapUp    bool // it has begun, or the leader is not wanted either
 	empty       bool
 	checks      int
 	signal      syscall.Signal
@@ -178,6 +183,8 @@ func (m *Machine) LeaderExited(how report.Reason) {
 			return
 		}
 		m.enter(lingering, m.policy.Linger)
+	case m.sparingLeader():
+		m.act()
 	case m.state == stopping && m.policy.StopTarget == config.StopLeader:
 		m.world.Signal(Everyone, m.signal)
 	}
@@ -185,8 +192,12 @@ func (m *Machine) LeaderExited(how report.Reason) {
 
 // Stop begins a graceful ending, unless one has begun.
 func (m *Machine) Stop(cause report.Reason) {
+	m.noWrapUp = m.noWrapUp || !isLimit(cause)
 	if m.blame(cause); !wire.TimedOut(cause) {
 		m.skipHook()
+	}
+	if m.sparingLeader() && !isLimit(cause) {
+		m.act()
 	}
 	if m.Ending() {
 		return
@@ -215,6 +226,10 @@ func (m *Machine) Request(sig syscall.Signal, now time.Time) {
 
 // Kill ends the workload with no grace, or no more of it.
 func (m *Machine) Kill(cause report.Reason) {
+	if m.sparingLeader() && isLimit(cause) {
+		m.killStep()
+		return
+	}
 	m.forced, m.noHook = true, true
 	if m.Stop(cause); m.state == stopping {
 		m.kill()
@@ -258,6 +273,11 @@ func (m *Machine) TimerFired() {
 		m.act()
 	case hooking:
 		m.skipHook()
+	case endingStep:
+		m.killStep()
+		m.enter(wrappingUp, m.policy.WrapUp)
+	case wrappingUp:
+		m.act()
 	case stopping:
 		m.kill()
 	case killing:
@@ -279,7 +299,7 @@ func (m *Machine) act() {
 		m.world.OfferRelease()
 		return
 	}
-	if m.startHook() {
+	if m.startHook() || m.endStep() {
 		return
 	}
 	if m.stopped = true; m.forced {

@@ -31,7 +31,7 @@ func (r *recorder) SetTimer(d time.Duration)   { r.timer = d }
 func (r *recorder) Sample(after time.Duration) { r.sample = after }
 
 func (r *recorder) Signal(target Target, sig syscall.Signal) {
-	r.acts = append(r.acts, fmt.Sprintf("%s:%d", []string{"all", "leader", "writers"}[target], sig))
+	r.acts = append(r.acts, fmt.Sprintf("%s:%d", []string{"all", "leader", "writers", "step", "same-step"}[target], sig))
 }
 
 // A trial feeds a machine events by name.
