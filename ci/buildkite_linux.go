@@ -7,20 +7,20 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/contain/contain"
 	"github.com/contain/contain/internal/outcome"
-	"github.com/contain/contain/internal/state/registry"
-	"github.com/contain/contain/internal/state/scratch"
 	"github.com/contain/contain/report"
 )
 
 // annotatePatience bounds the agent's retries when its service does not answer.
 const annotatePatience = 15 * time.Second
+
+// accountTime is enough to look at a job, kill it and print its account.
+const accountTime = 2 * time.Second
 
 // buildkite runs the agent's bootstrap, which runs the whole job.
 func (h *Hook) buildkite(bootstrap []string) (outcome.Status, error) {
@@ -39,38 +39,49 @@ func (h *Hook) buildkite(bootstrap []string) (outcome.Status, error) {
 	// The agent signals our whole group, and a second signal would cut the bootstrap's clean-up short.
 	c.SysProcAttr = cmp.Or(c.SysProcAttr, &syscall.SysProcAttr{})
 	c.SysProcAttr.Setsid = true
-	if err := h.begin("buildkite-"+registry.NewID(), bootstrap); err != nil {
-		return 0, err
-	}
 	if c.Sandbox != nil && c.Sandbox.Profile != "" {
 		return 0, errors.New("a sandbox's profile follows variables that a job can set; name its paths with --read and --write")
 	}
-	if c.Sandbox != nil && c.Env == nil && !c.Variables.Clear { // the agent describes the job in its variables
-		box := c.Sandbox
-		c.Sandbox = nil
-		c.Env, c.Sandbox = c.Environ(), box
+	job := newJob(Buildkite, Identity{os.Getenv("BUILDKITE_JOB_ID"), os.Getenv("BUILDKITE_PIPELINE_SLUG"), os.Getenv("BUILDKITE_LABEL")})
+	if err := h.begin(job, os.Getpid(), bootstrap); err != nil {
+		return 0, err
 	}
-	c.Wrapper, c.LeasePID = true, cmp.Or(c.LeasePID, os.Getppid())
-	if c.StopTarget == contain.StopAll && !h.StopAll {
+	for _, name := range []string{"BIN_PATH", "BUILD_PATH", "CONFIG_PATH", "ENV_FILE", "ENV_JSON_FILE", "GIT_MIRRORS_PATH", "HOOKS_PATH", "JOB_LOG_TMPFILE", "PLUGINS_PATH"} {
+		share(c, os.Getenv("BUILDKITE_"+name))
+	}
+	if c.CI = (&contain.CI{WrapUp: h.WrapUp}); c.StopTarget == contain.StopAll && !h.StopAll {
 		c.StopTarget = contain.StopLeader
 	}
-	if seconds, err := strconv.Atoi(os.Getenv("BUILDKITE_SIGNAL_GRACE_PERIOD_SECONDS")); err == nil && seconds > 0 && c.Grace == 0 {
-		c.Grace = time.Duration(seconds) * time.Second
+	if c.Grace == 0 { // the agent kills this process when its own grace ends, so the account must come before
+		grace := agentGrace(agent)
+		c.Grace = grace - min(grace/3, accountTime)
 	}
-	err := c.Run()
-	_ = scratch.Remove(h.ownDir(c.Name)) // or a later job does
-	if outcome.IsFailure(c.Result, err) {
-		h.complain(outcome.Explain(c, err))
+	status := h.run(job, markForBuildkite)
+	if c.Result.Reason != report.StartFailed && agent != "" {
+		if style := linesOf(c.Result)[0].Severity; style != Plain {
+			h.annotate(agent, c, style)
+		}
 	}
-	if c.Result.Reason == report.StartFailed {
-		return outcome.OfRun(c, err), nil
+	return status, nil
+}
+
+// agentGrace returns how long the agent waits for a job that it has cancelled, or 0. Version 4 has
+// another variable for that than version 3. Each overrides its own, but a job can set the other.
+func agentGrace(agent string) time.Duration {
+	three, _ := time.ParseDuration(os.Getenv("BUILDKITE_SIGNAL_GRACE_PERIOD_SECONDS") + "s")
+	four, _ := time.ParseDuration(os.Getenv("BUILDKITE_CANCEL_SIGNAL_TIMEOUT"))
+	if three <= 0 || four <= 0 {
+		return max(three, four, 0)
 	}
-	lines := linesOf(c.Result)
-	h.say(lines, markForBuildkite)
-	if style := lines[0].Severity; style != Plain && agent != "" {
-		h.annotate(agent, c, style)
+	c := contain.Command(agent, "--version")
+	c.Env, c.Timeout = []string{}, annotatePatience
+	switch version, _ := c.Output(); {
+	case bytes.Contains(version, []byte("version 3.")):
+		return three
+	case bytes.Contains(version, []byte("version ")):
+		return four
 	}
-	return outcome.OfRun(c, err), nil
+	return min(three, four)
 }
 
 // dropJobVariables leaves this process none that a pipeline could have set to steer it,

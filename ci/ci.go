@@ -2,7 +2,8 @@
 // of their processes end with it, and a summary says what it leaked and used.
 //
 // A runner written in Go calls [Begin], runs each step that [Job.Command] returns,
-// and calls [Job.End]. For the runners of GitHub, GitLab and Buildkite there is [Hook].
+// and calls [Job.End]. For the runners of GitHub, GitLab and Buildkite, and for any
+// that can run a job as one command, there is [Hook].
 //
 // It needs Linux.
 package ci
@@ -27,7 +28,7 @@ const stateVariable = "CONTAIN_STATE_DIR"
 // A Job is a workload in which steps run. It is safe for concurrent use.
 type Job struct {
 	name string
-	idle idleRule
+	rule stepRule
 }
 
 // Begin starts a job with the limits, user, environment, directory and sandbox of cmd,
@@ -40,7 +41,7 @@ func Begin(cmd *contain.Cmd) (*Job, error) {
 	cmd.Empty, cmd.LeasePID = true, cmp.Or(cmd.LeasePID, os.Getpid())
 	cmd.Name = cmp.Or(cmd.Name, "ci-"+registry.NewID())
 	cmd.TempDirEnv = append(slices.Clip(cmd.TempDirEnv), stateVariable)
-	job := &Job{name: cmd.Name, idle: takeIdleRule(cmd)}
+	job := &Job{name: cmd.Name, rule: takeStepRule(cmd, false)}
 	if err := detach(cmd); err != nil {
 		return nil, err
 	}
@@ -48,7 +49,7 @@ func Begin(cmd *contain.Cmd) (*Job, error) {
 }
 
 func detach(job *contain.Cmd) error {
-	job.Detach = true
+	job.Detach, job.CI = true, cmp.Or(job.CI, &contain.CI{})
 	sample(job)
 	err := job.Start()
 	if err == nil && job.Sandbox != nil {
@@ -61,13 +62,14 @@ func detach(job *contain.Cmd) error {
 func sample(job *contain.Cmd) { job.SummaryPath = cmp.Or(job.SummaryPath, os.DevNull) }
 
 // Command returns a step, which is yet to be run. Its program is looked for in the job.
-// What it leaves running lasts until the job ends.
+// What it leaves running lasts until the job ends. A filter of its output, such as tee, is waited for.
 func (j *Job) Command(ctx context.Context, name string, arg ...string) *contain.Cmd {
 	c := contain.CommandContext(ctx, name, arg...)
 	c.Job, c.Path, c.Err = j.name, name, nil
-	c.Leftovers, c.Linger = contain.KeepLeftovers, contain.NoLinger
-	c.IdleTimeout, c.IdleOn = j.idle.Timeout, j.idle.On
-	c.BeforeStop, c.BeforeStopTimeout = string(j.idle.BeforeStop), j.idle.BeforeStopTimeout
+	c.Leftovers, c.Linger, c.CI = contain.KeepLeftovers, j.rule.Linger, &contain.CI{}
+	if c.IdleTimeout, c.IdleOn = j.rule.IdleTimeout, j.rule.IdleOn; c.IdleTimeout > 0 {
+		c.BeforeStop, c.BeforeStopTimeout = string(j.rule.BeforeStop), j.rule.BeforeStopTimeout
+	}
 	return c
 }
 
@@ -84,22 +86,24 @@ func (j *Job) End(ctx context.Context) (*Summary, error) {
 	return &Summary{Result: job.Report, Lines: linesOf(job.Report)}, err
 }
 
-// An idleRule is an idle timeout for each step of a job.
-type idleRule struct {
-	Timeout           time.Duration
-	On                contain.Activity
+// A stepRule has the settings of a job that apply to each of its steps.
+type stepRule struct {
+	Linger            time.Duration
+	IdleTimeout       time.Duration
+	IdleOn            contain.Activity
 	BeforeStop        []byte // JSON would change a string that is not UTF-8
 	BeforeStopTimeout time.Duration
 }
 
-// takeIdleRule takes from a job an idle timeout that counts output, since only its steps have any.
-func takeIdleRule(job *contain.Cmd) idleRule {
-	if job.IdleTimeout <= 0 || cmp.Or(job.IdleOn, contain.OnOutput)&contain.OnOutput == 0 {
-		return idleRule{}
+// takeStepRule takes from a job an idle timeout that counts output, since only its steps
+// have any. If they are to be timed too, it takes every idle timeout, and BeforeStop.
+func takeStepRule(job *contain.Cmd, timed bool) stepRule {
+	rule := stepRule{Linger: job.Linger, BeforeStop: []byte(job.BeforeStop), BeforeStopTimeout: job.BeforeStopTimeout}
+	limited := job.Timeout > 0 || job.CPUTime > 0
+	if job.Linger = 0; job.IdleTimeout > 0 && (timed || cmp.Or(job.IdleOn, contain.OnOutput)&contain.OnOutput != 0) {
+		rule.IdleTimeout, rule.IdleOn, job.IdleTimeout, job.IdleOn = job.IdleTimeout, job.IdleOn, 0, 0
 	}
-	rule := idleRule{job.IdleTimeout, job.IdleOn, []byte(job.BeforeStop), job.BeforeStopTimeout}
-	job.IdleTimeout, job.IdleOn = 0, 0
-	if job.Timeout == 0 && job.CPUTime == 0 {
+	if job.BeforeStop != "" && ((limited && timed) || (!limited && rule.IdleTimeout > 0)) {
 		job.BeforeStop, job.BeforeStopTimeout = "", 0
 	}
 	return rule
@@ -113,6 +117,7 @@ const (
 	GitHub    Runner = "github"
 	GitLab    Runner = "gitlab"
 	Buildkite Runner = "buildkite"
+	Other     Runner = "command" // any that can run a job as one command, which is the args
 )
 
 // A Hook is the body of a program that a runner calls for each job, as "contain ci" is.
@@ -125,6 +130,11 @@ type Hook struct {
 	User string
 	// StateDir holds the records of the jobs. The default is /tmp/contain-ci-UID.
 	StateDir string
+	// Ledger, if not empty, is a file to which a [LedgerEntry] is appended for each job.
+	Ledger string
+	// WrapUp bounds what runs after a limit has ended a step: last hooks, and the upload of artifacts.
+	// Zero means five minutes.
+	WrapUp time.Duration
 	// StopAll has a zero Cmd.StopTarget mean [contain.StopAll], and not the one that suits the runner.
 	StopAll bool
 	// Log gets the lines for the job's log. The default is the standard error.

@@ -21,7 +21,7 @@ import (
 	"github.com/contain/contain/report"
 )
 
-// workerGrace is the time that a worker has, after a timeout, to run the last hook and deliver the job's log.
+// workerGrace is the time that a worker has, when its job is stopped, to run the last hook and deliver the log.
 const workerGrace = 30 * time.Second
 
 // github is both hooks of GitHub's runner. The first adopts the job's worker, of
@@ -33,6 +33,10 @@ func (h *Hook) github(args []string) (outcome.Status, error) {
 	if v := h.Cmd.Variables; len(v.Set)+len(v.Unset) > 0 || v.Clear || h.Cmd.Dir != "" {
 		return 0, remedy.For(errors.New("GitHub's worker is already running, and cannot be given other variables or another directory"),
 			"leave out --env, --unset-env, --clear-env and --chdir, and set variables in the runner's .env")
+	}
+	if h.Cmd.Private != nil {
+		return 0, remedy.For(errors.New("GitHub's worker is already running, and cannot be made private"),
+			"start each runner under contain run --private, and leave the flag out here")
 	}
 	lineage, err := upToWorker()
 	if err != nil {
@@ -52,7 +56,7 @@ func (h *Hook) github(args []string) (outcome.Status, error) {
 		h.endCrashed(name)
 	}
 	c := h.Cmd
-	c.Adopt, c.Grace = worker, cmp.Or(c.Grace, workerGrace)
+	c.Adopt, c.Grace, c.CI = worker, cmp.Or(c.Grace, workerGrace), &contain.CI{WrapUp: h.WrapUp}
 	if c.StopTarget == contain.StopAll && !h.StopAll {
 		c.StopTarget = contain.StopOthers
 	}
@@ -69,14 +73,21 @@ func (h *Hook) github(args []string) (outcome.Status, error) {
 	if wanted.changesUser() {
 		return 0, remedy.For(errors.New("GitHub's worker is already running, and cannot be given another user"), "run the runner's service as that user")
 	}
-	if err := h.begin(name, nil); err != nil {
+	job := newJob(GitHub, Identity{os.Getenv("GITHUB_RUN_ID"), os.Getenv("GITHUB_REPOSITORY"), os.Getenv("GITHUB_JOB")})
+	job.Workload = name
+	if err := h.begin(job, worker, nil); err != nil {
 		return 0, err
 	}
-	c.Variables.Set = nil // GITHUB_ENV carries the one that begin has set
+	c.Variables.Set = nil // GITHUB_ENV carries those that begin has set
 	if err := h.detach(); err != nil {
+		h.record(job, &contain.Result{Reason: report.StartFailed})
 		return 0, err
 	}
-	return 0, appendTo("GITHUB_ENV", []byte(stateVariable+"="+h.ownDir(name)+"\n"))
+	var variables string
+	for _, entry := range append(job.variables, stateVariable+"="+h.ownDir(name)) {
+		variables += strings.ReplaceAll(entry, "\n", " ") + "\n"
+	}
+	return 0, appendTo("GITHUB_ENV", []byte(variables))
 }
 
 // completeGitHubJob gives the account of a job whose last hook, with that lineage, is
@@ -89,14 +100,35 @@ func (h *Hook) completeGitHubJob(name string, lineage []int) (outcome.Status, er
 	others := slices.DeleteFunc(result.Leftovers, func(p report.Process) bool { return slices.Contains(lineage, p.PID) })
 	result.Leftovers, result.LeftoverCount = others, len(others)
 	result.Reason = cmp.Or(result.Reason, report.Exit)
-	h.say(linesOf(result), markForGitHub)
+	if result.BeforeStop != nil {
+		h.relayLog(name)
+	}
+	escapes := escapees(others)
+	h.say(append(linesOf(result), escapes...), markForGitHub)
+	if job, err := h.load(name); err == nil {
+		h.say(h.record(job, result), markForGitHub)
+	}
 	if err := appendTo("GITHUB_STEP_SUMMARY", markdown("The job", result)); err != nil {
 		h.complain(err.Error())
 	}
 	if cutShort(result) { // its step may have taken the stop signal calmly
 		return outcome.OfReport(result), nil
 	}
+	if escapes != nil {
+		return outcome.Failed, nil
+	}
 	return 0, nil
+}
+
+// relayLog copies into the job's log what was written to the workload's: the output of BeforeStop.
+func (h *Hook) relayLog(name string) {
+	for line, err := range named.Lines(context.Background(), []string{name}, named.LogsOptions{}) {
+		if err != nil {
+			h.complain("the output of the command before the stop: " + err.Error())
+			return
+		}
+		h.say(escaped([]Line{{Plain, "before the stop: " + strings.ReplaceAll(string(line.Text), "\t", "    ")}}), markForGitHub)
+	}
 }
 
 // markForGitHub makes a workflow command of a line that has a severity. The runner

@@ -6,28 +6,22 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/diagnose/history"
 	"github.com/contain/contain/internal/outcome"
-	"github.com/contain/contain/internal/state/scratch"
 	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/named"
-	"github.com/contain/contain/report"
 )
-
-// lastStage is the last whose output the runner puts into the job's log.
-const lastStage = "cleanup_file_variables"
 
 // gitlabConfig has the runner put its own ID and the job's slot into the path of each checkout.
 const gitlabConfig = `{"builds_dir_is_shared":true,"driver":{"name":"contain"}}`
@@ -44,16 +38,16 @@ func (h *Hook) gitlab(args []string) (outcome.Status, error) {
 		return 0, err
 	}
 	response := os.Getenv("JOB_RESPONSE_FILE") // unlike CUSTOM_ENV_*, out of the job's reach
-	name, err := gitlabJob(response)
+	job, err := gitlabJob(response)
 	var s outcome.Status
 	switch {
 	case err != nil:
 	case args[0] == "prepare":
-		err = h.prepare(name, response)
+		err = h.prepare(job, response)
 	case args[0] == "run":
-		s, err = h.runStage(name, args[1], args[2])
+		s, err = h.runStage(job.Workload, args[1], args[2])
 	default:
-		err = h.cleanUp(name)
+		err = h.cleanUp(job.Workload)
 	}
 	if err != nil {
 		h.complain(err.Error())
@@ -73,25 +67,37 @@ func runnerStatus(variable string) outcome.Status {
 }
 
 // gitlabJob names the workload. Two servers can give out one ID, but no two jobs share the file.
-func gitlabJob(response string) (string, error) {
+func gitlabJob(response string) (*jobState, error) {
 	if response == "" {
-		return "", errors.New("ci gitlab must be run by GitLab's custom executor, and JOB_RESPONSE_FILE is not set")
+		return nil, errors.New("ci gitlab must be run by GitLab's custom executor, and JOB_RESPONSE_FILE is not set")
 	}
 	var job struct {
-		ID uint64 `json:"id"`
+		ID   uint64 `json:"id"`
+		Info struct {
+			Name    string `json:"name"`
+			Project string `json:"project_name"`
+		} `json:"job_info"`
+		Runner struct {
+			Timeout int32 `json:"timeout"`
+		} `json:"runner_info"`
 	}
 	data, err := os.ReadFile(response)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	if json.Unmarshal(data, &job) != nil || job.ID == 0 { // the error could quote a secret
-		return "", errors.New("JOB_RESPONSE_FILE holds no job's ID")
+		return nil, errors.New("JOB_RESPONSE_FILE holds no job's ID")
 	}
-	return fmt.Sprintf("gitlab-%d-%s", job.ID, digest(response)), nil
+	id := strconv.FormatUint(job.ID, 10)
+	name := "gitlab-" + id + "-" + digest(response)
+	return &jobState{
+		Workload: name, Name: name, Runner: GitLab, Identity: Identity{id, job.Info.Project, job.Info.Name},
+		Stages: stages{RunnerTimeout: time.Duration(job.Runner.Timeout) * time.Second},
+	}, nil
 }
 
-func (h *Hook) prepare(name, response string) error {
-	c := h.Cmd
+func (h *Hook) prepare(job *jobState, response string) error {
+	c, name := h.Cmd, job.Workload
 	c.Empty, c.LeasePID = true, cmp.Or(c.LeasePID, os.Getppid())
 	c.Env = slices.DeleteFunc(c.Env, func(entry string) bool { // each script sets the job's variables itself
 		return strings.HasPrefix(entry, "CUSTOM_ENV_") || strings.HasPrefix(entry, "JOB_RESPONSE_FILE=")
@@ -99,7 +105,8 @@ func (h *Hook) prepare(name, response string) error {
 	if _, err := named.Stop(context.Background(), name); err != nil && !errors.Is(err, named.ErrNoWorkload) { // the runner tries three times
 		return err
 	}
-	if err := h.begin(name, nil); err != nil {
+	job.Stages.takeLimits(c, h.WrapUp)
+	if err := h.begin(job, os.Getppid(), nil); err != nil {
 		return err
 	}
 	if err := os.Symlink(response, h.ownDir(name)+"/response"); err != nil {
@@ -111,12 +118,14 @@ func (h *Hook) prepare(name, response string) error {
 			return err
 		}
 		defer lock.Close()
+		share(c, os.Getenv("CUSTOM_ENV_CI_BUILDS_DIR"), filepath.Dir(checkout))
 	}
 	if err := h.leaveRunnersDirectory(); err != nil {
 		return err
 	}
-	idle, _ := json.Marshal(takeIdleRule(c)) // it has only numbers and bytes
-	if err := os.WriteFile(h.ownDir(name)+"/idle", idle, 0o600); err != nil {
+	job.Stages.RunnerTimeout -= min(time.Since(job.Started), job.Stages.RunnerTimeout) // it may have waited for the checkout
+	job.Started = time.Now()
+	if err := h.save(job); err != nil {
 		return err
 	}
 	return h.detach()
@@ -217,62 +226,6 @@ func (h *Hook) abandoned(name string) bool {
 	_, unlinked := os.Lstat(link)
 	_, err := os.Stat(link)
 	return unlinked == nil && errors.Is(err, fs.ErrNotExist)
-}
-
-func (h *Hook) runStage(name, script, stage string) (s outcome.Status, err error) {
-	input, err := os.Open(script)
-	if err != nil {
-		return 0, err
-	}
-	defer input.Close()
-	steps := &Job{name: name}
-	if idle, err := os.ReadFile(h.ownDir(name) + "/idle"); err == nil { // without it the job is over, as the stage will say
-		if err := json.Unmarshal(idle, &steps.idle); err != nil {
-			return 0, fmt.Errorf("the job's idle timeout: %w", err)
-		}
-	}
-	// The runner waits for the end of its pipes, so what a stage leaves running must not get them.
-	c := steps.Command(context.Background(), "bash", "-l")
-	c.Wrapper, c.Stdin, c.Stdout, c.Stderr = true, input, struct{ io.Writer }{os.Stdout}, struct{ io.Writer }{os.Stderr}
-	if h.User != "" { // without it, the stage has the user that prepare was given
-		if err := c.SetUser(h.User); err != nil {
-			return 0, err
-		}
-	}
-	err = c.Run()
-	s = outcome.OfRun(c, err)
-	job, _ := named.Inspect(context.Background(), name) // if there is none, the stage has said so
-	if job.State == named.Stopping {
-		job, _ = named.Wait(context.Background(), name)
-	}
-	switch {
-	case job.Report != nil && cutShort(job.Report):
-		if c.Result.Reason == report.StartFailed {
-			h.complain("this stage was not run, since the job " + history.Ending(job.Report))
-		}
-		return cmp.Or(outcome.OfReport(job.Report), outcome.Failed), h.cleanUp(name)
-	case outcome.IsFailure(c.Result, err):
-		return 0, errors.New(outcome.Explain(c, err))
-	case c.Result.Reason == report.Idle:
-		h.say(endingLines(c.Result), markForGitLab)
-		return s, h.cleanUp(name)
-	}
-	if stage == lastStage {
-		return s, h.cleanUp(name)
-	}
-	return s, nil
-}
-
-// cleanUp ends the job, and gives its account unless an earlier call has.
-func (h *Hook) cleanUp(name string) error {
-	summary, err := (&Job{name: name}).End(context.Background())
-	if errors.Is(err, named.ErrNoWorkload) { // prepare may have got part of the way
-		return scratch.Remove(h.ownDir(name))
-	}
-	if _, done := os.Stat(h.ownDir(name)); done == nil && summary != nil {
-		h.say(summary.Lines, markForGitLab)
-	}
-	return errors.Join(err, scratch.Remove(h.ownDir(name)))
 }
 
 // markForGitLab gives a line the word and the colour of the runner's own warnings and errors.

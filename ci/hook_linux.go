@@ -12,22 +12,28 @@ import (
 	"strings"
 	"time"
 
+	"github.com/contain/contain"
 	"github.com/contain/contain/internal/outcome"
 	"github.com/contain/contain/internal/settings"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/state/scratch"
 	"github.com/contain/contain/internal/sys/printable"
+	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/named"
+	"github.com/contain/contain/report"
 )
+
+const defaultWrapUp = 5 * time.Minute
 
 // serve runs one call from a runner.
 func (h *Hook) serve(kind Runner, args []string) (outcome.Status, error) {
-	serve := map[Runner]func([]string) (outcome.Status, error){GitHub: h.github, GitLab: h.gitlab, Buildkite: h.buildkite}[kind]
+	serve := map[Runner]func([]string) (outcome.Status, error){GitHub: h.github, GitLab: h.gitlab, Buildkite: h.buildkite, Other: h.command}[kind]
 	if serve == nil {
-		return 0, errors.New("ci takes one of github, gitlab and buildkite; see: contain help ci")
+		return 0, errors.New("ci takes one of github, gitlab and buildkite, or -- and a command; see: contain help ci")
 	}
 	c := h.Cmd
+	h.WrapUp = cmp.Or(h.WrapUp, defaultWrapUp)
 	if c.Env == nil {
 		c.Env = os.Environ()
 	}
@@ -41,6 +47,65 @@ func (h *Hook) serve(kind Runner, args []string) (outcome.Status, error) {
 		return 0, err
 	}
 	return serve(args)
+}
+
+// command runs a job that is one command. That is the step itself, so a limit ends all of it, and its runner does the rest.
+func (h *Hook) command(args []string) (outcome.Status, error) {
+	if len(args) == 0 {
+		return 0, errors.New("ci takes a command after --")
+	}
+	// These are the variables of Jenkins, of Forgejo and its like, and of Woodpecker.
+	job := newJob(Other, Identity{
+		ID:      firstSet("BUILD_TAG", "GITHUB_RUN_ID", "CI_JOB_ID", "CI_PIPELINE_NUMBER"),
+		Project: firstSet("JOB_NAME", "GITHUB_REPOSITORY", "CI_REPO"),
+		Job:     firstSet("STAGE_NAME", "GITHUB_JOB", "CI_STEP_NAME"),
+	})
+	for _, arg := range args[1:] { // Jenkins keeps a step's script in /tmp
+		if _, err := os.Stat(arg); err == nil {
+			share(h.Cmd, arg)
+		}
+	}
+	if err := h.begin(job, os.Getpid(), args); err != nil {
+		return 0, err
+	}
+	h.Cmd.CI = &contain.CI{}
+	return h.run(job, func(_ Severity, line string) string { return line }), nil
+}
+
+// run runs a job that lasts as long as this process, and gives its account.
+func (h *Hook) run(job *jobState, mark func(Severity, string) string) outcome.Status {
+	c := h.Cmd
+	c.Wrapper, c.LeasePID = true, cmp.Or(c.LeasePID, os.Getppid())
+	err := c.Run()
+	_ = scratch.Remove(h.ownDir(c.Name)) // or a later job does
+	remnants := h.record(job, c.Result)  // first, since the runner may be about to kill this process
+	if outcome.IsFailure(c.Result, err) {
+		h.complain(outcome.Explain(c, err))
+	}
+	if c.Result.Reason != report.StartFailed {
+		h.say(append(linesOf(c.Result), remnants...), mark)
+	}
+	return outcome.OfRun(c, err)
+}
+
+// newJob names a job after its ID, as far as that is fit for a name.
+func newJob(runner Runner, identity Identity) *jobState {
+	const maxID = 36
+	name := string(runner) + "-" + registry.NewID()
+	if id := identity.ID; len(id) <= maxID && registry.CheckName(id) == nil {
+		name = string(runner) + "-" + id + "-" + registry.NewID()
+	}
+	return &jobState{Workload: name, Name: name, Runner: runner, Identity: identity}
+}
+
+// firstSet returns the value of the first of the variables that has one.
+func firstSet(names ...string) string {
+	for _, name := range names {
+		if value := os.Getenv(name); value != "" {
+			return value
+		}
+	}
+	return ""
 }
 
 // say logs each line as mark has it.
@@ -83,8 +148,8 @@ func (h *Hook) distrustVariables() (err error) {
 // state directory of its own workloads, whose names then meet no other job's.
 func (h *Hook) ownDir(job string) string { return filepath.Join(h.StateDir, "jobs", job) }
 
-// begin finishes the Cmd of the job with that name, and first ends what crashed jobs have left.
-func (h *Hook) begin(name string, command []string) error {
+// begin finishes the Cmd of a job that the process owner is to record, and first ends what crashed jobs have left.
+func (h *Hook) begin(job *jobState, owner int, command []string) error {
 	if err := h.checkUser(); err != nil {
 		return err
 	}
@@ -94,12 +159,15 @@ func (h *Hook) begin(name string, command []string) error {
 	if err := h.tidy(); err != nil {
 		return err
 	}
-	c, dir := h.Cmd, h.ownDir(name)
+	c, dir := h.Cmd, h.ownDir(job.Workload)
 	if err := errors.Join(scratch.Remove(dir), os.MkdirAll(dir, 0o700)); err != nil {
 		return err
 	}
-	c.Name = name
+	c.Name = job.Workload
 	sample(c)
+	if err := h.open(job, owner); err != nil {
+		return err
+	}
 	if h.changesUser() { // who must not reach into the operator's directory
 		c.TempDirEnv = []string{stateVariable}
 		return nil
@@ -109,6 +177,33 @@ func (h *Hook) begin(name string, command []string) error {
 		c.Sandbox.Write = append(c.Sandbox.Write, dir)
 	}
 	return nil
+}
+
+// open stores what is needed to record a job.
+func (h *Hook) open(job *jobState, owner int) (err error) {
+	c := h.Cmd
+	if h.Ledger != "" {
+		if job.Ledger, err = filepath.Abs(h.Ledger); err != nil {
+			return err
+		}
+		ledger, err := openLedger(job.Ledger)
+		if err != nil {
+			return err
+		}
+		ledger.Close()
+	}
+	if earlier, err := h.load(job.Workload); err == nil && earlier.Daemons != "" { // GitLab tries prepare three times
+		_ = scratch.Remove(earlier.Daemons) // it is empty
+	}
+	job.Started, job.Owner, job.OwnerStart = time.Now(), owner, procfs.Look(owner, 0).Start
+	if job.User, job.Isolated = os.Geteuid(), c.Private != nil || c.Sandbox != nil; h.changesUser() {
+		job.User = int(c.SysProcAttr.Credential.Uid)
+	}
+	if err := job.nameFiles(c); err != nil {
+		return err
+	}
+	job.variables, err = job.separateDaemons(c)
+	return errors.Join(err, h.save(job))
 }
 
 // checkUser refuses to run a job as root unless the operator has said so.
@@ -135,10 +230,14 @@ func (h *Hook) tidy() error {
 	defer jobs.Close()
 	entries, err := jobs.Entries()
 	for _, entry := range entries {
-		switch record, notEnded := entry.FinalRecord(); {
-		case notEnded == nil && record.Lost(), notEnded != nil && entry.Live() && h.abandoned(entry.Name):
+		if record, notEnded := entry.FinalRecord(); (notEnded == nil && record.Lost()) || (notEnded != nil && entry.Live() && h.abandoned(entry.Name)) {
 			h.endCrashed(entry.Name)
-		case notEnded == nil && time.Since(record.Ended) > memory && !strings.HasPrefix(entry.Name, "github-"): // whose name is used again
+		}
+	}
+	h.recordOrphans()
+	for _, entry := range entries {
+		record, notEnded := entry.FinalRecord()
+		if notEnded == nil && !record.Lost() && time.Since(record.Ended) > memory && !strings.HasPrefix(entry.Name, "github-") { // whose name is used again
 			if removed, _ := entry.Remove(); removed { // or the next job tries
 				_ = scratch.Remove(h.ownDir(entry.Name))
 			}

@@ -46,16 +46,16 @@ const (
 	Error   Severity = "error"   // a limit or a failure ended the job
 )
 
-// endingLines tells how a job ended, if that was not its own doing, and what it leaked.
-func endingLines(result *contain.Result) (lines []Line) {
+// endingLines tells how a job or a stage ended, if that was not its own doing, and what it leaked.
+func endingLines(subject string, result *contain.Result) (lines []Line) {
 	running, count := result.Leftovers, result.LeftoverCount
 	if result.TreeCount > 0 {
 		running, count = result.Tree, result.TreeCount
 	}
 	listed := outcome.Processes(count, "") + ": " + printable.List(running, count)
 	switch {
-	case result.Reason != report.Exit && result.Reason != report.Signal:
-		lines = append(lines, Line{Plain, "the job " + history.Ending(result)})
+	case !ranItsCourse(result):
+		lines = append(lines, Line{Plain, subject + " " + history.Ending(result)})
 		if cutShort(result) {
 			lines[0].Severity = Error
 		}
@@ -63,12 +63,15 @@ func endingLines(result *contain.Result) (lines []Line) {
 			lines = append(lines, Line{Plain, line})
 		}
 		if count > 0 {
-			lines = append(lines, Line{Plain, "the job was running " + listed})
+			lines = append(lines, Line{Plain, subject + " was running " + listed})
 		}
 	case count > 0:
 		lines = append(lines, Line{Warning, "the job leaked " + listed})
 	default:
 		lines = append(lines, Line{Plain, "the job leaked no process"})
+	}
+	if n := result.SurvivorCount; n > 0 {
+		lines = append(lines, Line{Error, outcome.Processes(n, "") + " could not be ended: " + printable.List(result.Survivors, n)})
 	}
 	return escaped(lines)
 }
@@ -87,7 +90,7 @@ func linesOf(result *contain.Result) []Line {
 	if len(heaviest) > 0 {
 		lines = append(lines, Line{Plain, "its busiest programs, as sampled: " + strings.Join(heaviest, ", ")})
 	}
-	return append(endingLines(result), escaped(lines)...)
+	return append(endingLines("the job", result), escaped(lines)...)
 }
 
 // escaped makes lines safe, since they may quote the job.
@@ -100,7 +103,11 @@ func escaped(lines []Line) []Line {
 
 // cutShort reports whether a limit or a failure ended the job, and not the job itself or its runner.
 func cutShort(result *contain.Result) bool {
-	return result.Reason != report.Exit && result.Reason != report.Signal && result.Reason != report.Canceled
+	return !ranItsCourse(result) && result.Reason != report.Canceled
+}
+
+func ranItsCourse(result *contain.Result) bool {
+	return result.Reason == report.Exit || result.Reason == report.Signal
 }
 
 func figures(result *contain.Result) (used []string) {

@@ -20,10 +20,11 @@ import (
 
 var buildkiteAgent = flag.String("buildkite-agent", "", "the path of Buildkite's agent, for make test-runners")
 
-// fakeAgent has the two commands of the agent that contain runs.
+// fakeAgent has the commands of the agent that contain runs.
 const fakeAgent = `#!/bin/sh
 case $1 in
 bootstrap) exec sh -c "$BUILDKITE_COMMAND" ;;
+--version) echo "buildkite-agent version $(cat "${0%/*}/version")" ;;
 annotate) { echo "$3"; cat; } >annotation ;;
 esac
 `
@@ -33,6 +34,37 @@ func TestBuildkiteStandIn(t *testing.T) {
 	testBuildkite(t, func(u *user) {
 		testbed.WriteProgram(u.t, u.Path("buildkite-agent"), []byte(fakeAgent))
 	})
+}
+
+// A job that ignores the stop signal is killed when the agent's grace ends, whatever the job has asked for.
+func TestBuildkiteTakesTheAgentsGrace(t *testing.T) {
+	t.Parallel()
+	const three, four = "BUILDKITE_SIGNAL_GRACE_PERIOD_SECONDS=", "BUILDKITE_CANCEL_SIGNAL_TIMEOUT="
+	for name, c := range map[string]struct {
+		version, env, command string
+		killed                bool
+	}{
+		"longer than the default": {"4.0.0", four + "60s", "trap 'sleep 5.5; exit 7' TERM", false},
+		"a job under 3 sets 4's":  {"3.133.1", three + "1 " + four + "1h", "trap '' TERM", true},
+		"a job under 4 sets 3's":  {"4.0.0", four + "1s " + three + "3600", "trap '' TERM", true},
+		"and sets it too short":   {"3.133.1", three + "60 " + four + "1ms", "trap 'sleep 0.2; exit 7' TERM", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			u := newUser(t)
+			testbed.WriteProgram(t, u.Path("buildkite-agent"), []byte(fakeAgent))
+			testbed.Check(t, os.WriteFile(u.Path("version"), []byte(c.version), 0o600))
+			u.env = append(append(u.env, strings.Fields(c.env)...), "BUILDKITE_BIN_PATH="+u.Dir, "BUILDKITE_COMMAND="+c.command+"; fixture . publish step hang & wait")
+			job := u.command(strings.Fields("ci buildkite" + newOperator(t).flags)...)
+			testbed.Start(t, job)
+			u.Await("step")
+			testbed.Check(t, job.Process.Signal(syscall.SIGTERM))
+			_ = testbed.Within(t, "the job", job.Wait)
+			if status := testbed.Status(job.ProcessState); (status != 7) != c.killed {
+				t.Errorf("the job ended with %d", status)
+			}
+		})
+	}
 }
 
 func TestBuildkiteVariablesCannotWidenTheSandbox(t *testing.T) {
@@ -76,14 +108,14 @@ func TestBuildkiteAgent(t *testing.T) {
 	})
 }
 
-// inOwnNamespaces reports whether the test has network and mount namespaces of its own. If not, it has been run again in them.
+// inOwnNamespaces reports whether the test has network, mount and IPC namespaces of its own. If not, it has been run again in them.
 func inOwnNamespaces(t *testing.T) bool {
 	const marker = "CONTAIN_TEST_OWN_NETWORK"
 	if os.Getenv(marker) == "" {
 		testbed.NeedMounts(t) // which builds the fixture
 		cmd := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$", "-buildkite-agent", *buildkiteAgent, "-gitlab-runner", *gitLabRunner)
 		cmd.Env = append(os.Environ(), marker+"=1", "CONTAIN_TEST_BIN="+filepath.Dir(testbed.Contain(t)))
-		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS}
+		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWIPC}
 		output, err := cmd.CombinedOutput()
 		t.Logf("%s", output)
 		testbed.Check(t, err)

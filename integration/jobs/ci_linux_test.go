@@ -142,6 +142,7 @@ func newGitLabJob(t *testing.T, op operator, limits string) gitLabJob {
 	j.env = append(append(j.env, hostile...), "JOB_RESPONSE_FILE="+j.Path("response"), "BUILD_EXIT_CODE_FILE="+j.Path("code"),
 		"BUILD_FAILURE_EXIT_CODE=11", "SYSTEM_FAILURE_EXIT_CODE=12", "CUSTOM_ENV_CI_JOB_ID=1")
 	j.must("ci gitlab prepare" + op.flags + limits)
+	t.Cleanup(func() { j.contain("ci gitlab cleanup --state-dir " + op.state) })
 	return j
 }
 
@@ -212,8 +213,11 @@ func TestGitLab(t *testing.T) {
 	if r := third.stage("step_script", "fixture . spin 100s"); r.status != 11 || !strings.Contains(r.errOut, "ERROR: contain: the job used up its CPU time") {
 		t.Errorf("a job over its limit: %+v", r)
 	}
-	if r := third.stage("after_script", "touch ran"); r.status != 11 || third.Has("ran") || !strings.HasPrefix(r.errOut, "contain: this stage was not run") {
-		t.Errorf("a stage after that: %+v", r)
+	if r := third.stage("after_script", "touch ran"); r.status != 0 || !third.Has("ran") {
+		t.Errorf("after_script: %+v", r)
+	}
+	if r := third.stage("step_release", "touch released"); r.status != 11 || third.Has("released") || !strings.Contains(r.errOut, "used up its CPU time") {
+		t.Errorf("another step: %+v", r)
 	}
 	if r := second.stage("step_script", "true"); r.status != 12 {
 		t.Errorf("a stage with no job: %+v", r)
@@ -227,7 +231,7 @@ func TestGitLabEndsAnIdleStage(t *testing.T) {
 	if r := j.finish(stage); r.status != 11 || testbed.Read(t, j.Path("code")) != "124" || !strings.Contains(r.errOut, "ERROR: contain: the job was ended for being idle") {
 		t.Errorf("a silent stage: %+v", r)
 	}
-	if r := j.stage("after_script", "touch ran"); r.status == 0 || j.Has("ran") {
+	if r := j.stage("after_script", "touch ran"); r.status != 0 || !j.Has("ran") {
 		t.Errorf("a stage after that: %+v", r)
 	}
 }

@@ -56,7 +56,6 @@ func TestSampledLimitEndsOneCommand(t *testing.T) {
 }
 
 func testLimitEndsOneCommand(t *testing.T, backend string) {
-	const swell = "dd if=/dev/zero of=/dev/null bs=200M count=1000 status=none"
 	for name, flags := range map[string]string{"plain": " ", "sandbox": sandbox(t)} {
 		t.Run(name, func(t *testing.T) {
 			u, outside := newUser(t), testbed.Dir(t)
