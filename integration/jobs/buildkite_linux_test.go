@@ -113,7 +113,7 @@ func inOwnNamespaces(t *testing.T) bool {
 	const marker = "CONTAIN_TEST_OWN_NETWORK"
 	if os.Getenv(marker) == "" {
 		testbed.NeedMounts(t) // which builds the fixture
-		cmd := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$", "-buildkite-agent", *buildkiteAgent, "-gitlab-runner", *gitLabRunner)
+		cmd := exec.Command(os.Args[0], "-test.v", "-test.parallel=3", "-test.run=^"+t.Name()+"$", "-buildkite-agent", *buildkiteAgent, "-gitlab-runner", *gitLabRunner)
 		cmd.Env = append(os.Environ(), marker+"=1", "CONTAIN_TEST_BIN="+filepath.Dir(testbed.Contain(t)))
 		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWIPC}
 		output, err := cmd.CombinedOutput()

@@ -140,6 +140,9 @@ func (r *run) explainAdoption(err error) error {
 		return err
 	}
 	cause, _ := remedy.Split(err)
+	if errors.Is(err, errors.ErrUnsupported) { // which decides whether sampled limits are tried
+		cause = config.Unsupported(cause.Error())
+	}
 	return remedy.For(fmt.Errorf("adopting a process needs a cgroup: %w", cause),
 		"run both it and contain in a service with Delegate=yes, or name a cgroup that is delegated to this user as the parent")
 }
