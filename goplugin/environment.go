@@ -9,16 +9,21 @@ import (
 	"strings"
 
 	"github.com/hashicorp/go-plugin"
+
+	"github.com/contain/contain"
 )
 
 // environment returns a plugin's, in which the last entry of a name counts.
 // The spec is go-plugin's: the host's variables, and then those of the transport.
-func environment(spec, overrides []string) ([]string, error) {
+func environment(spec []string, cmd *contain.Cmd) ([]string, error) {
 	for i, entry := range slices.Backward(spec) {
 		// The transport begins with the magic cookie, whose name is the host's choice, and this.
 		if i > 0 && strings.HasPrefix(entry, "PLUGIN_MIN_PORT=") {
 			inherited, transport := spec[:i-1], spec[i-1:]
-			env := slices.DeleteFunc(slices.Concat(inherited, overrides), isTransportSwitch)
+			if cmd.Sandbox != nil && len(inherited) > 0 { // only those that any sandbox gets
+				inherited = (&contain.Cmd{Sandbox: cmd.Sandbox, Dir: cmd.Dir}).Environ()
+			}
+			env := slices.DeleteFunc(slices.Concat(inherited, cmd.Env), isTransportSwitch)
 			return append(env, transport...), nil
 		}
 	}

@@ -35,7 +35,8 @@ func OnExit(f func(error)) Option { return func(o *options) { o.onExit = f } }
 // The fields of cmd keep their meanings, but for these:
 //
 //   - Env is laid over the host's environment, or over none if the client has
-//     SkipHostEnv. The variables by which go-plugin connects override both.
+//     SkipHostEnv. A Sandbox withholds of the host's what it would from any command.
+//     The variables by which go-plugin connects override both.
 //   - A nil Stdin is the host's, as with go-plugin alone, unless that is a
 //     terminal or the plugin is sandboxed.
 //   - Stdout, Stderr, PTY, Ready, Detach, TempDirLink and Wrapper must not be set.
@@ -74,7 +75,7 @@ func (r *pluginRunner) configure(spec *exec.Cmd) error {
 	if err := check(cmd); err != nil {
 		return err
 	}
-	env, err := environment(spec.Env, cmd.Env)
+	env, err := environment(spec.Env, cmd)
 	if err != nil {
 		return err
 	}

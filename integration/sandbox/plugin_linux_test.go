@@ -2,6 +2,7 @@ package sandbox_test
 
 import (
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/hashicorp/go-plugin"
@@ -14,6 +15,7 @@ import (
 
 func TestPlugin(t *testing.T) {
 	needSandbox(t)
+	t.Setenv("HOST_TOKEN", "dummy")
 	for _, protocol := range []plugin.Protocol{plugin.ProtocolNetRPC, plugin.ProtocolGRPC} {
 		for _, sandbox := range []*contain.Sandbox{nil, {}} {
 			work, outside := testbed.Dir(t), testbed.Dir(t)
@@ -29,6 +31,9 @@ func TestPlugin(t *testing.T) {
 
 			if greeting, err := served.CallBack(t.Context()); err != nil || greeting != probe.Greeting {
 				t.Errorf("%s, sandbox %v: calling the host back gave %q, %v", protocol, sandbox, greeting, err)
+			}
+			if env, err := served.Do(t.Context(), "environ"); !strings.Contains(env, "PATH=") || strings.Contains(env, "HOST_TOKEN=") != (sandbox == nil) {
+				t.Errorf("%s, sandbox %v: its environment is %q, %v", protocol, sandbox, env, err)
 			}
 			for path, want := range map[string]bool{work + "/file": true, outside + "/file": sandbox == nil} {
 				_, err := served.Do(t.Context(), "write "+path)
