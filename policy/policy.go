@@ -7,7 +7,7 @@
 //	}
 //	err := cmd.Run()
 //
-// It is a package of its own so that other programs need not link a reader of TOML.
+// It is a package of its own so that other programs need not link the table of settings.
 package policy
 
 import (

@@ -72,7 +72,7 @@ const (
 	plugins = "github.com/hashicorp google.golang.org/grpc "
 	flags   = "github.com/spf13/pflag "
 	// A helper begins its work before these are initialised, but only if it does not import them.
-	forHosts = "regexp github.com/containerd github.com/coreos github.com/godbus github.com/landlock-lsm github.com/pelletier "
+	forHosts = "regexp github.com/containerd github.com/coreos github.com/godbus github.com/pelletier "
 )
 
 // weights says what a package must not link, directly or otherwise.

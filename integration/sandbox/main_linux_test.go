@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
+	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/test/testbed"
 )
@@ -21,8 +21,11 @@ func TestMain(m *testing.M) { testbed.Main(m) }
 func attempt(t testing.TB) string { return testbed.Binary(t, "integration/sandbox/attempt") }
 
 func landlockABI() int {
-	abi, _ := ll.LandlockGetABIVersion()
-	return max(abi, 0)
+	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	if errno != 0 {
+		return 0
+	}
+	return int(abi)
 }
 
 // tryNamespaces asks another program, so that a fault in contain cannot pass for the host's.

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
-
 	"github.com/contain/contain/internal/sandbox/profile"
 	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/wire"
@@ -103,7 +101,7 @@ func (l *layout) grantHome(s *wire.Sandbox) {
 		}
 		s.Home = &wire.Home{Dir: l.home.Dir, Indexes: l.home.Indexes}
 		// Landlock extends a right to all that is mounted beneath, and a read-only mount closes neither a socket nor a FIFO.
-		grant := wire.Grant{Path: m.Target, Access: writeRights &^ ll.AccessFSResolveUnix}
+		grant := wire.Grant{Path: m.Target, Access: writeRights &^ connectRight}
 		for _, o := range l.openings {
 			if !o.named || !glob.Beneath(o.path, m.Target) || l.exposes(o.path, wire.Frozen) {
 				continue

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
-
 	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/gateway/inside"
 	"github.com/contain/contain/internal/gateway/network"
@@ -106,14 +104,12 @@ func (p *Planned) fill(r Request, policy Policy, machine Machine, mounts []procf
 		return err
 	}
 	if slices.Contains(layout.listed, "/etc") {
-		s.Grants = append(s.Grants, wire.Grant{Path: "/etc", Access: ll.AccessFSReadDir})
+		s.Grants = append(s.Grants, wire.Grant{Path: "/etc", Access: listRight})
 	}
 	s.Grants = append(s.Grants, wire.Grant{Path: "/proc", Access: readRights})
 	s.Grants = layout.grantTemp(s.Grants, tempDir, r.TempDirShared, shared)
 	if machine.Landlock > 0 {
-		rights := landlockConfig(machine.Landlock)
-		s.Handled = uint64(rights.HandledAccessFS)
-		if s.Ruleset, err = layout.ruleset(rights); err != nil {
+		if err := layout.addRuleset(s, machine.Landlock); err != nil {
 			return err
 		}
 	}
@@ -151,7 +147,7 @@ func (p *Planned) addNetwork(r Request) error {
 	}
 	if i := planned.Gateway.Interception; i != nil {
 		s.Mounts = append(s.Mounts, wire.Mount{Kind: wire.Memory, Target: inside.Dir})
-		s.Grants = append(s.Grants, wire.Grant{Path: inside.Dir, Access: readRights | ll.AccessFSResolveUnix})
+		s.Grants = append(s.Grants, wire.Grant{Path: inside.Dir, Access: readRights | connectRight})
 		p.Env = network.Impose(p.Env, i.Imposed)
 	}
 	for _, c := range p.Companions {
@@ -214,7 +210,7 @@ func (p *Policy) home() string {
 
 // viewGrants opens the file systems that exist only inside the sandbox.
 func viewGrants(mounts []wire.Mount) []wire.Grant {
-	grants := []wire.Grant{{Path: "/", Access: ll.AccessFSReadDir}} // whatever can be seen may be listed
+	grants := []wire.Grant{{Path: "/", Access: listRight}} // whatever can be seen may be listed
 	for _, m := range mounts {
 		switch m.Kind {
 		case wire.Terminals:

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/sandbox/isolate"
@@ -31,19 +30,6 @@ func probe(thorough bool, mounts []procfs.Mount) Machine {
 		}})
 	}
 	return machine
-}
-
-// landlockABI returns the version that go-landlock will agree to use.
-func landlockABI() int {
-	const signalScopeFixed = 1 << 1
-	abi, err := ll.LandlockGetABIVersion()
-	if err != nil {
-		return 0
-	}
-	if errata, err := ll.LandlockGetErrata(); err != nil || errata&signalScopeFixed == 0 {
-		return min(abi, abiScopes-1)
-	}
-	return abi
 }
 
 // namespacesInDoubt looks for the ways in which hosts are known to forbid them.

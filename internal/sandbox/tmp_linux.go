@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
-
 	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/wire"
 )
@@ -55,7 +53,7 @@ func (l *layout) grantTemp(grants []wire.Grant, inside string, keepPath bool, te
 	if !l.sharesTmp && slices.ContainsFunc(l.openings, l.readOnlyInTmp) {
 		for i := range grants {
 			if grants[i].Path == "/tmp" {
-				grants[i].Access &^= ll.AccessFSResolveUnix
+				grants[i].Access &^= connectRight
 			}
 		}
 	}

@@ -86,13 +86,8 @@ func completeRuleset(s *wire.Sandbox, passed []int) error {
 		return nil
 	}
 	for _, grant := range s.Grants {
-		fd, err := unix.Open(grant.Path, unix.O_PATH|unix.O_CLOEXEC, 0)
-		if err == nil {
-			err = addRule(s, fd, grant.Access)
-			unix.Close(fd)
-		}
-		if err != nil {
-			return &os.PathError{Op: "allow", Path: grant.Path, Err: err}
+		if err := Allow(s, grant); err != nil {
+			return err
 		}
 	}
 	// Opening /dev/stdout opens the file behind it anew. Allow as much as the
@@ -103,6 +98,19 @@ func completeRuleset(s *wire.Sandbox, passed []int) error {
 				return fmt.Errorf("allowing descriptor %d: %w", fd, err)
 			}
 		}
+	}
+	return nil
+}
+
+// Allow adds a rule to the sandbox's ruleset.
+func Allow(s *wire.Sandbox, grant wire.Grant) error {
+	fd, err := unix.Open(grant.Path, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err == nil {
+		err = addRule(s, fd, grant.Access)
+		unix.Close(fd)
+	}
+	if err != nil {
+		return &os.PathError{Op: "allow", Path: grant.Path, Err: err}
 	}
 	return nil
 }
