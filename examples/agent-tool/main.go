@@ -53,8 +53,10 @@ func (t tool) run(ctx context.Context, command string) (outcome, error) {
 	cmd.Dir, cmd.Stdout, cmd.Stderr = t.dir, output, output
 	// The profile also keeps back the agent's variables, which hold its keys.
 	cmd.Sandbox = &contain.Sandbox{Profile: "dev", Explain: true}
-	cmd.Timeout, cmd.IdleTimeout, cmd.Grace = t.timeout, t.idleTimeout, time.Second
-	cmd.IdleOn = contain.OnOutput | contain.OnCPU // a silent compiler is not stuck
+	cmd.Timeout, cmd.Grace = t.timeout, time.Second
+	if t.idleTimeout > 0 {
+		cmd.IdleTimeout, cmd.IdleOn = t.idleTimeout, contain.OnOutput|contain.OnCPU // a silent compiler is not stuck
+	}
 	cmd.Resources = t.limits()
 	if err := cmd.Start(); err != nil {
 		return outcome{}, err
