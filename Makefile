@@ -69,8 +69,11 @@ vet:
 bench:
 	CGO_ENABLED=0 go test -p 1 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 3s -timeout 30m ./integration/...
 
+# It resumes where the last run with that seed stopped.
+SEED ?= 1
 soak:
-	CGO_ENABLED=0 go test -count=1 -timeout 3h -v ./integration/soak -whole -workloads $(or $(WORKLOADS),100000) -seed $(or $(SEED),$$$$)
+	mkdir -p bin
+	CGO_ENABLED=0 go test -count=1 -timeout 0 -v ./integration/soak -whole -workloads $(or $(WORKLOADS),1000000) -seed $(SEED) -progress $(CURDIR)/bin/soak-$(SEED)
 
 # Runs with --memory, --cpus and --pids, from a service and from a session.
 LIMIT_TESTS = gotest integration/systemd -test.run='^Test(Scope(Memory|PIDs|CPUs)|ServiceDelegated)$$'; \

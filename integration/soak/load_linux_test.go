@@ -1,6 +1,7 @@
 package soak_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -19,14 +20,36 @@ import (
 	"github.com/contain/contain/internal/test/testbed"
 )
 
+// piece is how many workloads the whole soak runs between two searches for what is left.
+const piece = 5000
+
 func TestRandomWorkloadsLeaveNothing(t *testing.T) {
 	testbed.NeedMounts(t)
 	needSandbox(t)
-	count, width := 300, 20
-	if *whole {
-		count, width = *workloads, 50
+	if !*whole {
+		runPiece(t, 0, 300, 20)
+		return
 	}
-	t.Logf("seed %d: %d workloads, %d at a time", *seed, count, width)
+	passed := 0
+	if text, err := os.ReadFile(*progress); err == nil {
+		_, err = fmt.Sscan(string(text), &passed)
+		testbed.Check(t, err)
+	}
+	for passed < *workloads {
+		last := min(passed+piece, *workloads)
+		if !t.Run(fmt.Sprint(passed+1, "-", last), func(t *testing.T) { runPiece(t, passed, last, 50) }) {
+			return
+		}
+		if passed = last; *progress != "" {
+			testbed.Check(t, os.WriteFile(*progress, fmt.Appendln(nil, passed), 0o644))
+		}
+	}
+	t.Logf("%d have passed with seed %d", passed, *seed)
+}
+
+// runPiece runs the workloads after the one numbered from, up to last. A number and the seed decide all that is drawn for one.
+func runPiece(t *testing.T, from, last, width int) {
+	t.Logf("seed %d: %d workloads, %d at a time", *seed, last-from, width)
 	f, pool := newField(t), contain.NewPool(width/4)
 	var workers []*worker
 	for i := range width {
@@ -42,12 +65,13 @@ func TestRandomWorkloadsLeaveNothing(t *testing.T) {
 	goroutines, descriptors := goleak.IgnoreCurrent(), countDescriptors()
 
 	var next atomic.Int64
+	next.Store(int64(from))
 	var mu sync.Mutex
 	tally := map[string]int{}
 	var running sync.WaitGroup
 	for _, w := range workers {
 		running.Go(func() {
-			for i := next.Add(1); i <= int64(count) && !t.Failed(); i = next.Add(1) {
+			for i := next.Add(1); i <= int64(last) && !t.Failed(); i = next.Add(1) {
 				drawn, err := w.run(rand.New(rand.NewPCG(*seed, uint64(i))))
 				if err != nil {
 					t.Errorf("workload %d: %v", i, err)

@@ -11,19 +11,18 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/contain/contain"
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/test/testbed"
-	"github.com/contain/contain/pidfd"
 )
 
 var (
 	whole     = flag.Bool("whole", false, "run the whole soak, not a slice")
-	workloads = flag.Int("workloads", 100_000, "how many the whole soak runs")
+	workloads = flag.Int("workloads", 1_000_000, "how many the whole soak runs")
+	progress  = flag.String("progress", "", "`file` that holds how many have passed, from which the whole soak resumes")
 	seed      = flag.Uint64("seed", 1, "seed of the random choices")
 )
 
@@ -45,12 +44,7 @@ func newField(t *testing.T) *field {
 	t.Cleanup(func() {
 		os.WriteFile(filepath.Join(f.dir, "enough"), nil, 0o644)
 		for _, s := range f.processes() {
-			if p, err := pidfd.Open(s.PID); err == nil {
-				if s.Current() {
-					p.Signal(syscall.SIGKILL)
-				}
-				p.Close()
-			}
+			kill(s)
 		}
 	})
 	return f

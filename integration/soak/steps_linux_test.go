@@ -39,7 +39,8 @@ type scene struct {
 var scenes = []scene{
 	{"cgroup", "--backend cgroup", "", []string{"host", "supervisor"}, 7},
 	{"subreaper", "--backend subreaper", "", []string{"host", "supervisor"}, 7},
-	{"sandbox", "--backend cgroup --sandbox --explain --allow-host localhost:9", "", []string{"host", "supervisor", "init", "gateway", "explain"}, 61},
+	{"sandbox", "--backend cgroup --sandbox --explain --allow-host localhost:9", "", []string{"host", "supervisor", "init", "gateway", "explain", "guard"}, 61},
+	{"private", "--backend cgroup --private", "", []string{"host", "supervisor", "init", "gateway"}, 61},
 	{"hook", "--backend cgroup --timeout 100ms --before-stop HOOK", "hang", []string{"supervisor", "hook"}, 31},
 	{"start", "--backend subreaper --name soaked --timeout 100ms", "hang", []string{"host", "supervisor", "keeper"}, 13},
 }
@@ -51,7 +52,7 @@ func TestKillAtEachStep(t *testing.T) {
 		for _, victim := range scene.victims {
 			t.Run(scene.name+"/"+victim, func(t *testing.T) {
 				t.Parallel()
-				if scene.name == "sandbox" {
+				if scene.name == "sandbox" || scene.name == "private" {
 					needSandbox(t)
 				}
 				stride, f, kills := scene.stride, newField(t), 0
@@ -89,6 +90,9 @@ func (f *field) killAt(t *testing.T, scene scene, victim string, step int) bool 
 	}
 	if slices.Contains(args, "--sandbox") {
 		args = append(args, "--read", testbed.Fixture(t))
+	}
+	if slices.Contains(args, "--private") {
+		args = append(args, "--share", testbed.Fixture(t))
 	}
 	args = append(args, "--", f.program, f.dir)
 	args = append(args, strings.Fields("detached [ ignore TERM publish escapee hang ] await escapee.pid "+scene.last)...)
@@ -174,14 +178,12 @@ func (tr *tracer) stopped(thread int, status unix.WaitStatus) {
 
 // identify reports whether a process that has just executed a program is a helper.
 func (tr *tracer) identify(pid int) bool {
-	args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-	name, _, _ := strings.Cut(string(args), "\x00")
-	role, helps := strings.CutPrefix(name, "contain-")
-	if role == "supervisor" && slices.Contains(slices.Collect(maps.Values(tr.roles)), role) {
-		role = "hook"
+	name := role(pid)
+	if name == "supervisor" && slices.Contains(slices.Collect(maps.Values(tr.roles)), name) {
+		name = "hook"
 	}
-	tr.roles[pid] = role
-	return helps
+	tr.roles[pid] = name
+	return name != ""
 }
 
 func processOf(thread int) (pid int) {

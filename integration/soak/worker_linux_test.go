@@ -97,6 +97,10 @@ func (w *worker) run(random *rand.Rand) ([]string, error) {
 		err = tr.runUnderHardship(held)
 	case tr.draw("job", 8):
 		err = tr.runInJob(held)
+	case tr.draw("service", 25):
+		err = tr.runService()
+	case tr.draw("stack", 50):
+		err = tr.runStack()
 	default:
 		err = tr.runAlone(held)
 	}
@@ -126,14 +130,14 @@ func (tr *trial) findLiving() error {
 }
 
 func (tr *trial) runAlone(held *os.File) error {
-	ending := tr.choose("exit", "timeout", "idle", "cancel", "stop", "kill", "lease", "supervisor", "pids")
+	ending := tr.choose("exit", "timeout", "idle", "cancel", "stop", "kill", "lease", "supervisor", "helper", "pids")
 	return tr.end(ending, held, func(cmd *contain.Cmd) {
 		if ending == "supervisor" { // only a cgroup outlasts that, and a pooled one may be another's by then
 			cmd.CgroupParent = string(tr.parent)
 			return
 		}
 		tr.house(cmd)
-		if tr.draw("pool", 3) {
+		if ending != "helper" && tr.draw("pool", 3) {
 			cmd.Pool = tr.pool
 		}
 		if ending == "pids" {
@@ -149,12 +153,15 @@ func (tr *trial) runAlone(held *os.File) error {
 	})
 }
 
-// house draws a workload's back end and sandbox.
+// house draws a workload's back end, and its sandbox or private network.
 func (tr *trial) house(cmd *contain.Cmd) {
 	if cmd.CgroupParent = string(tr.parent); tr.draw("subreaper", 2) {
 		cmd.CgroupParent, cmd.Backend = "", report.Subreaper
 	}
 	if !tr.draw("sandbox", 5) {
+		if tr.draw("private", 10) {
+			cmd.Private = &contain.Private{Share: []string{tr.dir, testbed.Fixture(tr.t)}}
+		}
 		return
 	}
 	cmd.Sandbox = &contain.Sandbox{Read: []string{tr.dir, testbed.Fixture(tr.t)}, Explain: tr.draw("explain", 4)}
@@ -243,11 +250,20 @@ func (tr *trial) end(ending string, held *os.File, adjust func(*contain.Cmd)) er
 		cmd.LeaseFile, act, want = r, func() { w.Close() }, report.LeaseLost
 	case "supervisor":
 		act, want = func() { killParent(cmd.Process.Pid) }, report.SupervisorLost
+	case "helper":
+		act = func() {
+			if !tr.killHelper(cmd.Process.Pid) {
+				cmd.Process.Stop()
+			}
+		}
 	}
 	err := cmd.Start()
 	if err == nil {
 		defer time.AfterFunc(tr.moment, act).Stop()
 		err = cmd.Wait()
+	}
+	if ending == "helper" {
+		return errors.Join(judgeLoss(cmd.Result), tr.discard(cmd))
 	}
 	if want == report.SupervisorLost || errors.Is(err, context.Canceled) {
 		cmd.Result.Error = nil
@@ -282,12 +298,58 @@ func judge(r *report.Report, want ...report.Reason) error {
 	return nil
 }
 
+// judgeLoss takes any ending that left nothing, since which it is depends on the helper that was killed.
+func judgeLoss(r *report.Report) error {
+	if r == nil || r.Reason == report.StartFailed || r.SurvivorCount > 0 {
+		text, _ := json.Marshal(r)
+		return fmt.Errorf("want an ending with no survivor: %s", text)
+	}
+	return nil
+}
+
 // killParent kills the supervisor of a leader that is still running.
 func killParent(leader int) {
 	if s, err := procfs.ReadStat(leader); err == nil && s.Parent > 1 {
-		if supervisor, err := pidfd.Open(s.Parent); err == nil {
-			supervisor.Signal(syscall.SIGKILL)
-			supervisor.Close()
+		if parent, err := procfs.ReadStat(s.Parent); err == nil {
+			kill(parent)
 		}
 	}
+}
+
+// killHelper kills a child that a leader's supervisor has started from its own executable:
+// an init, a gateway, a guard, a watcher or a service's leader. It reports whether there was one.
+func (tr *trial) killHelper(leader int) bool {
+	s, err := procfs.ReadStat(leader)
+	for err == nil && s.Parent > 1 && s.PID != os.Getpid() && role(s.PID) != "supervisor" {
+		s, err = procfs.ReadStat(s.Parent)
+	}
+	if err != nil || role(s.PID) != "supervisor" {
+		return false
+	}
+	helpers := slices.DeleteFunc(procfs.Children(s.PID), func(pid int) bool { return role(pid) == "" })
+	if len(helpers) == 0 {
+		return false
+	}
+	helper, err := procfs.ReadStat(helpers[int(tr.moment)%len(helpers)])
+	return err == nil && helper.Parent == s.PID && kill(helper)
+}
+
+// role returns the role of a helper, and "" for any other process.
+func role(pid int) string {
+	args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	name, _, _ := strings.Cut(string(args), "\x00")
+	if role, ok := strings.CutPrefix(name, "contain-"); ok {
+		return role
+	}
+	return ""
+}
+
+// kill reports whether it killed the very process that s describes.
+func kill(s procfs.Stat) bool {
+	p, err := pidfd.Open(s.PID)
+	if err != nil {
+		return false
+	}
+	defer p.Close()
+	return s.Current() && p.Signal(syscall.SIGKILL) == nil
 }
