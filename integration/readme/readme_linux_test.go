@@ -21,13 +21,12 @@ func TestMain(m *testing.M) {
 
 const root = "../.."
 
-func blocks(t *testing.T, language string, want int) (found []string) {
-	text, _ := os.ReadFile(root + "/README.md")
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
+func blocks(t *testing.T, page, language string, want int) (found []string) {
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(testbed.Read(t, root+"/"+page), -1) {
 		found = append(found, match[1])
 	}
 	if len(found) != want {
-		t.Fatalf("the README has %d %s blocks, and this test knows %d", len(found), language, want)
+		t.Fatalf("%s has %d %s blocks, and this test knows %d", page, len(found), language, want)
 	}
 	return found
 }
@@ -41,13 +40,13 @@ func expect(t *testing.T, cmd *exec.Cmd, pattern string) {
 }
 
 func TestFirstCommand(t *testing.T) {
-	cmd := exec.Command("sh", "-c", blocks(t, "sh", 2)[0])
+	cmd := exec.Command("sh", "-c", blocks(t, "README.md", "sh", 2)[0])
 	cmd.Dir = root
 	expect(t, cmd, `contain: sh timed out after 1s; ended [23] processes: .*sleep.*sleep.*\nexit status 124\n$`)
 }
 
 func TestCommands(t *testing.T) {
-	cmd := exec.Command("sh", "-ec", blocks(t, "sh", 2)[1]+"cat greeting report.json")
+	cmd := exec.Command("sh", "-ec", blocks(t, "README.md", "sh", 2)[1]+"cat greeting report.json")
 	cmd.Dir = t.TempDir()
 	cmd.Env = append(os.Environ(), "PATH="+filepath.Dir(testbed.Contain(t))+":"+os.Getenv("PATH"))
 	// The leftover is a fork of the shell until it gets to execute sleep.
@@ -56,7 +55,7 @@ func TestCommands(t *testing.T) {
 
 func TestProgram(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "main.go")
-	os.WriteFile(file, []byte(blocks(t, "go", 1)[0]), 0o644)
+	os.WriteFile(file, []byte(blocks(t, "docs/library.md", "go", 5)[0]), 0o644)
 	expect(t, exec.Command("go", "run", file), `^timed out: true, after printing "working\\n"\n$`)
 }
 
