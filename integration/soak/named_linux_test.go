@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/contain/contain"
+	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
 	"github.com/contain/contain/stack"
@@ -61,13 +62,17 @@ func (tr *trial) runStack() error {
 	defer cancel()
 	service, _ := json.Marshal(tr.argv(tr.script + " hang"))
 	task, _ := json.Marshal(tr.argv(tr.script + " exit 0"))
-	file := fmt.Sprintf(`private = %t
+	privacy := ""
+	if tr.draw("private", 2) {
+		privacy = fmt.Sprintf("private = true\nshare = [%q, %q]", tr.dir, testbed.Fixture(tr.t))
+	}
+	file := fmt.Sprintf(`%s
 grace = "30ms"
 linger = "1ms"
 services.db = { command = %s }
 tasks.migrate = { command = %s, after = ["db"] }
 services.web = { command = %[2]s, after = ["migrate"] }
-`, tr.draw("private", 2), service, task)
+`, privacy, service, task)
 	if err := os.WriteFile(filepath.Join(tr.work, "contain.toml"), []byte(file), 0o644); err != nil {
 		return err
 	}
