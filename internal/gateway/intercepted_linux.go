@@ -26,7 +26,7 @@ type Interceptor interface {
 	ServeWeb(conn net.Conn, host string, port int)
 	// ServeAgent takes over a connection to the sandbox's SSH agent.
 	ServeAgent(conn net.Conn)
-	// Screen returns why a header must not go to a host that has no secret, or nil.
+	// Screen returns why a URL or a header must not go to a host that has no secret, or nil.
 	Screen(value string) error
 }
 
@@ -121,7 +121,8 @@ func (h *held) Close() error {
 // intercept hands over a connection to a host, or with no destination to the SSH agent.
 func (g *gateway) intercept(file *os.File, to *destination) {
 	conn, err := net.FileConn(file)
-	if file.Close(); err == nil {
+	file.Close()
+	if err == nil {
 		conn, err = g.hold(conn, to, nil)
 	}
 	switch {

@@ -71,6 +71,9 @@ func (r *run) enterJob(ctx context.Context, c config.Config) (_ config.Config, e
 	if err := checkInJob(&c, job); err != nil {
 		return c, err
 	}
+	if err := network.CheckCommand(&c, job.Imposed); err != nil {
+		return c, err
+	}
 	if c.Sys, err = withJobUser(&c, job); err != nil {
 		return c, err
 	}

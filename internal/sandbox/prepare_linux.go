@@ -39,7 +39,7 @@ func Plan(r Request) (_ Planned, err error) {
 	// A waiver says that the machine may lack something, so find out for sure what it has.
 	machine := probe(len(policy.Waive) > 0, mounts)
 	p := &Planned{}
-	if p.Env, err = policy.applyProfile(r.Env, machine); err == nil {
+	if p.Env, err = policy.applyProfile(network.WithSecretNames(r.Env, r.Sandbox), machine); err == nil {
 		policy.planOverlay()
 		err = p.fill(r, policy, machine, mounts)
 	}

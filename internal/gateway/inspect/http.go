@@ -116,12 +116,25 @@ func (c *checker) readRequest(r *request, line string) error {
 			return &Refusal{Host: host}
 		}
 	}
+	if err := c.screen(target); err != nil {
+		return err
+	}
 	r.head = append([]byte(line), "\r\n"...)
 	if err := c.readFields(r); err != nil {
 		return err
 	}
 	if r.chunked && version == "HTTP/1.0" {
 		return badRequest("HTTP/1.0 has no chunks")
+	}
+	return nil
+}
+
+func (c *checker) screen(text string) error {
+	if c.Screen == nil {
+		return nil
+	}
+	if err := c.Screen(text); err != nil {
+		return &Refusal{Problem: err.Error(), Screened: true}
 	}
 	return nil
 }
@@ -141,10 +154,8 @@ func (c *checker) readFields(r *request) error {
 		if !ok || !isToken(name) {
 			return badRequest("a header is malformed")
 		}
-		if c.Screen != nil {
-			if err := c.Screen(strings.Trim(value, " \t")); err != nil {
-				return &Refusal{Problem: err.Error(), Screened: true}
-			}
+		if err := c.screen(strings.Trim(value, " \t")); err != nil {
+			return err
 		}
 		switch name, value = strings.ToLower(name), strings.Trim(value, " \t"); name {
 		case "host":

@@ -21,7 +21,7 @@ type Stream struct {
 	Pass func(n int64) error
 	// Allowed reports whether the client may ask for host, which is as it was sent.
 	Allowed func(host string) bool
-	// Screen, if not nil, returns why the value of a header must not be sent.
+	// Screen, if not nil, returns why a URL or the value of a header must not be sent.
 	Screen func(value string) error
 	// Switched waits for the server's first response, and reports whether its status is 101.
 	Switched func() bool

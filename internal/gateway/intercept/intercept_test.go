@@ -72,6 +72,17 @@ func TestWhatIsHeldBackTellsNothing(t *testing.T) {
 	}
 }
 
+func TestWholeEventIsNotHeldBack(t *testing.T) {
+	for _, event := range []string{"tok\n", `{"tokens":3}`, "<p>tok</p>"} {
+		if held := unfinished(needlesFor(value, placeholder), []byte(event)); held != 0 {
+			t.Errorf("%d bytes of %q are held", held, event)
+		}
+	}
+	if held := unfinished(needlesFor("two words", placeholder), []byte("a two w")); held != 5 {
+		t.Errorf("%d bytes of a secret with a space are held", held)
+	}
+}
+
 func TestSecretInFragmentsOfAMessage(t *testing.T) {
 	frame := func(kind byte, payload string) string { return string([]byte{kind, byte(len(payload))}) + payload }
 	sent := frame(0x01, "a "+value[:9]) + frame(0x89, "ping") + frame(0x80, value[9:]) + frame(0x81, "t")
@@ -93,8 +104,8 @@ func FuzzPush(f *testing.F) {
 	f.Add("0001")
 	f.Fuzz(func(t *testing.T, body string) {
 		in := strings.NewReader(body)
-		p, err := readPush(in)
-		if err != nil {
+		var p push
+		if p.read(in) != nil {
 			return
 		}
 		var refs []string

@@ -42,28 +42,38 @@ type push struct {
 	capabilities []string
 }
 
-// readPush reads up to the flush packet that ends the commands, and no further.
-func readPush(from io.Reader) (*push, error) {
-	p := new(push)
+// read reads up to the flush packet that ends the commands, and no further.
+func (p *push) read(from io.Reader) error {
 	for from = io.LimitReader(from, maxCommands); ; {
 		line, flush, err := readPacket(from)
 		if err != nil {
-			return nil, fmt.Errorf("its commands are malformed, or longer than %d bytes", maxCommands)
+			return fmt.Errorf("its commands are malformed, or longer than %d bytes", maxCommands)
 		} else if flush {
-			return p, nil
+			return nil
 		}
 		command, capabilities, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "\x00")
 		p.capabilities = append(p.capabilities, strings.Fields(capabilities)...)
 		switch words := strings.Split(command, " "); {
 		case command == "push-cert":
-			return nil, errors.New("a signed push cannot be judged")
+			return errors.New("a signed push cannot be judged")
 		case len(words) == 2 && words[0] == "shallow" && isObject(words[1]):
 		case len(words) == 3 && isObject(words[0]) && isObject(words[1]) && words[2] != "" && len(words[2]) <= maxRef:
 			p.refs = append(p.refs, words[2])
 		default:
-			return nil, errors.New("one of its commands is malformed")
+			return errors.New("one of its commands is malformed")
 		}
 	}
+}
+
+// checkOptions reads the list that may follow the commands. With an option, a forge merges a branch or makes a repository public.
+func (p *push) checkOptions(from io.Reader) error {
+	if !strings.Contains(strings.Join(p.capabilities, " "), "push-options") {
+		return nil
+	}
+	if _, flush, err := readPacket(from); err != nil || !flush {
+		return errors.New("a push option could change other refs")
+	}
+	return nil
 }
 
 func readPacket(from io.Reader) (line string, flush bool, err error) {
@@ -95,12 +105,17 @@ func (r refusedRef) Error() string {
 }
 
 // judgePush leaves the body as it was.
-func (x *exchange) judgePush() (err error) {
+func (x *exchange) judgePush() error {
 	if len(x.in.Header["Content-Encoding"]) > 0 {
 		return errors.New("a compressed push cannot be judged") // and Git sends none
 	}
 	var commands bytes.Buffer
-	if x.push, err = readPush(io.TeeReader(x.in.Body, &commands)); err != nil {
+	from := io.TeeReader(x.in.Body, &commands)
+	x.push = new(push)
+	if err := x.push.read(from); err != nil {
+		return err
+	}
+	if err := x.push.checkOptions(from); err != nil {
 		return err
 	}
 	x.in.Body = readCloser{io.MultiReader(&commands, x.in.Body), x.in.Body}
@@ -111,23 +126,30 @@ func (x *exchange) judgePush() (err error) {
 }
 
 // refusePush answers as a server's hook would, so that Git prints the reason beside each ref.
-func (x *exchange) refusePush(w http.ResponseWriter, remedy string) {
+func (x *exchange) refusePush(w http.ResponseWriter, why error, remedy string) {
 	const flush, data, message, longest = "0000", "\x01", "\x02", 995
 	packet := func(text string) string { return fmt.Sprintf("%04x%s", len(text)+4, text) }
 	has := func(capability string) bool { return slices.Contains(x.push.capabilities, capability) }
 	_, _ = io.Copy(io.Discard, x.in.Body) // Git reads no answer until it has sent its pack
 	if !has("report-status") && !has("report-status-v2") {
-		http.Error(w, "contain: the sandbox does not allow a push to that ref", http.StatusForbidden)
+		http.Error(w, "contain: the sandbox refused this push: "+why.Error(), http.StatusForbidden)
 		return
 	}
 	var status bytes.Buffer
-	status.WriteString(packet("unpack ok\n"))
+	if len(x.push.refs) > 0 {
+		status.WriteString(packet("unpack ok\n"))
+	} else {
+		status.WriteString(packet("unpack contain: " + why.Error() + "\n"))
+	}
+	_, forRef := errors.AsType[refusedRef](why)
 	for _, ref := range x.push.refs {
-		reason := "contain: the sandbox does not allow a push to this ref"
-		if x.rules.AllowsPush(ref) {
-			reason = "contain: another ref in this push is not allowed"
+		reason := why.Error()
+		if !x.rules.AllowsPush(ref) {
+			reason = "the sandbox does not allow a push to this ref"
+		} else if forRef {
+			reason = "another ref in this push is not allowed"
 		}
-		status.WriteString(packet("ng " + ref + " " + reason + "\n"))
+		status.WriteString(packet("ng " + ref + " contain: " + reason + "\n"))
 	}
 	status.WriteString(flush)
 	w.Header().Set("Content-Type", "application/x-"+pushService+"-result")

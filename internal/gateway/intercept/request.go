@@ -114,7 +114,7 @@ func basic(value string) (credentials, token string, ok bool) {
 	return string(decoded), token, err == nil
 }
 
-// Screen returns why a header must not go to a host that has no secret, or nil.
+// Screen returns why a URL or a header must not go to a host that has no secret, or nil.
 func (s *server) Screen(value string) error {
 	credentials, _, _ := basic(value)
 	for _, secret := range s.secrets {
@@ -189,12 +189,12 @@ func (x *exchange) refuse(w http.ResponseWriter, why error) {
 		host = strings.TrimSuffix(host, ":"+strconv.Itoa(x.port))
 	}
 	request, text, remedy := x.in.Method+" "+host+x.path, "contain: the sandbox refused this request: "+why.Error(), ""
-	if ref, ok := errors.AsType[refusedRef](why); ok {
-		if rule.CheckRef(string(ref)) == nil && isPlain(string(ref)) {
+	if x.push != nil {
+		if ref, ok := errors.AsType[refusedRef](why); ok && rule.CheckRef(string(ref)) == nil && isPlain(string(ref)) {
 			remedy = "--allow-push '" + string(ref) + "'"
 		}
 		x.way.Refuse(request, remedy)
-		x.refusePush(w, remedy)
+		x.refusePush(w, why, remedy)
 		return
 	}
 	if _, err := rule.ParseRequest(request); errors.Is(why, errUnlisted) && err == nil && isPlain(x.in.Method+x.path) {
@@ -219,7 +219,8 @@ func (x *exchange) forward(w http.ResponseWriter) {
 	defer done()
 	proxy := httputil.ReverseProxy{
 		Rewrite: x.rewrite, Transport: x.transport(), ModifyResponse: x.scrubResponse,
-		FlushInterval: -1, BufferPool: &buffers, ErrorLog: x.silent,
+		BufferPool: &buffers, ErrorLog: x.silent,
+		FlushInterval: time.Millisecond, // for a body of known length, which then leaves with its headers; a stream is flushed at once
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			err = errors.New(x.scrubText(err.Error())) // which may quote the server
 			if x.in.Context().Err() == nil {
@@ -271,7 +272,8 @@ func (x *exchange) rewrite(r *httputil.ProxyRequest) {
 	}
 	// The response must be readable. A part of a compressed one is not.
 	accepted := strings.ToLower(strings.Join(out.Header.Values("Accept-Encoding"), ","))
-	if out.Header.Set("Accept-Encoding", "identity"); strings.Contains(accepted, "gzip") && out.Header.Get("Range") == "" {
+	out.Header.Set("Accept-Encoding", "identity")
+	if strings.Contains(accepted, "gzip") && out.Header.Get("Range") == "" {
 		out.Header.Set("Accept-Encoding", "gzip")
 	}
 	out.Header.Del("Sec-WebSocket-Extensions")

@@ -13,6 +13,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 
@@ -20,10 +21,16 @@ import (
 )
 
 // A needle is one spelling of a secret. Its cover is as long, so no length changes.
-type needle struct{ text, cover []byte }
+type needle struct {
+	text, cover []byte
+	word        bool // it has no separator
+}
+
+// separates reports whether r is one of the characters that end a JSON value, a tag or a word.
+func separates(r rune) bool { return r > '~' || strings.ContainsRune(` "',;<>[]{}`, r) }
 
 func newNeedle(text, cover string) needle {
-	return needle{[]byte(text), []byte((cover + strings.Repeat("x", len(text)))[:len(text)])}
+	return needle{[]byte(text), []byte((cover + strings.Repeat("x", len(text)))[:len(text)]), !strings.ContainsFunc(text, separates)}
 }
 
 // needlesFor returns a secret as it is, escaped for a URL or for JSON, and in Base64 at each offset.
@@ -73,7 +80,7 @@ func unfinished(needles []needle, data []byte) (most int) {
 	for _, n := range needles {
 		for size := 1; size < len(n.text) && size <= len(data); size++ {
 			tail := data[len(data)-size:]
-			if tail[0] < ' ' { // no secret has a control character, so a line is never held
+			if tail[0] < ' ' || (n.word && separates(rune(tail[0]))) { // no secret has a control character, so a line is never held
 				break
 			} else if size > most && bytes.HasPrefix(n.text, tail[:min(size, compared)]) {
 				most = size
@@ -167,7 +174,7 @@ func (x *exchange) scrubResponse(r *http.Response) error {
 	}
 	var body io.Reader = r.Body
 	encoding := strings.ToLower(strings.Join(r.Header.Values("Content-Encoding"), ","))
-	if empty := r.ContentLength == 0 || x.in.Method == http.MethodHead || r.StatusCode == http.StatusNotModified; encoding != "" && encoding != "identity" && !empty {
+	if empty := r.ContentLength == 0 || x.in.Method == http.MethodHead || r.StatusCode == http.StatusNotModified; encoding != "" && encoding != "identity" && !empty && !isArchive(r) {
 		var err error
 		switch encoding {
 		case "gzip", "x-gzip":
@@ -188,6 +195,14 @@ func (x *exchange) scrubResponse(r *http.Response) error {
 	}
 	r.Body = readCloser{&scrubber{needles: x.needles, from: body}, r.Body}
 	return nil
+}
+
+// isArchive reports whether a body is a compressed file, which some servers label as an encoding
+// although none was asked for. Its client stores it as it comes, and checks its sum.
+func isArchive(r *http.Response) bool {
+	kind, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
+	return r.Request.Header.Get("Accept-Encoding") == "identity" && slices.Contains([]string{".gz", ".tgz"}, path.Ext(r.Request.URL.Path)) &&
+		slices.Contains([]string{"application/gzip", "application/x-gzip", "application/x-tar", "application/octet-stream", "binary/octet-stream"}, kind)
 }
 
 type readCloser struct {

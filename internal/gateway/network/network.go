@@ -4,11 +4,13 @@ package network
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -49,6 +51,41 @@ func namesProxy(name string) bool {
 const minSecret, maxSecret = 8, 8 << 10
 
 func secretValue(env config.Env, name string) string { return cmp.Or(env.Get(name), os.Getenv(name)) }
+
+// CheckCommand refuses a command for a job if the caller's shell has put one of the job's secrets into it.
+func CheckCommand(c *config.Config, imposed wire.Imposed) error {
+	for _, entry := range imposed.Placeholders {
+		name, placeholder, _ := strings.Cut(entry, "=")
+		if err := checkCommand(c, name, placeholder); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkCommand(c *config.Config, name, placeholder string) error {
+	texts := append([]string{c.BeforeStop}, c.Args...)
+	if c.Ready != nil {
+		texts = append(texts, c.Ready.Command, c.Ready.HTTP)
+	}
+	for _, value := range []string{c.Env.Get(name), os.Getenv(name)} {
+		if len(value) >= minSecret && value != placeholder && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, value) }) {
+			return remedy.For(fmt.Errorf("cannot use %s as a secret: its value is in the command", name),
+				"put $"+name+" in single quotes, so that a shell in the sandbox expands it")
+		}
+	}
+	return nil
+}
+
+// WithSecretNames returns env with a variable for each of the sandbox's secrets, which is empty until
+// [Impose] fills it. A tool's settings keep a reference such as ${TOKEN} only if the workload has that variable.
+func WithSecretNames(env config.Env, box *config.Sandbox) config.Env {
+	for _, secret := range box.Secrets {
+		name, _, _ := strings.Cut(secret, "@")
+		env = env.With(name, env.Get(name))
+	}
+	return env
+}
 
 // WithoutSecrets returns env without any variable that holds the value of one of the sandbox's secrets.
 func WithoutSecrets(env config.Env, box *config.Sandbox) config.Env {

@@ -72,9 +72,21 @@ func (p *Planned) addInterception(c *config.Config, box *wire.Sandbox, web rule.
 	for _, name := range trustVariables() {
 		i.Imposed.Others = i.Imposed.Others.With(name, bundleFile)
 	}
-	java := strings.TrimSpace(Impose(env, i.Imposed).Get("JAVA_TOOL_OPTIONS") + " -Djavax.net.ssl.trustStore=" + keystoreFile)
-	i.Imposed.Others = i.Imposed.Others.With("JAVA_TOOL_OPTIONS", java)
+	extend := func(name, more string) {
+		i.Imposed.Others = i.Imposed.Others.With(name, strings.TrimSpace(Impose(env, i.Imposed).Get(name)+" "+more))
+	}
+	extend("JAVA_TOOL_OPTIONS", "-Djavax.net.ssl.trustStore="+keystoreFile)
+	for _, secret := range web.Secrets {
+		extend("GIT_CONFIG_PARAMETERS", credentialHelper(secret))
+	}
 	return nil
+}
+
+// credentialHelper returns the setting, as "git -c" passes it on, by which Git logs in with
+// a placeholder when the secret's host asks for a password. Git's copy of the caller's settings has no other way.
+func credentialHelper(s rule.Secret) string {
+	const helper = `!f() { test "$1" = get || return 0; grep -q ^username= || echo username=x-access-token; echo "password=$%s"; }; f`
+	return fmt.Sprintf("'credential.https://%s.helper="+helper+"'", rule.Join(s.To.Host, slices.Max(s.To.Ports)), s.Name)
 }
 
 // findSecond looks beside this program, and then beside the supervisor, which a Go program may have named.
@@ -102,13 +114,14 @@ func takeSecrets(c *config.Config, web rule.Web) (secrets []wire.Secret, err err
 			err = fmt.Errorf("it must have from %d to %d bytes", minSecret, maxSecret)
 		case strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r == 0x7f }):
 			err = errors.New("it holds a newline or another control character, which no header can")
-		case slices.ContainsFunc(c.Args, holdsIt) || holdsIt(c.BeforeStop) || (c.Ready != nil && holdsIt(c.Ready.Command+c.Ready.HTTP)):
-			err = remedy.For(errors.New("its value is in the command"), "put $"+s.Name+" in single quotes, so that a shell in the sandbox expands it")
 		case c.Detach && slices.ContainsFunc(c.Variables.Set, holdsIt):
 			err = remedy.For(errors.New("its value is in "+config.Name("Variables.Set")+", which is stored for a restart"), "leave it in the caller's environment")
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot use %s as a secret: %w", s.Name, err)
+		}
+		if err := checkCommand(c, s.Name, ""); err != nil {
+			return nil, err
 		}
 		secrets = append(secrets, wire.Secret{Name: s.Name, Value: wire.Opaque(value), Placeholder: placeholder(value)})
 	}
