@@ -146,10 +146,14 @@ func (f *follower) note(change fsnotify.Event) {
 	folder, _, inside := strings.Cut(strings.TrimPrefix(change.Name, f.dir+string(filepath.Separator)), string(filepath.Separator))
 	id, name, _ := strings.Cut(folder, ".")
 	service, ours := strings.CutPrefix(name, f.stack.Name+".")
-	if r := f.runs[service]; ours && r != nil && r.entry.ID == id {
-		r.due = true
-	} else if ours && !inside && change.Has(fsnotify.Create) {
+	if ours && !inside && change.Has(fsnotify.Create) {
 		f.add(service, f.names.Entry(name, id))
+	}
+	if r := f.runs[service]; ours && r != nil {
+		// A restart renames the directory, at which the watcher drops it under either name.
+		if r.due = true; !inside && change.Has(fsnotify.Rename) {
+			_ = f.watcher.Add(filepath.Join(f.dir, r.entry.ID+"."+r.entry.Name)) // or else its Create is still to come
+		}
 	}
 }
 
