@@ -27,7 +27,8 @@ func Schema() []byte { return settings.StackSchema() }
 // A plan is a stack's file, read and checked.
 type plan struct {
 	*settings.Stack
-	text []byte
+	text  []byte
+	apart map[string]bool // the services that have a network of their own
 }
 
 func (s *Stack) read() (*plan, error) {
@@ -52,7 +53,7 @@ func (s *Stack) read() (*plan, error) {
 }
 
 func (s *Stack) parse(text []byte) (p *plan, err error) {
-	p = &plan{text: text}
+	p = &plan{text: text, apart: map[string]bool{}}
 	if strings.HasSuffix(s.File, ".toml") {
 		p.Stack, err = settings.ParseStack(s.File, s.dir(), text)
 	} else if p.Stack, err = settings.ParseProcfile(s.File, text); err == nil {
@@ -95,27 +96,21 @@ func (s *Stack) check(p *plan) error {
 	if err := registry.CheckName(s.Name); err != nil || strings.Contains(s.Name, ".") {
 		return cmp.Or(err, fmt.Errorf("invalid name %q: a stack's has no '.'", s.Name))
 	}
-	located := func(place func() string, err error) error {
-		if strings.HasPrefix(err.Error(), s.File) {
-			return err
-		}
-		return fmt.Errorf("%s: %w", place(), err)
-	}
 	whole, err := s.own(context.Background(), p)
 	if err == nil {
 		err = whole.Validate()
 	}
 	if err != nil {
-		return located(func() string { return s.File }, err)
+		return settings.Locate(err, s.File, "", p.Whole, nil)
 	}
 	for _, service := range p.Services {
 		cmd, err := s.command(context.Background(), service)
 		if err == nil {
-			cmd.Err = nil
+			cmd.Err, p.apart[service.Name] = nil, cmd.Private != nil || (cmd.Sandbox != nil && !cmd.Sandbox.HostNetwork)
 			err = cmp.Or(registry.CheckName(cmd.Name), cmd.Validate())
 		}
 		if err != nil {
-			return located(func() string { return service.Place() + ": " + service.Name }, err)
+			return settings.Locate(err, s.File, service.Name+": ", service.Values, service.Place)
 		}
 	}
 	return nil
@@ -138,7 +133,12 @@ func (s *Stack) command(ctx context.Context, service settings.Service) (*contain
 	case runtime.GOOS == "windows":
 		return cmd, w.SetCommand([]string{cmp.Or(os.Getenv("ComSpec"), "cmd.exe"), "/c", service.Line})
 	}
-	return cmd, w.SetCommand([]string{"/bin/sh", "-c", withExec(service.Line)})
+	line, missing := shellLine(cmd, service.Line)
+	if missing != "" {
+		cmd.Path, cmd.Args, cmd.Err = missing, []string{missing}, &contain.Error{Name: missing, Err: contain.ErrNotFound}
+		return cmd, nil
+	}
+	return cmd, w.SetCommand([]string{"/bin/sh", "-c", line})
 }
 
 // blank returns a Cmd that ends with ctx, and has no program yet.
@@ -146,46 +146,6 @@ func blank(ctx context.Context) *contain.Cmd {
 	cmd := contain.CommandContext(ctx, "")
 	cmd.Args, cmd.Err = nil, nil
 	return cmd
-}
-
-// withExec has the shell become the program of a simple command, so that the stop signal
-// for the leader reaches that. Not every shell does so by itself.
-func withExec(line string) string {
-	const own = " ! . : [ [[ { alias builtin cd command echo eval exec exit export kill printf read set source test time trap type ulimit umask unset wait "
-	line = strings.TrimSpace(line)
-	if strings.ContainsAny(unquoted(strings.ReplaceAll(line, ">&", ">")), ";&|()\n") {
-		return line
-	}
-	for rest := line; rest != ""; {
-		end := strings.IndexAny(unquoted(rest)+" ", " \t")
-		if word := rest[:end]; strings.Contains(own, " "+word+" ") || word[0] == '#' || strings.ContainsAny(word, "`<>{") {
-			break
-		} else if !strings.Contains(word, "=") {
-			return line[:len(line)-len(rest)] + "exec " + rest
-		}
-		rest = strings.TrimLeft(rest[end:], " \t")
-	}
-	return line
-}
-
-// unquoted returns a line for the shell with an x for each byte that is quoted.
-func unquoted(line string) string {
-	text := []byte(line)
-	var quote byte
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\\' && quote != '\'' && i+1 < len(text):
-			i++
-			text[i] = 'x'
-		case quote == 0 && (c == '\'' || c == '"'):
-			quote = c
-		case quote != 0 && c == quote:
-			quote = 0
-		case quote != 0:
-			text[i] = 'x'
-		}
-	}
-	return string(text)
 }
 
 // endless is the grace of what only waits for services, each of which has a grace of its own.

@@ -54,9 +54,9 @@ func among(sockets map[string]netip.AddrPort, pid int) (addresses []string) {
 // listening returns the addresses on which a process listens.
 func listening(pid int) []string { return among(listeners(pid), pid) }
 
-// holderOf finds who listens on a port of this process's network. The PID is 0 if that cannot be seen.
-func holderOf(port int) (holder report.Process, held bool) {
-	sockets := listeners(os.Getpid())
+// holderOf finds who listens on a port of pid's network. The PID is 0 if that cannot be seen.
+func holderOf(port, pid int) (holder report.Process, held bool) {
+	sockets := listeners(pid)
 	for name, address := range sockets {
 		if int(address.Port()) != port {
 			delete(sockets, name)

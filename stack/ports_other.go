@@ -8,4 +8,4 @@ import "github.com/contain/contain/report"
 
 func listening(int) []string { return nil }
 
-func holderOf(int) (holder report.Process, held bool) { return holder, false }
+func holderOf(_, _ int) (holder report.Process, held bool) { return holder, false }

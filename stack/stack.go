@@ -152,6 +152,7 @@ type member struct {
 	Digest string   `json:"digest"`
 	After  []string `json:"after,omitzero"`
 	Task   bool     `json:"task,omitzero"`
+	Apart  bool     `json:"apart,omitzero"` // it has a network of its own
 }
 
 func (s *Stack) statePath() (string, error) {

@@ -111,6 +111,7 @@ func observe(service string, w named.Workload, ports []int) findings {
 	for _, p := range w.Processes {
 		found.own = append(found.own, p.PID)
 		if addresses := listening(p.PID); len(addresses) > 0 {
+			p.Ports = nil // which would be said twice
 			found.doing = append(found.doing, fmt.Sprintf("%v listens on %s", p, strings.Join(addresses[:min(len(addresses), 8)], " and ")))
 		}
 		if wait := p.WaitsFor; wait != nil && wait.Kind == report.WaitTerminal && wait.Operation != "write" {
@@ -134,8 +135,12 @@ func (s *Stack) explain(service, what string, found findings) string {
 	}
 	lines := append([]string{service + " " + what}, found.doing...)
 	ports := append(refusedPorts(tail), found.ports...)
+	whole, live, _ := lookUp(s.Name) // whose leader is in the services' network, as the caller may not be
+	if !live || s.state().Services[service].Apart {
+		ports = nil
+	}
 	for _, port := range slices.Compact(slices.Sorted(slices.Values(ports))) {
-		if holder, held := holderOf(port); held && !slices.Contains(found.own, holder.PID) {
+		if holder, held := holderOf(port, whole.PID); held && !slices.Contains(found.own, holder.PID) {
 			lines = append(lines, fmt.Sprintf("port %d is held by %s", port, s.describe(holder)))
 		}
 	}

@@ -130,7 +130,7 @@ func (s *Stack) Services() (names []string, err error) {
 // prepare stops what is out of date, and sees to it that the stack's own workload runs.
 func (s *Stack) prepare(ctx, hurry context.Context, p *plan, chosen []settings.Service, o Options, emit func(Event)) error {
 	st := s.state()
-	if w, _ := named.Inspect(ctx, s.Name); w.State != named.Running || st.Digest != digest(p.Whole) { // there may be none
+	if !awaitSteady(ctx, s.Name) || st.Digest != digest(p.Whole) {
 		if err := s.Down(hurry); err != nil {
 			return err
 		} else if st, err = s.begin(ctx, p, st.Ports, o.Detach); err != nil {
@@ -148,7 +148,8 @@ func (s *Stack) prepare(ctx, hurry context.Context, p *plan, chosen []settings.S
 		}
 	}
 	for _, service := range chosen {
-		next[service.Name] = member{digest(service.Values, append([]string{service.Line}, service.Args...)...), service.After, service.Task}
+		command := append([]string{service.Line}, service.Args...)
+		next[service.Name] = member{digest(service.Values, command...), service.After, service.Task, p.apart[service.Name]}
 	}
 	isCurrent := func(name string) bool {
 		old, known := st.Services[name]
@@ -274,11 +275,16 @@ type starter struct {
 	services []settings.Service
 	lease    int // the stack's leader, unless they run inside its workload
 	emit     func(Event)
+	recorded []string // the workloads that had a record at first
 }
 
 // start returns when every service is ready or one has failed. Then it starts no more, and gives up those under way.
 func (s *Stack) start(ctx context.Context, services []settings.Service, lease int, emit func(Event)) error {
-	r := &starter{s, services, lease, emit}
+	recorded, err := named.Names(named.NamesOptions{IncludeEnded: true})
+	if err != nil {
+		return err
+	}
+	r := &starter{s, services, lease, emit, recorded}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	ready := map[string]chan struct{}{}
@@ -302,7 +308,8 @@ func (s *Stack) start(ctx context.Context, services []settings.Service, lease in
 			}
 		})
 	}
-	if starting.Wait(); ctx.Err() != nil {
+	starting.Wait()
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	for _, service := range services { // one may have crashed while others started
@@ -328,9 +335,15 @@ func (r *starter) ensure(ctx context.Context, service settings.Service) error {
 	watch := r.watchLateness(ctx, service.Name, cmd)
 	defer watch.stop()
 
-	record, live, _ := lookUp(name)
-	if live {
-		live = awaitSteady(ctx, name)
+	var record registry.Record
+	var live bool
+	if slices.Contains(r.recorded, name) { // to prove that there is none would hold up the other starts
+		if awaitSteady(ctx, name) && cmd.Service != nil && isBetweenRuns(ctx, name) {
+			if err := stopOnce(ctx, name); err != nil {
+				return err
+			}
+		}
+		record, live, _ = lookUp(name)
 	}
 	switch {
 	case live && !service.Task:
@@ -346,10 +359,8 @@ func (r *starter) ensure(ctx context.Context, service settings.Service) error {
 	}
 	verb := "is ready after"
 	if service.Task {
-		if _, err := named.Wait(ctx, name); err != nil {
-			return errors.Join(err, stopOnce(context.WithoutCancel(ctx), name))
-		} else if record, _, _ = lookUp(name); !succeeded(record) {
-			return errors.New(r.explain(service.Name, ending(record.Report), watch.findings()))
+		if err := r.awaitSuccess(ctx, service.Name, watch); err != nil {
+			return err
 		}
 		verb = "has succeeded after"
 	} else if cmd.Ready == nil {
@@ -358,6 +369,23 @@ func (r *starter) ensure(ctx context.Context, service settings.Service) error {
 	watch.stop()
 	r.emit(Event{Ready, service.Name, fmt.Sprintf("%s %s %v", service.Name, verb, time.Since(began).Round(time.Millisecond))})
 	return nil
+}
+
+// awaitSuccess waits for the end of a task.
+func (s *Stack) awaitSuccess(ctx context.Context, task string, watch lateness) error {
+	name := s.Workload(task)
+	if _, err := named.Wait(ctx, name); err != nil {
+		return errors.Join(err, stopOnce(context.WithoutCancel(ctx), name))
+	} else if record, _, _ := lookUp(name); !succeeded(record) {
+		return errors.New(s.explain(task, ending(record.Report), watch.findings()))
+	}
+	return nil
+}
+
+// isBetweenRuns reports whether a service with restart or watch has only the helper that would run its command again.
+func isBetweenRuns(ctx context.Context, name string) bool {
+	w, _ := named.Inspect(ctx, name) // it may be gone
+	return w.PID != nil && !slices.ContainsFunc(w.Processes, func(p report.Process) bool { return p.Parent == *w.PID })
 }
 
 // awaitSteady waits out a start or a stop that someone else has begun, and reports whether the workload is live then.
@@ -391,12 +419,14 @@ func (r *starter) waitingFor(name string) (waiting []string) {
 	return waiting
 }
 
-// Restart stops a service of a running stack, and returns when it is ready again, with the
-// settings that it had. Unlike [contain.RestartCommand], it keeps it inside a stack that is private or has limits.
+// Restart stops a service of a running stack, and returns when it is ready again, or a task has succeeded,
+// with the settings that it had. Unlike [contain.RestartCommand], it keeps it inside a stack that is private or has limits.
 func (s *Stack) Restart(ctx context.Context, service string) error {
 	if _, live, _ := lookUp(s.Name); !live {
 		return fmt.Errorf("cannot restart %s: its stack is down; contain up starts it", service)
-	} else if s.state().Inside {
+	} else if st := s.state(); st.Services[service].Digest == "" {
+		return fmt.Errorf("cannot restart %s: it is no part of the running stack; contain up %[1]s starts it", service)
+	} else if st.Inside {
 		return s.callInside(ctx, request{Restart: service}, func(Event) {})
 	}
 	return s.restart(ctx, service)
@@ -411,6 +441,8 @@ func (s *Stack) restart(ctx context.Context, service string) error {
 	defer watch.stop()
 	if err := cmd.Start(); err != nil {
 		return errors.New(s.explain(service, startFailure(cmd, err), watch.findings()))
+	} else if s.state().Services[service].Task {
+		return s.awaitSuccess(ctx, service, watch)
 	}
 	return nil
 }
@@ -419,8 +451,7 @@ func (s *Stack) restart(ctx context.Context, service string) error {
 func Of(workload string) (s *Stack, service string) {
 	name, service, _ := strings.Cut(workload, ".")
 	if s = (&Stack{Name: name}); registry.CheckName(workload) == nil && service != "" {
-		if st := s.state(); st.Services[service].Digest != "" {
-			s.File = st.File
+		if s.File = s.state().File; s.File != "" {
 			return s, service
 		}
 	}

@@ -21,7 +21,7 @@ func logsCommand() command {
 		name:    "logs",
 		args:    "NAME...",
 		summary: "Print the output of started workloads",
-		help:    "One log is printed byte for byte. The lines of several are labelled, and come in the order in which they were written.",
+		help:    "One log is printed byte for byte. The lines of several are labelled, and come in the order in which they were written. In a project, no name stands for all of its services.",
 		define: func(flags *pflag.FlagSet) action {
 			var options logsRequest
 			options.Missed = func(bytes int64) {
@@ -51,6 +51,9 @@ type logsRequest struct {
 }
 
 func (r *logsRequest) print(names []string) (_ status, err error) {
+	if len(names) == 0 && !r.all {
+		names = projectWorkloads()
+	}
 	ctx, labelled := context.Background(), r.all || len(names) > 1
 	if r.all == (len(names) > 0) {
 		return 0, errors.New("logs takes either workloads' names or --all; contain ps lists them")

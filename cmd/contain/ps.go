@@ -13,13 +13,15 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/cmd/contain/internal/screen"
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/named"
 )
 
 const psHelp = `
 This lists what was begun by "contain start", "contain up" or "contain run --name", or kept by
-"contain run --leftovers keep". CPU is the processor time used so far.
+"contain run --leftovers keep". CPU is the processor time used so far. In a project that
+is up, the table keeps a service that has failed, and has one row for each other stack.
 `
 
 func psCommand() command {
@@ -46,9 +48,12 @@ func ps(names []string, all, asJSON bool) error {
 			return fmt.Errorf("%s: %w", name, named.ErrNoWorkload)
 		}
 	}
+	since := projectStart(workloads)
 	workloads = slices.DeleteFunc(workloads, func(w named.Workload) bool {
 		if len(names) > 0 {
 			return !slices.Contains(names, w.Name)
+		} else if since != nil && !all && !asJSON {
+			return !concernsProject(w, *since)
 		}
 		return w.State == named.Ended && !all
 	})
@@ -111,7 +116,9 @@ func stateCell(w named.Workload) screen.Cell {
 	cell := screen.Cell{Text: string(w.State), Style: screen.Yellow}
 	switch w.State {
 	case named.Running:
-		cell.Style = screen.Green
+		if cell.Style = screen.Green; len(w.Processes) == 1 && w.Processes[0].Name == config.ServiceRole {
+			cell = screen.Cell{Text: "between runs", Style: screen.Yellow}
+		}
 	case named.Lost, named.Unknown:
 		cell.Style = screen.Red
 	case named.Ended:

@@ -20,7 +20,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/cmd/contain/internal/screen"
+	"github.com/contain/contain/internal/outcome"
 	"github.com/contain/contain/internal/sys/printable"
+	"github.com/contain/contain/named"
 	"github.com/contain/contain/report"
 	"github.com/contain/contain/stack"
 )
@@ -337,6 +339,41 @@ var project = sync.OnceValue(func() *stack.Stack {
 	s, _ := stack.Find(".") // most directories have none
 	return s
 })
+
+// projectWorkloads lists the project's services that have a record.
+func projectWorkloads() []string {
+	s := project()
+	if s == nil {
+		return nil
+	}
+	names, _ := named.Names(named.NamesOptions{IncludeEnded: true}) // then there is none
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, s.Workload("")) })
+}
+
+// projectStart returns when the project's stack began, or nil if it is not among the live workloads.
+func projectStart(workloads []named.Workload) *time.Time {
+	for _, w := range workloads {
+		if s := project(); s != nil && w.Name == s.Name && w.State != named.Ended {
+			return w.Started
+		}
+	}
+	return nil
+}
+
+// concernsProject reports whether someone in a project that has been up since then wants to see w.
+func concernsProject(w named.Workload, since time.Time) bool {
+	s, _ := stack.Of(w.Name)
+	switch {
+	case s == nil:
+		return w.State != named.Ended
+	case s.Name != project().Name:
+		return w.State == named.Lost
+	case w.State != named.Ended:
+		return true
+	}
+	done := w.Report.Reason == report.Exit && outcome.OfEnding(w.Report, w.FailLeftovers) == 0
+	return !done && w.Ended != nil && w.Ended.After(since)
+}
 
 // resolve returns the workload that a name on the command line stands for.
 func resolve(name string) string {

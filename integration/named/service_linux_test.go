@@ -87,7 +87,7 @@ setsid -f flock lock sh -c 'trap "" INT; echo up; exec sleep 100'; while :; do s
 					u.Watch(p.Name+strconv.Itoa(p.PID), p.PID)
 				}
 			}
-			if strings.Contains(log, "overlap") || !strings.Contains(log, "sh died of SIGUSR1; starting it again") || w.State != named.Running || w.Command[0] != "sh" {
+			if strings.Contains(log, "overlap") || !strings.Contains(log, "the command died of SIGUSR1; starting it again") || w.State != named.Running || w.Command[0] != "sh" {
 				t.Errorf("%+v has the log %q", w, log)
 			}
 			u.ok("stop", "web")

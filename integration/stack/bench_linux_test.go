@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,7 +34,7 @@ supervisor.rpcinterface_factory = supervisor.rpcinterface:make_main_rpcinterface
 `
 
 // BenchmarkStack times each runner until every service has run its first command, until one
-// has done so again, and until all are gone. Memory is the proportional size of its own processes.
+// has done so again, and until all are gone. Processor time and proportional memory are those of its own processes.
 func BenchmarkStack(b *testing.B) {
 	testbed.NeedPrograms(b, "foreman", "supervisord")
 	contain := testbed.Contain(b)
@@ -51,11 +52,11 @@ func BenchmarkStack(b *testing.B) {
 			samples := map[string][]time.Duration{}
 			for b.Loop() {
 				for _, r := range runners {
-					times, memory := r.measure(b, count)
-					for i, what := range []string{"ready", "restart", "stop", "idle-cpu"} {
-						samples[r.name+"-"+what] = append(samples[r.name+"-"+what], times[i])
+					m := r.measure(b, count)
+					for what, took := range map[string]time.Duration{"ready": m.ready, "restart": m.restart, "stop": m.stop, "ready-cpu": m.readyCPU, "idle-cpu": m.idleCPU} {
+						samples[r.name+"-"+what] = append(samples[r.name+"-"+what], took)
 					}
-					b.ReportMetric(float64(memory)/(1<<20), r.name+"-MiB")
+					b.ReportMetric(float64(m.memory)/(1<<20), r.name+"-MiB")
 				}
 			}
 			for name, times := range samples {
@@ -66,7 +67,13 @@ func BenchmarkStack(b *testing.B) {
 	}
 }
 
-func (r runner) measure(b *testing.B, count int) (times [4]time.Duration, memory uint64) {
+type measures struct {
+	ready, restart, stop time.Duration
+	readyCPU, idleCPU    time.Duration // the second is for each second
+	memory               uint64
+}
+
+func (r runner) measure(b *testing.B, count int) (m measures) {
 	p := newProject(b, "")
 	file := r.head
 	for i := range count {
@@ -75,11 +82,10 @@ func (r runner) measure(b *testing.B, count int) (times [4]time.Duration, memory
 	p.write(r.file, file)
 	p.write("started", "")
 	testbed.WriteProgram(b, p.Path("serve"), []byte("#!/bin/sh\necho >>started\nexec sleep 100\n"))
-	p.env = append(p.env, "PORT=5000")
 	// run returns once that many services have started, in all.
 	run := func(argv []string, starts int) (*exec.Cmd, time.Duration) {
 		cmd := exec.Command(argv[0], argv[1:]...)
-		cmd.Dir, cmd.Env = p.Dir, p.env
+		cmd.Dir, cmd.Env = p.Dir, append(slices.Clip(p.env), "PORT=5000")
 		began := time.Now()
 		testbed.Start(b, cmd)
 		for ; time.Since(began) < testbed.Patience(); time.Sleep(time.Millisecond) {
@@ -90,8 +96,8 @@ func (r runner) measure(b *testing.B, count int) (times [4]time.Duration, memory
 		b.Fatalf("%s did not start %d services", r.name, starts)
 		return nil, 0
 	}
-	up, ready := run(r.up, count)
-	times[0] = ready
+	var up *exec.Cmd
+	up, m.ready = run(r.up, count)
 	time.Sleep(time.Second) // for its start to die down
 
 	// contain's helpers are the descendants of up while that runs.
@@ -101,25 +107,26 @@ func (r runner) measure(b *testing.B, count int) (times [4]time.Duration, memory
 			own = append(own, s.PID)
 		}
 	}
-	before := processorTime(own)
+	m.readyCPU = processorTime(own)
 	time.Sleep(2 * time.Second)
-	times[3] = (processorTime(own) - before) / 2
+	m.idleCPU = (processorTime(own) - m.readyCPU) / 2
 	for _, pid := range own {
 		size, _ := procfs.ProportionalMemory(pid, procfs.ReadFootprint(pid))
-		memory += size
+		m.memory += size
 	}
 	if r.restart != nil {
 		var restart *exec.Cmd
-		restart, times[1] = run(r.restart, count+1)
+		restart, m.restart = run(r.restart, count+1)
 		testbed.Check(b, restart.Wait())
 	}
 	began := time.Now()
 	testbed.Check(b, up.Process.Signal(syscall.SIGTERM))
-	_ = testbed.Within(b, r.name+" to stop", up.Wait)
-	if times[2] = time.Since(began); r.restart == nil {
-		times[1] = times[2] + ready
+	_ = testbed.Within(b, r.name+" to stop", up.Wait) // some die of the signal
+	m.stop = time.Since(began)
+	if r.restart == nil {
+		m.restart = m.stop + m.ready
 	}
-	return times, memory
+	return m
 }
 
 func processorTime(pids []int) (total time.Duration) {

@@ -281,11 +281,13 @@ func TestRefusals(t *testing.T) {
 		{"contain.toml", good + "ready_prot = 1", `contain.toml:5: unknown key "ready_prot"; did you mean ready-port?`},
 		{"contain.toml", good + "[service.x]\ncommand = 'true'", `contain.toml:5: unknown key "service"; did you mean services?`},
 		{"contain.toml", good + "restart = 'often'", `contain.toml:5: restart = "often"`},
-		{"contain.toml", good + "keep-input-open = true", "contain.toml:3: web: --keep-input-open has no effect without --pty"},
+		{"contain.toml", good + "keep-input-open = true", "contain.toml:5: web: --keep-input-open has no effect without --pty"},
 		{"contain.toml", good + "[tasks.x]\nrestart = 'always'", "contain.toml:6: restart cannot be set for a task"},
 		{"contain.toml", good + "[tasks.x]\ngrace = 1", "contain.toml:5: x needs a command"},
 		{"contain.toml", good + "[tasks.web]\ncommand = 'true'", "contain.toml:5: the name web is already used at"},
-		{"contain.toml", "publish = [3000]\n" + good, "--publish has no effect without"},
+		{"contain.toml", "publish = [3000]\n" + good, "contain.toml:1: --publish has no effect without"},
+		{"contain.toml", "private = true\n" + good + "publish = [3000]", "contain.toml:6: the services share one localhost, so move publish to the top"},
+		{"contain.toml", good + "working_dir = 'web'", `contain.toml:5: unknown key "working_dir"; did you mean chdir?`},
 		{"contain.toml", "", "contain.toml:1: there is no service"},
 		{"Procfile", "db: touch started\nweb npm start", "Procfile:2: want a name, a colon and a command"},
 		{"Procfile", "db: touch started\nmy web: npm start", `Procfile:2: invalid name "my web"`},
@@ -323,7 +325,8 @@ func TestSaysWhy(t *testing.T) {
 			"command = 'fixture . occupy " + taken + " hang'\nready-log = 'serving'",
 			[]string{"before it was ready", "address already in use", "port " + taken + " is held by ", fmt.Sprintf("(pid %d)", os.Getpid())},
 		},
-		"no program": {"command = ['no-such-program']", []string{"api cannot start: no-such-program: command not found"}},
+		"no program":               {"command = ['no-such-program']", []string{"api cannot start: no-such-program: command not found"}},
+		"no program for the shell": {"command = 'A=b no-such-program $A'", []string{"api cannot start: no-such-program: command not found"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -341,6 +344,84 @@ func TestSaysWhy(t *testing.T) {
 		p.expect(125, "up", "migrate exited with status 4")
 		p.AssertGone()
 	})
+}
+
+// TestHolderIsSoughtInside has a private service fail after up, on a port whose number the machine uses too.
+func TestHolderIsSoughtInside(t *testing.T) {
+	t.Parallel()
+	testbed.NeedSandbox(t)
+	held, err := net.Listen("tcp", "127.0.0.1:0")
+	testbed.Check(t, err)
+	defer held.Close()
+	_, port, _ := net.SplitHostPort(held.Addr().String())
+	p := newProject(t, strings.ReplaceAll(`private = true
+[services.first]
+command = "fixture . occupy PORT hang"
+ready-port = PORT
+[services.second]
+command = "fixture . await go occupy PORT hang"
+`, "PORT", port))
+	p.foreground()
+	p.awaitPrinted("all is up")
+	p.Tell("go")
+	p.awaitPrinted("is held by")
+	wantAll(t, p.printed(), "of the service first")
+	p.must("down")
+}
+
+// TestAfterACrash is what a developer sees of services that have died since up, and how they come back.
+func TestAfterACrash(t *testing.T) {
+	inBoth(t, func(t *testing.T, top string) {
+		p := newProject(t, top+`
+[tasks.build]
+command = "echo built; sleep 0.1; test ! -e broken"
+[services.plain]
+command = "fixture . say hello await crash exit 3"
+[services.watched]
+command = "fixture . publish watched await crash exit 4"
+watch = "*.js"
+`)
+		other := p.checkout(top + "[services.elsewhere]\ncommand = 'sleep 100'")
+		other.must("up -d")
+		p.must("up -d")
+		p.Await("watched")
+		p.Tell("crash")
+		p.expect(3, "wait plain")
+		testbed.Await(t, "the watched service to wait", func() bool { return strings.Contains(p.must("logs watched"), "waiting for a change") })
+		if out := p.must("ps", "\nplain ", "ended (", "between runs"); strings.Contains(out, "elsewhere") || strings.Contains(out, "\nbuild") {
+			t.Errorf("ps has another checkout's service, or a task that has succeeded:\n%s", out)
+		}
+		p.must("ps --all", "elsewhere")
+		p.must("logs", "build   | built", "plain   | hello")
+
+		testbed.Check(t, os.Remove(p.Path("crash")))
+		p.again("watched", func() { p.must("up -d", "plain has started", "watched has started") })
+		p.must("up -d", "watched is already running")
+		p.write("broken", "")
+		p.expect(125, "restart build", "build exited with status 1")
+
+		p.must("down")
+		p.must("up -d watched")
+		p.expect(125, "restart plain", "no part of the running stack")
+	})
+}
+
+func TestLogKeepsItsBound(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "log-limit = '256K'\n[services.flood]\ncommand = 'yes $(seq -s- 50) | head -c 4000000; echo; echo finished; exec sleep 100'")
+	p.foreground()
+	p.awaitPrinted("flood | finished")
+	var size int64
+	testbed.Check(t, filepath.Walk(p.state, func(_ string, info os.FileInfo, err error) error {
+		if err == nil {
+			size += info.Size()
+		}
+		return nil
+	}))
+	if size > 512<<10 {
+		t.Errorf("the state directory holds %d bytes", size)
+	}
+	p.must("down")
 }
 
 func TestSandboxedService(t *testing.T) {

@@ -93,12 +93,12 @@ func (s *service) loop() (*report.Report, error) {
 			continue
 		case again && s.short < crashLoop:
 			wait := firstDelay << max(s.short-1, 0)
-			s.say("%s; starting it again in %v", ending(result), wait)
+			say("%s; starting it again in %v", ending(result), wait)
 			delay = time.After(wait)
 		case again:
-			s.say("%s; giving up%s, after %d short runs in a row", ending(result), s.untilChange(), s.short)
+			say("%s; giving up%s, after %d short runs in a row", ending(result), s.untilChange(), s.short)
 		case s.changes != nil:
-			s.say("%s; waiting for a change", ending(result))
+			say("%s; waiting for a change", ending(result))
 		}
 		if delay == nil && s.changes == nil {
 			return result, nil
@@ -112,7 +112,7 @@ func (s *service) loop() (*report.Report, error) {
 				return nil, c.err
 			}
 			s.short = 0
-			s.tell(c)
+			tell(c)
 		}
 	}
 }
@@ -142,7 +142,7 @@ func (s *service) run() (_ *report.Report, changed *change) {
 			s.stopped = true
 		case c := <-s.changes:
 			if !s.stopped && changed == nil {
-				s.tell(c)
+				tell(c)
 				_ = session.Stop(0)
 			}
 			if changed == nil || c.err != nil {
@@ -173,14 +173,15 @@ func (s *service) untilChange() string {
 	return " until a file changes"
 }
 
-func (s *service) tell(c change) {
+func tell(c change) {
 	if c.err == nil {
-		s.say("restarts, because %s has changed", printable.Escape(c.path))
+		say("restarts, because %s has changed", printable.Escape(c.path))
 	}
 }
 
-func (s *service) say(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, "contain:", host.ProgramName(s.command.Path), fmt.Sprintf(format, args...))
+// say does not name the program, which is often just a shell.
+func say(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "contain: the command", fmt.Sprintf(format, args...))
 }
 
 func ending(r *report.Report) string {

@@ -86,6 +86,9 @@ func ParseStack(name, dir string, text []byte) (*Stack, error) {
 				return nil, err
 			}
 			s.Values = append(inherited(defaults, s.Values, table), s.Values...)
+			if d.keys["private"] == true && sets(s.Values, "publish") && !sets(s.Values, "private", "sandbox", "profile", "policy") {
+				return nil, fmt.Errorf("%s: the services share one localhost, so move publish to the top of the file", d.place(group, name, "publish")())
+			}
 			stack.Services = append(stack.Services, s)
 		}
 	}
@@ -93,6 +96,10 @@ func ParseStack(name, dir string, text []byte) (*Stack, error) {
 		return nil, fmt.Errorf("%s:1: there is no service; begin one with a heading such as [services.web]", name)
 	}
 	return stack, stack.check()
+}
+
+func sets(values []Value, names ...string) bool {
+	return slices.ContainsFunc(values, func(v Value) bool { return slices.Contains(names, v.Name) })
 }
 
 // values reads the settings among keys, which stand in the table at path. The caller reads its own.
@@ -111,8 +118,8 @@ func (d *document) values(path []string, keys map[string]any, table []*Setting, 
 			err = fmt.Errorf("%s cannot be set for the whole stack", key)
 		case Find(Table(), key) != nil:
 			err = fmt.Errorf("%s cannot be set for a %s", key, strings.TrimSuffix(path[0], "s"))
-		case key == "depends_on" || key == "depends-on":
-			err = fmt.Errorf("unknown key %q; did you mean after?", key)
+		case ourKey(key) != "":
+			err = fmt.Errorf("unknown key %q; did you mean %s?", key, ourKey(key))
 		default:
 			err = unknownKey(key, table, own...)
 		}
@@ -124,6 +131,45 @@ func (d *document) values(path []string, keys map[string]any, table []*Setting, 
 		}
 	}
 	return values, nil
+}
+
+// ourKey translates a key that other tools have, or returns "".
+func ourKey(key string) string {
+	switch strings.ReplaceAll(key, "_", "-") {
+	case "depends-on", "needs", "requires":
+		return "after"
+	case "cmd", "run":
+		return "command"
+	case "cwd", "dir", "directory", "working-dir":
+		return "chdir"
+	case "environment":
+		return "env"
+	case "port", "ports":
+		return "ready-port, or publish at the top"
+	case "healthcheck", "readiness-probe":
+		return "ready-cmd"
+	}
+	return ""
+}
+
+// Locate begins an error about values from a file with the place of the first one that it names, and then
+// with subject. If it names none, the place is otherwise's, or with nil the file's name.
+func Locate(err error, file, subject string, values []Value, otherwise func() string) error {
+	text := err.Error()
+	if strings.HasPrefix(text, file) {
+		return err
+	}
+	place := otherwise
+	for _, word := range slices.Backward(strings.Fields(text)) {
+		flag := strings.TrimRight(word, ":,;")
+		if i := slices.IndexFunc(values, func(v Value) bool { return v.place != nil && "--"+v.Name == flag }); i >= 0 {
+			place = values[i].place
+		}
+	}
+	if place != nil {
+		file = place()
+	}
+	return fmt.Errorf("%s: %s%w", file, subject, err)
 }
 
 // assignments reads env = {NAME = "VALUE"}.

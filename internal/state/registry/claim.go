@@ -59,8 +59,7 @@ func (e Entry) Claim(record Record, description string, restart bool) (*Claim, e
 
 // clearName puts the claim's description in place of the ended workloads that have its name.
 func (c *Claim) clearName(restart bool, description string) error {
-	entries, err := c.entry.registry.Entries()
-	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Name != c.entry.Name })
+	entries, err := c.entry.registry.entries(c.entry.Name)
 	if err != nil {
 		return err
 	} else if slices.ContainsFunc(entries, Entry.Live) {

@@ -114,7 +114,10 @@ func (r *Registry) Close() error { return r.root.Close() }
 func (r *Registry) Entry(name, id string) Entry { return Entry{Name: name, ID: id, registry: r} }
 
 // Entries lists the workloads, live or not, by name.
-func (r *Registry) Entries() ([]Entry, error) {
+func (r *Registry) Entries() ([]Entry, error) { return r.entries("") }
+
+// entries lists those with the wanted name, or with "" all.
+func (r *Registry) entries(wanted string) ([]Entry, error) {
 	dir, err := r.root.Open(".")
 	if err != nil {
 		return nil, err
@@ -124,7 +127,7 @@ func (r *Registry) Entries() ([]Entry, error) {
 	var entries []Entry
 	for _, file := range files {
 		id, name, _ := strings.Cut(file, ".")
-		if len(id) == idLength && strings.Trim(id, "0123456789abcdef") == "" && CheckName(name) == nil {
+		if (wanted == "" || name == wanted) && len(id) == idLength && strings.Trim(id, "0123456789abcdef") == "" && CheckName(name) == nil {
 			entries = append(entries, r.Entry(name, id))
 		}
 	}
@@ -138,11 +141,10 @@ func (r *Registry) Find(name string) (Entry, error) {
 	if err := CheckName(name); err != nil {
 		return Entry{}, err
 	}
-	entries, err := r.Entries()
+	entries, err := r.entries(name)
 	if err != nil {
 		return Entry{}, err
 	}
-	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.Name != name })
 	if len(entries) == 0 {
 		return Entry{}, fs.ErrNotExist
 	}
