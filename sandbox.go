@@ -12,7 +12,13 @@ import (
 // to a private directory, named by TMPDIR, that is removed afterwards. It may
 // also read the system's directories and its own program. It has no network, no
 // capabilities, a session and terminal of its own, and only the descriptors in
-// the [Cmd]. It does get the whole of Cmd.Env. See Profile for work in a repository.
+// the [Cmd]. A nil Cmd.Env stands for a short list of harmless variables, which
+// [Cmd.Environ] returns. See Profile for work in a repository.
+//
+// Credentials and untracked secrets, such as .env, are hidden. Git's hooks and the
+// settings that editors and agents obey cannot be changed: what is written at such a
+// name is set aside, and listed in the Result's Sandbox.Unprotected. To open such a
+// path, or to have the home directory as the workspace, name it in Read or Write.
 //
 // A sandbox consists of these protections. Start fails, with an error that names
 // them and matches [errors.ErrUnsupported], if the machine cannot give them all.
@@ -83,11 +89,9 @@ type Sandbox struct {
 	Waive []string
 
 	// Profile, if not empty, names a set of further settings. The only one is "dev":
-	// the Git repository around the workspace is writable, less what would later run
-	// outside; its ignored .env files are hidden; the toolchains on PATH can be read;
-	// and build caches are kept for it alone. A nil Cmd.Env then stands for a short
-	// list of harmless variables, which [Cmd.Environ] returns. The home directory
-	// and the root are refused as workspaces.
+	// the Git repository around the workspace is writable, the toolchains on PATH and
+	// their variables are passed in, and the workload has a private home, in which
+	// the caller's downloads and build caches serve.
 	Profile string
 
 	// Workspace is the directory that the workload may write. Empty means its
@@ -98,8 +102,8 @@ type Sandbox struct {
 	// the second unreadable. They win over the workspace and over any wider Read
 	// or Write. Each is a path or a pattern of [path.Match], in which ** also
 	// stands for any number of directories. They add the protections "deny-write"
-	// and "hide". A path that does not exist yet cannot be protected: if it has
-	// appeared by the end, it is listed in the Result's Sandbox.Unprotected.
+	// and "hide". A path that does not exist yet is protected once it appears. If the
+	// workload may have made it, it is listed in the Result's Sandbox.Unprotected.
 	DenyWrite, Hide []string
 
 	// TmpSize, if not zero, is how many bytes each of /tmp and /dev/shm can hold. /tmp is then in memory.

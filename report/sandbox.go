@@ -51,7 +51,7 @@ type PublishedPort struct {
 type Unprotected struct {
 	Path  string `json:"path"` // may be chosen by the workload: untrusted text
 	Cause Lapse  `json:"cause"`
-	// Detail says what was set aside, if that was only a part of the file. It is untrusted text too.
+	// Detail says what was set aside, where the path does not tell. It is untrusted text too.
 	Detail string `json:"detail,omitzero"`
 	// Restore is a command for a shell that brings back what was set aside or removed.
 	Restore string `json:"restore,omitzero"`

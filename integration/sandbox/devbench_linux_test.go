@@ -34,16 +34,7 @@ func BenchmarkProfile(b *testing.B) {
 	needProgram(b, "git")
 	for _, files := range []int{1000, 100_000} {
 		b.Run(fmt.Sprint(files), func(b *testing.B) {
-			dir := testbed.Dir(b)
-			for i := range files { // 100 to a directory, all within the depth that is searched
-				leaf := fmt.Sprintf("%s/%d/%d", dir, i/3000, i/100)
-				if i%100 == 0 {
-					testbed.Check(b, os.MkdirAll(leaf, 0o755))
-				}
-				testbed.Check(b, os.WriteFile(fmt.Sprint(leaf, "/", i), nil, 0o644))
-			}
-			testbed.Check(b, exec.Command("sh", "-ec", `cd "$0"; git init -q; echo .env >.gitignore; echo A=1 >.env; git add -A`, dir).Run())
-			compareFlags(b, 100, dir, "--sandbox", "--profile dev", "/bin/true")
+			compareFlags(b, 100, newRepository(b, files), "--sandbox", "--profile dev", "/bin/true")
 		})
 	}
 }

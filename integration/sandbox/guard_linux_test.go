@@ -1,7 +1,6 @@
 package sandbox_test
 
 import (
-	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -81,7 +80,7 @@ func TestSecretsAtAnyDepth(t *testing.T) {
 	needProgram(t, "git")
 	named := strings.Fields(`packages/svc/api/.env .netrc .dev.vars prod.env infra/terraform.tfstate config/master.key .claude/settings.local.json .env.production dist/a/.env`)
 	const open = "tracked/.env edited/.env .env.example certs/ca.pem node_modules/p/test/key.pem .venv/lib/site-packages/p/.env"
-	p := newProject(t, caller{}, put+"put made-up tracked/.env edited/.env\n"+firstCommit+"put made-up "+strings.Join(named, " ")+`
+	p := newProject(t, caller{}, put+"put public tracked/.env edited/.env\n"+firstCommit+"put made-up "+strings.Join(named, " ")+`
 		put 'BEGIN PRIVATE KEY made-up' a/b/c/d/tls.pem node_modules/p/test/key.pem .venv/lib/site-packages/p/.env .env.example
 		put 'BEGIN CERTIFICATE' certs/ca.pem; put more edited/.env; put prod.env ../ignored; git config core.excludesFile "$HOME/ignored"
 		put 'registry=https://me:made-up@r.test/\n//r.test/:_authToken=made-up\nignore-scripts=true' a/.npmrc`)
@@ -97,6 +96,13 @@ func TestSecretsAtAnyDepth(t *testing.T) {
 	p.confined("--sandbox", "git add -A; ! git diff --cached --name-only | grep -e '^prod.env' -e '^.env.production'", 0)
 	p.confined("--sandbox", `git update-index --add --cacheinfo "100644,$(git hash-object -w file),prod.env"; git clean -fdxq || true`, 0)
 	p.stops("--sandbox", acts[:len(named)]...)
+}
+
+func TestStagingALinkGivesNoSecretAway(t *testing.T) {
+	needProgram(t, "git")
+	p := newProject(t, caller{}, put+firstCommit+"put made-up config/development; ln -s config/development .env")
+	p.confined("--sandbox", "git add -f .env", 0)
+	p.stops("--sandbox", "cat .env", "cat config/development")
 }
 
 func TestProtectionOutlastsAnEditor(t *testing.T) {
@@ -151,11 +157,37 @@ func TestEachCommandIsToldWhatWasSetAside(t *testing.T) {
 func TestOrdinaryWorkTripsNothing(t *testing.T) {
 	needProgram(t, "git")
 	p := newProject(t, caller{}, put+"put A=1 .env.example; put 1 .vscode/settings.json\n"+firstCommit+"git switch -qc side; put 2 .vscode/settings.json .vscode/tasks.json; git add -A; git commit -qm side; git switch -q -")
-	output := p.confined("--sandbox", put+`put x node_modules/p/.vscode/settings.json node_modules/p/.env; cp .env.example .env
+	output := p.confined("--sandbox", put+`put x node_modules/p/.vscode/settings.json node_modules/p/.env vendor/p/.gitmodules .go/pkg/mod/p@v1.0.0/.envrc; cp .env.example .env
 		put x tmp/fixture/.mcp.json; git switch -q side; git init -q own; cat .env tmp/fixture/.mcp.json; rm -r tmp`, 0)
 	if p.bare("git diff --exit-code"); output != "A=1\nx\n" {
 		t.Errorf("got %q", output)
 	}
+}
+
+func TestABuildsCopyOfATrackedFileIsNoSecret(t *testing.T) {
+	needProgram(t, "git")
+	p := newProject(t, caller{}, put+"put public src/test.p12\n"+firstCommit+"put public target/test.p12; put made-up dist/test.p12")
+	p.confined("--sandbox", "cat target/test.p12; rm -r target", 0)
+	p.stops("--sandbox", "cat dist/test.p12")
+}
+
+func TestAPulledSettingStaysUntilTheCommandEnds(t *testing.T) {
+	needProgram(t, "git")
+	p := newProject(t, caller{}, put+"put old .vscode/settings.json\n"+firstCommit+`git clone -q . ../mate; git remote add origin ../mate
+		cd ../mate; put new .vscode/settings.json; git commit -qam theirs`)
+	// Once the planted file has gone, the guard has judged the pulled one too.
+	p.confined("--sandbox --read ../mate", `git pull -q origin HEAD; echo planted >.mcp.json; while test -e .mcp.json; do sleep 0.01; done
+		echo mine >file; git commit -qam mine`, 0, "git commit -a would now undo")
+	p.bare("git show HEAD:.vscode/settings.json; cat .vscode/settings.json .vscode/settings.json.untrusted", "new\nold\nnew\n")
+}
+
+func TestRootLeavesNothingInAUsersRepository(t *testing.T) {
+	needProgram(t, "git")
+	testbed.NeedRoot(t)
+	p := newProject(t, caller{}, firstCommit)
+	p.root = true
+	p.confined("--sandbox", "cat file", 0)
+	p.bare(`test -z "$(find . -user root)"`)
 }
 
 func TestRepositoriesMadeInsideAreDisarmed(t *testing.T) {
@@ -181,9 +213,9 @@ func TestHistoryCanBeHadBack(t *testing.T) {
 	}
 }
 
-// guardOf returns the guard whose sibling, the sandbox's init, is in the project's directory.
-func guardOf(p *project) (pid int) {
-	testbed.Await(p.t, "the guard", func() bool {
+// guardOf returns the guard whose sibling, the sandbox's init, is in the workspace.
+func guardOf(t testing.TB, workspace string) (pid int) {
+	testbed.Await(t, "the guard", func() bool {
 		entries, _ := os.ReadDir("/proc")
 		for _, entry := range entries {
 			if name, _ := os.ReadFile("/proc/" + entry.Name() + "/cmdline"); !strings.HasPrefix(string(name), "contain-guard") {
@@ -192,7 +224,7 @@ func guardOf(p *project) (pid int) {
 			guard, _ := strconv.Atoi(entry.Name())
 			supervisor, _ := strconv.Atoi(strings.TrimSpace(string(procfs.Status(guard, "PPid"))))
 			for _, sibling := range procfs.Children(supervisor) {
-				if dir, _ := os.Readlink("/proc/" + strconv.Itoa(sibling) + "/cwd"); dir == p.dir && supervisor > 1 {
+				if dir, _ := os.Readlink("/proc/" + strconv.Itoa(sibling) + "/cwd"); dir == workspace && supervisor > 1 {
 					pid = guard
 				}
 			}
@@ -209,42 +241,9 @@ func TestSandboxEndsWithItsGuard(t *testing.T) {
 		_, err := os.Stat(p.dir + "/ready")
 		return err == nil
 	})
-	testbed.Observe(t).Watch("the guard", guardOf(p)).Kill()
+	testbed.Observe(t).Watch("the guard", guardOf(t, p.dir)).Kill()
 	p.contain("wait job", 125, "lost its guard of protected paths: it died of SIGKILL", ".mcp.json.untrusted")
 	if r := testbed.ReadReport(t, p.home+"/report"); r.Reason != report.HelperLost {
 		t.Errorf("got %+v", r)
-	}
-}
-
-// BenchmarkProtection runs a sandbox in a large repository, against git status and
-// one sandbox in a small repository together. The target for the ratio is 1.
-func BenchmarkProtection(b *testing.B) {
-	needSandbox(b)
-	needProgram(b, "git")
-	b.Setenv("XDG_STATE_HOME", testbed.Dir(b))
-	repository := func(files int) string {
-		dir := testbed.Dir(b)
-		for i := range files { // 20 to a directory
-			leaf := fmt.Sprintf("%s/%d/%d/%d", dir, i/8000, i/400, i/20)
-			if i%20 == 0 {
-				testbed.Check(b, os.MkdirAll(leaf, 0o755))
-			}
-			testbed.Check(b, os.WriteFile(fmt.Sprint(leaf, "/", i, ".go"), nil, 0o644))
-		}
-		testbed.Program(b, "setup", dir, "sh", "-ec", "git init -q; git add -A; git -c user.name=a -c user.email=a@example.com commit -qm first --allow-empty; echo A=1 >.env").Run()
-		return dir
-	}
-	run := []string{testbed.Contain(b), "run", "--sandbox", "/bin/true"}
-	small := testbed.Program(b, "small", repository(0), run...)
-	for _, files := range []int{10_000, 100_000} {
-		b.Run(fmt.Sprint(files), func(b *testing.B) {
-			dir := repository(files)
-			status := testbed.Program(b, "status", dir, "git", "status", "-s")
-			testbed.Compare(b, 20, testbed.Program(b, "sandbox", dir, run...), testbed.Timed(b, "status+small", func() error {
-				status.Run()
-				small.Run()
-				return nil
-			}))
-		})
 	}
 }

@@ -65,6 +65,9 @@ func (l *layout) findDefaultsAs(policy Policy, mounts bool) error {
 
 // findDefaults looks for what to protect in all that is open.
 func (l *layout) findDefaults(policy Policy, mounts bool) error {
+	if l.workspace == "/" && !policy.Waives(Privileges) {
+		return nil // it is about to be refused for holding /proc, and a search would touch every repository on the machine
+	}
 	homes := policy.homes()
 	if err := l.refuseHome(homes); err != nil {
 		return err
@@ -85,7 +88,7 @@ func (l *layout) findDefaults(policy Policy, mounts bool) error {
 	l.hideCredentials(homes)
 
 	tree := &protect.Tree{Root: l.workspace, Bounded: true, Skip: slices.Concat(policy.skipped(), l.hide)}
-	if l.workspace == "/" { // which is refused for another reason, unless it is waived
+	if l.workspace == "/" {
 		tree.Skip = append(tree.Skip, "/proc", "/sys", "/dev")
 	}
 	found, err := search(tree)

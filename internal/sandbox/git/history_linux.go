@@ -34,9 +34,26 @@ const (
 // removing it, which a mount would refuse; but such content is as safe as a checkout outside.
 // So is a .gitmodules that only lists submodules, as git submodule add and git mv leave it.
 func (s *State) Committed(path string) bool {
-	content, err := readEntry(path)
 	repo := s.holder(path)
-	if err != nil || repo == nil {
+	return repo != nil && s.inHistory(repo, path, s.tips(repo), s.noted(repo.Common, "made"))
+}
+
+// Fetched is like Committed for the commits that Git says have come from a remote. A workload can forge that.
+func (s *State) Fetched(path string) bool {
+	repo := s.holder(path)
+	if repo == nil {
+		return false
+	}
+	remotes, _ := s.Tool.run("/", nil, 0, "--git-dir="+repo.Common, "rev-parse", "--remotes")
+	last, _ := readFile(repo.GitDir + "/FETCH_HEAD")
+	fetched := objectIDs(remotes + last)
+	return len(fetched) > 0 && s.inHistory(repo, path, append(fetched, s.tips(repo)...), nil)
+}
+
+// inHistory looks for the content of the file at path in the history of tips, but not in the commits of made.
+func (s *State) inHistory(repo *Repository, path string, tips, made []string) bool {
+	content, err := readEntry(path)
+	if err != nil {
 		return false
 	}
 	_, err = os.Readlink(path)
@@ -50,8 +67,8 @@ func (s *State) Committed(path string) bool {
 	}
 	defer store.close()
 	var latest []string
-	for version := range store.versions(s.tips(repo), s.noted(repo.Common, "made"), path[len(repo.Root)+1:]) {
-		if (version.mode == "120000") == isLink && isBlob(version.id, content) {
+	for version := range store.versions(tips, made, path[len(repo.Root)+1:]) {
+		if (version.mode == "120000") == isLink && isBlob(content, version.id) {
 			return true
 		}
 		if len(latest) < maxMerged && strings.HasPrefix(version.mode, "100") {
@@ -235,9 +252,10 @@ func objectID(like, kind, content string) string {
 	return hex.EncodeToString(hash.Sum(nil))
 }
 
-// isBlob reports whether checking out the blob can give content.
-func isBlob(id, content string) bool {
-	return objectID(id, "blob", content) == id || objectID(id, "blob", strings.ReplaceAll(content, "\r\n", "\n")) == id
+// isBlob reports whether checking out one of the blobs can give content.
+func isBlob(content string, ids ...string) bool {
+	return len(ids) > 0 && (slices.Contains(ids, objectID(ids[0], "blob", content)) ||
+		slices.Contains(ids, objectID(ids[0], "blob", strings.ReplaceAll(content, "\r\n", "\n"))))
 }
 
 // objects reads a repository's objects.

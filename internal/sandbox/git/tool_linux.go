@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -166,13 +167,14 @@ func (t Tool) Tracked(root string, paths []string) (map[string]bool, error) {
 	return tracked, err
 }
 
-// Staged returns those of paths whose very content is in the index, and so is no secret from a
-// workload. A workload can add a name to the index, but not the digest of a file that it cannot read.
+// Staged returns those of paths whose very content is in the index, under the name of any of them, and so is no
+// secret from a workload. A workload can add a name to the index, but not the digest of a file that it cannot read.
 func (t Tool) Staged(root string, paths []string) (map[string]bool, error) {
 	objects, err := t.index(root, paths)
 	staged := map[string]bool{}
-	for path, id := range objects {
-		if content, err := readEntry(path); err == nil && isBlob(id, content) {
+	ids := slices.Compact(slices.Sorted(maps.Values(objects)))
+	for _, path := range paths {
+		if content, err := readEntry(path); err == nil && isBlob(content, ids...) {
 			staged[path] = true
 		}
 	}

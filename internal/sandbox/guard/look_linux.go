@@ -62,6 +62,7 @@ type inspector struct {
 type suspect struct {
 	version wire.Version
 	since   time.Time
+	fetched bool // it waits for the command's end
 }
 
 func newInspector(w *wire.Watch) (*inspector, error) {
@@ -421,19 +422,23 @@ func (in *inspector) judgeSettings(found *protect.Found, changed []change, outsi
 	var adopted []protect.Setting
 	for _, c := range changed {
 		last, suspected := in.suspects[c.Path]
+		if last.fetched && last.version != c.file.Version {
+			last, suspected = suspect{}, false
+		}
 		switch {
 		case outside && in.madeOutside(c.Path, c.Zone):
 			in.trust(c.file)
 			adopted = append(adopted, c.Setting)
+		case when == whileRunning && last.fetched:
 		case when == whileRunning && in.isNew(path.Dir(c.Top)):
 			in.suspects[c.Path] = suspect{}
 		case when == whileRunning && (!suspected || last.version != c.file.Version) && (!suspected || time.Since(last.since) < slowLook):
-			in.suspects[c.Path], unsettled = suspect{c.file.Version, cmp.Or(last.since, time.Now())}, true
+			in.suspects[c.Path], unsettled = suspect{version: c.file.Version, since: cmp.Or(last.since, time.Now())}, true
 		case when == whileRunning && time.Since(last.since) < pause:
 			unsettled = true
 		default:
 			delete(in.suspects, c.Path)
-			in.judgeFile(c)
+			in.judgeFile(c, when)
 		}
 	}
 	for _, s := range adopted {
@@ -453,7 +458,7 @@ func (in *inspector) trust(file wire.File) {
 }
 
 // judgeFile sets a file aside, unless its content is one that the workload did not write.
-func (in *inspector) judgeFile(c change) {
+func (in *inspector) judgeFile(c change, when moment) {
 	last, content := in.settings[c.Path], c.file.Content
 	seen := content != nil && (last.Content != nil && *content == *last.Content || slices.Contains(in.earlier[c.Path], *content))
 	if seen || in.git.Committed(c.Path) && protect.VersionOf(c.Path) == c.file.Version {
@@ -470,6 +475,15 @@ func (in *inspector) judgeFile(c change) {
 			}
 		}
 	}
+	// If the old file came back after a pull, the command's next git commit -a would undo a teammate's change.
+	detail := ""
+	if in.git.Fetched(c.Path) {
+		if when == whileRunning {
+			in.suspects[c.Path] = suspect{version: c.file.Version, fetched: true}
+			return
+		}
+		detail = "a fetched change, which git commit -a would now undo"
+	}
 	kept, err := setAside(c.Path)
 	switch {
 	case errors.Is(err, unix.ENOENT):
@@ -479,7 +493,7 @@ func (in *inspector) judgeFile(c change) {
 		if last.Version.Inode != 0 {
 			in.putBack(last)
 		}
-		in.tell(report.Unprotected{Path: c.Path, Cause: report.LapseSetAside, Restore: "mv " + protect.Quote(kept) + " " + protect.Quote(c.Path)})
+		in.tell(report.Unprotected{Path: c.Path, Cause: report.LapseSetAside, Detail: detail, Restore: "mv " + protect.Quote(kept) + " " + protect.Quote(c.Path)})
 	}
 }
 

@@ -29,8 +29,11 @@ const HistoryName = "contain-history"
 const retention = 7 * 24 * time.Hour
 
 // KeepHistory brings the kept history of a Git directory up to date. Its cost follows
-// what has changed. The result is zero if the directory has no history.
+// what has changed. The result is zero if the directory has no history, or only its owner, another user, can write it.
 func KeepHistory(gitDir string) (wire.History, error) {
+	if stat := new(unix.Stat_t); unix.Stat(gitDir, stat) == nil && int(stat.Uid) != unix.Geteuid() && stat.Mode&0o022 == 0 {
+		return wire.History{}, nil // root would leave files there that the owner cannot remove
+	}
 	root, err := os.OpenRoot(gitDir) // an earlier workload may have left links
 	if err != nil {
 		return wire.History{}, err

@@ -3,6 +3,7 @@ package protect
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -83,21 +84,41 @@ func (j Judge) Secrets(files []string) (covers []wire.Cover, readable []wire.Fil
 		return j.Memory + "/" + hex.EncodeToString(sum[:16])
 	}
 	tracked := j.Tracked(suspected)
+	copies := j.builtCopies(suspected, tracked)
 	staged := ask(j.Git.Staged, slices.DeleteFunc(suspected, func(name string) bool {
 		return !tracked[name] || remembers && unix.Access(mark(name), unix.F_OK) != nil
 	}))
 	return slices.DeleteFunc(covers, func(c wire.Cover) bool {
-		open := staged[c.Path] || tracked[c.Path] && remembers && unix.Access(mark(c.Path), unix.F_OK) != nil
+		// What Git stores of a link says nothing of the file to which it leads.
+		stored := (staged[c.Path] || copies[c.Path]) && VersionOf(c.Path).Mode&unix.S_IFMT == unix.S_IFREG
+		open := stored || tracked[c.Path] && remembers && unix.Access(mark(c.Path), unix.F_OK) != nil
 		if open {
 			readable = append(readable, wire.File{Path: c.Path, Version: VersionOf(c.Path)})
 		}
-		if remembers && staged[c.Path] {
+		if remembers && stored {
 			_ = unix.Unlink(mark(c.Path)) // or it is hidden again when it is edited
 		} else if remembers && !open {
 			_ = unix.Mknod(mark(c.Path), unix.S_IFREG|0o600, 0) // most exist already
 		}
 		return open
 	}), readable
+}
+
+// builtCopies returns those of the files that a build has copied from tracked ones, as Maven does a test's key store.
+// Hidden, they would fail the tests, and the removal of their directory.
+func (j Judge) builtCopies(files []string, tracked map[string]bool) map[string]bool {
+	if len(tracked) == 0 {
+		return nil
+	}
+	return ask(func(root string, files []string) (map[string]bool, error) {
+		built := func(name string) bool { return !InSource(name[len(root):]) }
+		if !slices.ContainsFunc(files, built) {
+			return map[string]bool{}, nil
+		}
+		copies, err := j.Git.Staged(root, files)
+		maps.DeleteFunc(copies, func(name string, _ bool) bool { return !built(name) })
+		return copies, err
+	}, files)
 }
 
 // The most content that is kept of one tracked file of settings, and of all.

@@ -155,14 +155,14 @@ func (s *search) visit(dir Place, top string) error {
 			top = ""
 		}
 	}
-	parent := path.Base(dir.Path)
+	parent, own := path.Base(dir.Path), dir.Zone != Dependency && (top != "" || !isVendored(dir.Path[len(s.Root):]))
 	for entry := range strings.SplitSeq(l.entries, "/") {
 		if entry == "" || entry[1:] == ".git" {
 			continue
 		}
 		name, isDir := entry[1:], entry[0] == 'd'
 		place, within := Place{strings.TrimSuffix(dir.Path, "/") + "/" + name, dir.Zone}, top
-		if dir.Zone != Dependency {
+		if own {
 			further := s.onTheWay[dir.Path] && (slices.Contains(s.Obeyed, place.Path) || entry[0] == 'l' && s.onTheWay[place.Path])
 			if within == "" && (further || tables().isObeyed(parent, name, entry[0] == 'l')) {
 				within = place.Path
@@ -170,7 +170,7 @@ func (s *search) visit(dir Place, top string) error {
 			if within != "" {
 				s.Settings = append(s.Settings, Setting{place, within, isDir})
 			}
-			if !isDir && tables().secretKind(parent, name) != none && !strings.Contains(place.Path[len(s.Root):], "/vendor/") {
+			if !isDir && tables().secretKind(parent, name) != none {
 				s.Secrets = append(s.Secrets, place.Path)
 			}
 		}

@@ -118,6 +118,13 @@ func Obeyed() []string {
 // Dependency directories hold installed packages, whose files are neither secrets nor the project's settings.
 const dependencies = `node_modules bower_components site-packages dist-packages .pnpm-store Pods`
 
+// isVendored reports whether a directory, from the workspace, holds others' packages although it is in no
+// dependency directory. CI jobs often keep Go's and Cargo's downloads in the workspace.
+func isVendored(dir string) bool {
+	_, module, _ := strings.Cut(dir, "/pkg/mod/")
+	return strings.Contains(dir+"/", "/vendor/") || strings.Contains(module, "@v") || strings.Contains(dir, "/registry/src/index.crates.io-")
+}
+
 // Build directories change too much to be watched.
 const builds = `target build dist out obj vendor _build coverage __pycache__ .venv venv .tox .nox .cache .gradle .next .nuxt .turbo
 	.svelte-kit .parcel-cache .terraform .mypy_cache .pytest_cache .ruff_cache .zig-cache .dart_tool .stack-work`
@@ -212,9 +219,9 @@ const (
 // ZoneOf returns the zone that a directory of this name begins.
 func ZoneOf(name string) Zone { return tables().zones[name] }
 
-// InSource reports whether a path, from the workspace, lies in no other zone.
+// InSource reports whether a path, from the workspace, lies in no other zone, and is not vendored.
 func InSource(name string) bool {
-	return !slices.ContainsFunc(strings.Split(name, "/"), func(dir string) bool { return ZoneOf(dir) != Source })
+	return !isVendored(name) && !slices.ContainsFunc(strings.Split(name, "/"), func(dir string) bool { return ZoneOf(dir) != Source })
 }
 
 // IsObeyed reports whether a path has one of the [Obeyed] names.
