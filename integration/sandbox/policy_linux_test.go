@@ -22,7 +22,7 @@ func TestBadUsageRunsNothing(t *testing.T) {
 		"--write .":                       "--write has no effect without --sandbox",
 		"--network none":                  "--network has no effect without --sandbox",
 		"--pid-namespace --waive cgroup":  "--waive has no effect without --sandbox",
-		"--sandbox --read absent":         `read "absent": no such file`,
+		"--sandbox --read absent":         `/absent": no such file`,
 		"--sandbox --write /etc/passwd/x": `write "/etc/passwd/x": not a directory`,
 		"--sandbox --read=":               "want a path",
 		"--sandbox --network lan":         "want none or host",

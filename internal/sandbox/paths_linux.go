@@ -70,7 +70,7 @@ type layout struct {
 	warnings  []string
 }
 
-// newLayout opens what policy does, and then takes away what is protected. mounts says that there is a mount namespace.
+// newLayout opens what policy does. mounts says that there is a mount namespace.
 func newLayout(policy Policy, mounts bool) (*layout, error) {
 	l := &layout{links: map[string]string{}, tmpSize: policy.TmpSize}
 	cwd, err := syscall.Getwd()
@@ -122,23 +122,32 @@ func newLayout(policy Policy, mounts bool) (*layout, error) {
 	if !l.exposes(l.dir, wire.Hidden) && l.dir != "/tmp" {
 		return nil, remedy.For(fmt.Errorf("the working directory %q is outside the sandbox", l.dir), "open it with "+config.Name("Sandbox.Read")+" or "+config.Name("Sandbox.Write"))
 	}
+	return l, nil
+}
+
+// protect takes away what policy denies, and what every sandbox protects.
+func (l *layout) protect(policy Policy, mounts bool) error {
+	cwd, err := syscall.Getwd()
+	if err != nil {
+		return err
+	}
 	if err := l.findDefaultsAs(policy, mounts); err != nil {
-		return nil, err
+		return err
 	}
 	hide, denyWrite := l.exceptNamed(policy.found)
 	// A restart outside runs what it finds there.
 	if path, _ := (&layout{links: map[string]string{}}).reach("/", policy.Descriptions); policy.Descriptions != "" && l.exposes(path, wire.Frozen) {
 		if err := os.MkdirAll(policy.Descriptions, 0o700); err != nil {
-			return nil, fmt.Errorf("state directory: %w", err)
+			return fmt.Errorf("state directory: %w", err)
 		}
 		denyWrite = append(denyWrite, glob.Quote(policy.Descriptions))
 	}
 	if err := l.deny(cwd, slices.Concat(policy.Hide, hide), slices.Concat(policy.DenyWrite, denyWrite)); err != nil {
-		return nil, err
+		return err
 	}
 	l.coverGit()
 	l.warnOfIdleReads()
-	return l, nil
+	return nil
 }
 
 func (l *layout) openProfile(found profile.Settings) error {

@@ -76,6 +76,13 @@ func (p *Planned) fill(r Request, policy Policy, machine Machine, mounts []procf
 	if err != nil {
 		return err
 	}
+	// A sandbox that would write / is refused at once. Protecting it would touch every repository on the machine.
+	if holes := layout.holes(mounts); slices.ContainsFunc(holes, func(g Gap) bool { return !policy.Waives(g.Protection) }) {
+		return &Refusal{machine, Decide(machine, policy, holes).Missing}
+	}
+	if err := layout.protect(policy, machine.NoNamespaces == nil); err != nil {
+		return err
+	}
 	p.Env = withDefaults(p.Env, layout.git.Env)
 	tempDir, _, err := layout.resolve("/", r.TempDir)
 	if err != nil {

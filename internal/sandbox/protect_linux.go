@@ -65,9 +65,6 @@ func (l *layout) findDefaultsAs(policy Policy, mounts bool) error {
 
 // findDefaults looks for what to protect in all that is open.
 func (l *layout) findDefaults(policy Policy, mounts bool) error {
-	if l.workspace == "/" && !policy.Waives(Privileges) {
-		return nil // it is about to be refused for holding /proc, and a search would touch every repository on the machine
-	}
 	homes := policy.homes()
 	if err := l.refuseHome(homes); err != nil {
 		return err
