@@ -382,7 +382,16 @@ func (c *command) Findings(question wire.Brief) ([]wire.Findings, error) {
 	all, lost := c.job.tree.Findings(question)
 	sum := wire.Sum(all)
 	sum.Hosts = trafficSince(q.before, sum.Hosts)
-	sum.Pending = question.Finish && slices.ContainsFunc(all, func(f wire.Findings) bool { return f.Pending })
+	sum.Pending = false
+	for _, f := range all {
+		switch {
+		case !f.Pending || !question.Finish:
+		case f.OnlyGuarded && c.job.paused(): // the guard waits for the init, and finishes its look when the job resumes or ends
+			sum.Unprotected = append(sum.Unprotected, report.Unprotected{Path: c.job.start.Isolation.Watch.Tree.Root, Cause: report.LapseUnchecked})
+		default:
+			sum.Pending = true
+		}
+	}
 	q.over.Store(!sum.Pending)
 	return []wire.Findings{*sum}, lost
 }
