@@ -29,9 +29,10 @@ test:
 test-release: $(APIDIFF)
 	CGO_ENABLED=0 go test -count=1 -vet=off -parallel 8 $(TESTFLAGS) ./integration/release -release $(RELEASE) -apidiff $(abspath $(APIDIFF))
 
-# Not in CI: the agent takes minutes to build. GitLab's runner is tested if GITLAB_RUNNER is its path.
+# Not in CI: the agent takes minutes to build. GITLAB_RUNNER and GRADLE are the paths of those, if they are to be tested.
 test-runners: $(BUILDKITE_AGENT)
-	go test -count=1 -v $(TESTFLAGS) ./integration/jobs -run 'Buildkite|GitHub|GitLab' -buildkite-agent $(abspath $(BUILDKITE_AGENT)) -gitlab-runner '$(abspath $(GITLAB_RUNNER))'
+	go test -count=1 -v -timeout 30m $(TESTFLAGS) ./integration/jobs -run 'Buildkite|GitHub|GitLab|Gradle' \
+		-buildkite-agent $(abspath $(BUILDKITE_AGENT)) -gitlab-runner '$(abspath $(GITLAB_RUNNER))' -gradle '$(abspath $(GRADLE))'
 
 bin/agent:
 	GOBIN=$(CURDIR)/bin CGO_ENABLED=0 go install github.com/buildkite/agent/v3@v3.133.1

@@ -31,8 +31,11 @@ var tempDirs = []string{"/tmp", "/var/tmp", "/dev/shm"}
 // used another's would fail when that job ended. It returns the variables that it has set.
 func (job *jobState) separateDaemons(c *contain.Cmd) (set []string, err error) {
 	dir, env := "/tmp/contain-daemons-"+registry.NewID(), c.Environ()
-	gradle := "-Dorg.gradle.daemon.registry.base=" + dir + "/gradle"
-	set = []string{"GRADLE_OPTS=" + strings.TrimSpace(valueOf(env, "GRADLE_OPTS")+" "+gradle)}
+	options := "GRADLE_OPTS"
+	if os.Getenv("CUSTOM_ENV_"+options) != "" { // GitLab's scripts will replace it, and Gradle reads this too
+		options = "JAVA_OPTS"
+	}
+	set = []string{options + "=" + strings.TrimSpace(valueOf(env, options)+" -Dorg.gradle.daemon.registry.base="+dir+"/gradle")}
 	defaults := []string{"MVND_DAEMON_STORAGE=" + dir + "/mvnd", "MSBUILDDISABLENODEREUSE=1"}
 	if !job.Isolated { // in a /tmp of its own, the tools make the directory
 		if err := os.Mkdir(dir, 0o700); err != nil {

@@ -109,11 +109,13 @@ func TestBuildkiteAgent(t *testing.T) {
 }
 
 // inOwnNamespaces reports whether the test has network, mount and IPC namespaces of its own. If not, it has been run again in them.
-func inOwnNamespaces(t *testing.T) bool {
+func inOwnNamespaces(t testing.TB) bool {
 	const marker = "CONTAIN_TEST_OWN_NETWORK"
 	if os.Getenv(marker) == "" {
 		testbed.NeedMounts(t) // which builds the fixture
-		cmd := exec.Command(os.Args[0], "-test.v", "-test.parallel=3", "-test.run=^"+t.Name()+"$", "-buildkite-agent", *buildkiteAgent, "-gitlab-runner", *gitLabRunner)
+		_, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
+		cmd := exec.Command(os.Args[0], "-test.v", "-test.parallel=2", "-test.run=^"+t.Name()+"$/"+subtests, "-test.bench=^"+t.Name()+"$", "-test.benchtime=10x",
+			"-buildkite-agent", *buildkiteAgent, "-gitlab-runner", *gitLabRunner, "-gradle", *gradle)
 		cmd.Env = append(os.Environ(), marker+"=1", "CONTAIN_TEST_BIN="+filepath.Dir(testbed.Contain(t)))
 		cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWIPC}
 		output, err := cmd.CombinedOutput()

@@ -80,9 +80,11 @@ func TestScopeLimitEndsTheStepAndNotTheEvidence(t *testing.T) {
 	testbed.NeedVM(t, "needs systemd, and cgroup controllers")
 	c := limitCases["memory"]
 	c.flags = "--memory 100M"
-	testLimit(t, c, func(t *testing.T) string {
-		return " --backend systemd --user " + strconv.Itoa(os.Geteuid()) + " --state-dir " + testbed.Dir(t) + "/ci "
-	})
+	testLimit(t, c, scopeFlags)
+}
+
+func scopeFlags(t *testing.T) string {
+	return " --backend systemd --user " + strconv.Itoa(os.Geteuid()) + " --state-dir " + testbed.Dir(t) + "/ci "
 }
 
 func testLimit(t *testing.T, c limitCase, flags func(*testing.T) string) {
@@ -123,6 +125,32 @@ func testLimit(t *testing.T, c limitCase, flags func(*testing.T) string) {
 		}
 		check(j.user, r.errOut+j.stage("cleanup_file_variables", "true").errOut)
 	})
+}
+
+// Left to itself, the kernel kills the largest process, which in a parallel build can be the runner's.
+func TestTheKernelSparesALargeRunner(t *testing.T) {
+	t.Parallel()
+	if _, err := cgroup.OfV1(os.Getpid(), "memory"); err != nil {
+		t.Skip("TestScopeSparesALargeRunner does this with cgroup v2")
+	}
+	testLargeRunner(t, newOperator(t).flags)
+}
+
+func TestScopeSparesALargeRunner(t *testing.T) {
+	testbed.NeedVM(t, "needs systemd, and cgroup controllers")
+	testLargeRunner(t, scopeFlags(t))
+}
+
+func testLargeRunner(t *testing.T, flags string) {
+	u := newUser(t)
+	const runner = `import subprocess
+own = b"x" * (50 << 20)
+subprocess.run("""for n in $(seq 300); do grep -qx 1000 /proc/self/oom_score_adj && break; sleep 0.05; done
+	for n in 1 2 3 4 5; do dd if=/dev/zero bs=20M status=none | sleep 100 & done; wait""", shell=True)
+open("evidence", "w")`
+	if r := u.contain("ci buildkite --memory 120M"+flags+"-- /usr/bin/python3 -c", runner); r.status != 137 || !u.Has("evidence") {
+		t.Errorf("got %+v; the runner lived: %t", r, u.Has("evidence"))
+	}
 }
 
 func TestWhatFollowsALimitIsBounded(t *testing.T) {
@@ -222,6 +250,16 @@ func TestLedgerOfManyJobsAtOnce(t *testing.T) {
 	u.refused("cannot write the ledger", "ci"+op.flags+"--ledger /nowhere/ledger -- touch ran")
 }
 
+func TestLedgerOfVersion1(t *testing.T) {
+	t.Parallel()
+	sample := testbed.Read(t, "testdata/ledger-1.jsonl")
+	var entry ci.LedgerEntry
+	testbed.Check(t, json.Unmarshal([]byte(sample), &entry))
+	if again, err := json.Marshal(entry); err != nil || string(again) != sample {
+		t.Errorf("the sample became %s (%v)", again, err)
+	}
+}
+
 func TestGitLabRecordsAreTrue(t *testing.T) {
 	t.Parallel()
 	for script, want := range map[string]ci.Outcome{"true": ci.Passed, "exit 3": ci.Failed, "fixture . spin 100s": ci.Outcome(report.CPUTime)} {
@@ -271,6 +309,8 @@ func TestJobsDoNotShareBuildDaemons(t *testing.T) {
 	if _, err := os.Stat(filepath.Dir(dir)); !ok || err == nil || !strings.HasPrefix(second, "-Xmx2g -Dorg") || strings.Contains(second, dir) {
 		t.Errorf("the jobs have %q and %q; the first one's directory: %v", first, second, err)
 	}
+	u.env = append(u.env, "CUSTOM_ENV_GRADLE_OPTS=-Xmx3g")
+	wantAll(t, u.must("ci"+flags+"-- printenv JAVA_OPTS"), "-Dorg.gradle.daemon.registry.base=")
 }
 
 // A cgroup with a session's name stands in for the one into which pam_systemd moves su.

@@ -7,9 +7,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -27,11 +29,13 @@ import (
 
 // These tests run the real runners, each against a server that plays its service.
 
+// serviceAddress is on the loopback device of the test's own network. A private job would not reach localhost.
+const serviceAddress = "192.0.2.1"
+
 // A pipeline is one job. After its script, whatever happened, it writes the artifact "evidence".
 type pipeline struct {
 	script  string
-	timeout int  // the runner's own, in seconds
-	offline bool // it fetches and uploads nothing, since a private job has not the server's localhost
+	timeout int // the runner's own, in seconds
 }
 
 const afterScript = "echo after the script; echo saved >evidence"
@@ -49,10 +53,14 @@ type service struct {
 	pipelines []pipeline
 	jobs      map[string]verdict
 	cancelled bool
+	taken     time.Time // when a runner last asked about a pipeline
 }
 
 func newService(u *user, mux *http.ServeMux) *service {
-	s := &service{Server: httptest.NewServer(mux), u: u, queue: make(chan int, 4), jobs: map[string]verdict{}}
+	listener, err := net.Listen("tcp", serviceAddress+":0")
+	testbed.Check(u.t, err)
+	s := &service{Server: &httptest.Server{Listener: listener, Config: &http.Server{Handler: mux}}, u: u, queue: make(chan int, 4), jobs: map[string]verdict{}}
+	s.Start()
 	u.t.Cleanup(s.Close)
 	return s
 }
@@ -83,6 +91,7 @@ func (s *service) cancel() {
 func (s *service) pipeline(id int) pipeline {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.taken = time.Now()
 	return s.pipelines[id-1]
 }
 
@@ -127,10 +136,7 @@ func newGitLab(u *user) *service {
 		_, _ = io.Copy(io.Discard, r.Body) // or its end would go unnoticed
 		select {
 		case id := <-s.queue:
-			p, strategy, artifacts := s.pipeline(id), "fetch", `{"paths":["evidence"], "when":"always", "artifact_format":"zip", "artifact_type":"archive"}`
-			if p.offline {
-				strategy, artifacts = "none", ""
-			}
+			p := s.pipeline(id)
 			if p.timeout == 0 {
 				p.timeout = 100
 			}
@@ -140,9 +146,10 @@ func newGitLab(u *user) *service {
 			fmt.Fprintf(w, `{"id":%d, "token":"made-up", "allow_git_fetch":true, "runner_info":{"timeout":%d},
 				"job_info":{"name":"test", "project_id":1, "project_name":"project"},
 				"git_info":{"repo_url":%q, "ref":"main", "ref_type":"branch", "sha":%q, "refspecs":["+refs/heads/*:refs/remotes/origin/*"]},
-				"variables":[{"key":"ID", "value":"%[1]d", "public":true}, {"key":"GIT_STRATEGY", "value":%[5]q, "public":true}, {"key":"FILE", "value":"text", "file":true}],
-				"steps":[{"name":"script", "script":[%q], "when":"on_success"}, {"name":"after_script", "script":[%q], "when":"always"}], "artifacts":[%s]}`,
-				id, p.timeout, s.URL+"/group/project.git", commits[min(id, 2)-1], strategy, p.script, afterScript, artifacts)
+				"variables":[{"key":"ID", "value":"%[1]d", "public":true}, {"key":"FILE", "value":"text", "file":true}],
+				"steps":[{"name":"script", "script":[%[5]q], "when":"on_success"}, {"name":"after_script", "script":[%q], "when":"always"}],
+				"artifacts":[{"paths":["evidence"], "when":"always", "artifact_format":"zip", "artifact_type":"archive"}]}`,
+				id, p.timeout, s.URL+"/group/project.git", commits[min(id, 2)-1], p.script, afterScript)
 		case <-r.Context().Done():
 		}
 	})
@@ -208,13 +215,9 @@ func newBuildkite(u *user) *service {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) })
 	}
 	job := func(id int) string {
-		p, artifacts := s.pipeline(id), "evidence"
-		if p.offline {
-			artifacts = ""
-		}
 		return fmt.Sprintf(`{"id":"%d", "chunks_max_size_bytes":100000, "chunks_interval_seconds":1, "env":{"ID":"%[1]d", "BUILDKITE_JOB_ID":"%[1]d", "BUILDKITE_COMMAND":%q,
-			"BUILDKITE_ARTIFACT_PATHS":%q, "BUILDKITE_SKIP_CHECKOUT":"true", "BUILDKITE_REPO":".", "BUILDKITE_COMMIT":"HEAD", "BUILDKITE_BRANCH":"main",
-			"BUILDKITE_AGENT_NAME":"a%[1]d", "BUILDKITE_ORGANIZATION_SLUG":"o", "BUILDKITE_PIPELINE_SLUG":"project", "BUILDKITE_PIPELINE_PROVIDER":"none"}}`, id, p.script, artifacts)
+			"BUILDKITE_ARTIFACT_PATHS":"evidence", "BUILDKITE_SKIP_CHECKOUT":"true", "BUILDKITE_REPO":".", "BUILDKITE_COMMIT":"HEAD", "BUILDKITE_BRANCH":"main",
+			"BUILDKITE_AGENT_NAME":"a%[1]d", "BUILDKITE_ORGANIZATION_SLUG":"o", "BUILDKITE_PIPELINE_SLUG":"project", "BUILDKITE_PIPELINE_PROVIDER":"none"}}`, id, s.pipeline(id).script)
 	}
 	reply("/", "{}")
 	reply("POST /register", `{"id":"a", "name":"a", "access_token":"made-up", "ping_interval":1, "job_status_interval":1, "heartbeat_interval":60}`)
@@ -284,8 +287,9 @@ func (s *service) startBuildkiteAgent(flags ...string) {
 		"--build-path", u.Path("builds"), "--hooks-path", u.Path("hooks"), "--plugins-path", u.Path("plugins")}, flags...)...)
 }
 
-// installRunners gives this mount namespace a /usr/local/bin with contain and the runners.
-func installRunners(t *testing.T) {
+// installRunners gives this mount namespace a /usr/local/bin with contain and the runners, and this network the services' address.
+func installRunners(t testing.TB) {
+	testbed.Check(t, exec.Command("ip", "address", "add", serviceAddress+"/32", "dev", "lo").Run())
 	testbed.Check(t, unix.Mount("none", "/usr/local/bin", "tmpfs", 0, "mode=755"))
 	for name, path := range map[string]string{"contain": testbed.Contain(t), "fixture": testbed.Fixture(t), "gitlab-runner": *gitLabRunner, "buildkite-agent": *buildkiteAgent} {
 		if path != "" {
@@ -338,12 +342,13 @@ func testPipelines(t *testing.T, passed string, launch launcher) {
 	for name, c := range map[string]struct {
 		pipeline
 		cancel   bool
-		flags    string // with which contain ends the script
-		plain    string // what then stands for the script without contain
+		flags    string
+		plain    string // what stands for a script that only contain would end
 		outcomes []ci.Outcome
 		added    string // to the log
 	}{
 		"pass":    {pipeline: pipeline{script: "echo out; echo err >&2"}, outcomes: []ci.Outcome{ci.Passed}, added: "the job leaked no process"},
+		"private": {pipeline: pipeline{script: "echo out; rm $(mktemp)"}, flags: "--private", outcomes: []ci.Outcome{ci.Passed}, added: "the job leaked no process"},
 		"fail":    {pipeline: pipeline{script: "echo out; exit 1"}, outcomes: []ci.Outcome{ci.Failed}, added: "of CPU"},
 		"leak":    {pipeline: pipeline{script: "fixture DIR call [ daemon [ publish leak hang ] ] await leak.pid >/dev/null 2>&1"}, outcomes: []ci.Outcome{ci.Passed}, added: "leaked 1 process"},
 		"cancel":  {pipeline: pipeline{script: hang}, cancel: true, outcomes: []ci.Outcome{ci.Canceled}, added: "fixture (pid"},
@@ -381,7 +386,7 @@ func testPipelines(t *testing.T, passed string, launch launcher) {
 				}
 			} else if plain.log, ours.log = essence(plain.log, users[0]), essence(ours.log, users[1]); plain != ours {
 				t.Errorf("without contain:\n%s\nwith it:\n%s", plain, ours)
-			} else if name == "pass" && (ours.status != passed || ours.artifact != "saved\n" || !strings.Contains(ours.log, "\nout\n")) {
+			} else if c.outcomes[0] == ci.Passed && name != "leak" && (ours.status != passed || ours.artifact != "saved\n" || !strings.Contains(ours.log, "\nout\n")) {
 				t.Errorf("both gave %s", ours)
 			}
 			testbed.Await(t, "the ledger", func() bool { return testbed.Read(t, users[1].Path("ledger")) != "" })
@@ -428,7 +433,7 @@ func testDatabases(t *testing.T, passed string, launch launcher) {
 			`fixture %[2]s touch tried$ID await tried1 await tried2 await tried3 await tried4; `+
 			`test $up = 0 && test $(psql -XAt -h localhost -p 5432 -c "show cluster_name" postgres) = job$ID && pg_ctl -D data stop`, found[0], u.Dir)
 		for range 4 {
-			s.submit(pipeline{script: script, offline: true})
+			s.submit(pipeline{script: script})
 		}
 		got := 0
 		for id := range 4 {
@@ -458,31 +463,26 @@ func essence(log string, u *user) string {
 	return log
 }
 
-// TestGitLabByTheManual follows the example with which docs/ci.md begins.
-func TestGitLabByTheManual(t *testing.T) {
+// BenchmarkPrivateJob compares the start and end of a private job with an empty job on the plain executor of a runner.
+func BenchmarkPrivateJob(b *testing.B) {
 	if *gitLabRunner == "" {
-		t.Skip("make test-runners GITLAB_RUNNER=PATH runs this")
+		b.Skip("needs -gitlab-runner")
 	}
-	if !inOwnNamespaces(t) {
+	if !inOwnNamespaces(b) {
 		return
 	}
-	addBuilder(t)
-	installRunners(t)
-	testbed.Check(t, unix.Mount("none", "/srv", "tmpfs", 0, "mode=755"))
-	u, op := newUser(t), newOperator(t)
-	// The test's account, state directory and cgroup stand for the machine's.
-	manual := strings.NewReplacer("gitlab-runner", "builder", `"run"]`, `"run", "--state-dir", "`+op.state+`"]`, `"cleanup"]`, `"cleanup", "--state-dir", "`+op.state+`"]`,
-		`"prepare",`, `"prepare", "--sampled-limits", "`+strings.Join(strings.Fields(op.flags), `", "`)+`",`).Replace(testbed.Read(t, "../../docs/ci.md"))
-	blocks := matches(manual, "(?s)^```(?:sh|toml)\n(.*?)^```")
-	if r := u.finish(u.shell(blocks[0])); r.status != 0 {
-		t.Fatalf("making the directories: %+v", r)
-	}
+	addBuilder(b)
+	installRunners(b)
+	u, jobs := newUser(b), 0
 	s := newGitLab(u)
-	s.startGitLabRunner(strings.TrimPrefix(blocks[1], "[[runners]]\n"))
-	s.submit(pipeline{script: "setsid -f sleep 100; echo built", offline: true})
-	job := s.await(1)
-	wantAll(t, job.log, "built\n", "the job leaked 1 process: sleep", "Job succeeded")
-	if r := u.finish(u.shell(blocks[2])); job.status != "success" || r.out != `["1","passed",1]` {
-		t.Errorf("the job ended as %q, and the ledger gives %+v", job.status, r)
-	}
+	s.startGitLabRunner(`executor = "shell"`)
+	private := testbed.Program(b, "private", u.Dir, "contain", "ci", "--private", "--user", "builder", "--state-dir", u.Path("ci"), "--", "true")
+	testbed.Compare(b, 1, private, testbed.Contender{Name: "gitlab", Run: func() time.Duration {
+		s.submit(pipeline{script: "true"})
+		jobs++
+		s.await(jobs)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return time.Since(s.taken)
+	}})
 }

@@ -1,10 +1,12 @@
 package jobs
 
 import (
+	"os"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
@@ -111,7 +113,7 @@ func TestServiceLimitsAGitHubJob(t *testing.T) {
 	testbed.NeedVM(t, "needs systemd, and cgroup controllers")
 	u := newUser(t)
 	worker := gitHubWorker(u, testbed.Dir(t), " --memory 150M --state-dir "+testbed.Dir(t)+"/ci",
-		"fixture . call [ daemon [ publish leak hang ] ] await go; "+hog+"; fixture . hang")
+		"fixture . call [ daemon [ publish leak hang ] ] await go; "+hog+"; touch evidence")
 	runner := u.shell(`systemd-run $([ $UID = 0 ] || echo --user) --scope --quiet --collect --property Delegate=yes -- sh -c '"$@"; exit' listener "$@"`)
 	runner.Args = append(append(runner.Args, "bash", worker.Path), worker.Args[1:]...)
 	var log strings.Builder
@@ -122,7 +124,45 @@ func TestServiceLimitsAGitHubJob(t *testing.T) {
 	u.Tell("go")
 	_ = testbed.Within(t, "the runner", runner.Wait)
 	u.AwaitGone()
-	if status := testbed.Status(runner.ProcessState); status != 137 {
+	if status := testbed.Status(runner.ProcessState); status != 9 || !u.Has("evidence") || !strings.Contains(log.String(), "ran out of memory") {
 		t.Errorf("the worker of a job over its limit exited with %d", status)
+	}
+}
+
+// Beneath a service, pam_systemd moves su into a session of its own.
+func TestLoginDoesNotLeaveAJob(t *testing.T) {
+	testbed.NeedVM(t, "needs systemd, and sudo with no password")
+	for _, runner := range []string{"", "gitlab"} {
+		t.Run(runner, func(t *testing.T) {
+			u, op := newUser(t), newOperator(t)
+			fixture := testbed.Fixture(t) + " . "
+			script := "sudo su nobody -s /bin/sh -c 'setsid -f " + fixture + "publish login await release >/dev/null 2>&1'; " + fixture + "await go"
+			job := u.command(append(strings.Fields("ci"+op.flags+"--grace 0 -- sh -c"), script)...)
+			if runner == "gitlab" {
+				j := newGitLabJob(t, op, "--grace 0")
+				u, job = j.user, j.stageCommand("step_script", script)
+			}
+			var log strings.Builder
+			job.Stderr = &log
+			testbed.Start(t, job)
+			login := u.Await("login")
+			defer u.Tell("release")
+			root := os.Geteuid() == 0
+			testbed.Await(t, "the process to be in the job if root can take it back, and otherwise in a session", func() bool {
+				group, _ := cgroup.Of(login.PID)
+				return strings.Contains(string(group), "/session-") != root
+			})
+			u.Tell("go")
+			err := testbed.Within(t, "the job", job.Wait)
+			if !root && (err == nil || !strings.Contains(log.String(), "fixture (pid "+strconv.Itoa(login.PID))) {
+				t.Errorf("the job ended with %v, and the log:\n%s", err, &log)
+			} else if root {
+				testbed.Check(t, err)
+				if runner == "gitlab" {
+					u.must("ci gitlab cleanup --state-dir " + op.state)
+				}
+				u.AssertGone()
+			}
+		})
 	}
 }

@@ -25,7 +25,7 @@ type builder struct {
 	home string
 }
 
-func addBuilder(t *testing.T) builder {
+func addBuilder(t testing.TB) builder {
 	b := builder{testbed.NewAccount(t).ID, testbed.Dir(t)}
 	testbed.Check(t, errors.Join(os.Chown(b.home, b.id, b.id), os.Chmod(b.home, 0o700)))
 	replace(t, "/etc/passwd", testbed.Read(t, "/etc/passwd")+fmt.Sprintf("\nbuilder:*:%d:%[1]d::%s:/bin/bash\n", b.id, b.home))
@@ -39,7 +39,7 @@ func (b builder) identity() string {
 }
 
 // replace mounts a file with that text over path.
-func replace(t *testing.T, path, text string) {
+func replace(t testing.TB, path, text string) {
 	file := testbed.Dir(t) + "/file"
 	testbed.Check(t, errors.Join(os.WriteFile(file, []byte(text), 0o644), os.Chmod(file, 0o644), unix.Mount(file, path, "", unix.MS_BIND, "")))
 }

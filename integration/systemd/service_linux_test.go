@@ -165,20 +165,32 @@ func TestExampleCIRunner(t *testing.T) {
 		publish runner
 		contain run --memory 64M -- setsid --wait `+hog+`
 		echo $? >status
+		contain ci --memory 300M -- sh -c 'touch small; until test -e done; do sleep 0.1; done' & small=$!
+		await small
+		hold='import time; b = b"x" * (220 << 20); open("held", "w"); time.sleep(100)'
+		contain ci --memory 300M -- python3 -c "$hold" & large=$!
+		await held
+		contain ci --memory 300M -- `+hog+`
+		wait $large; echo $? >>status
+		touch done; wait $small; echo $? >>status
 		contain run --pids 10 -- sh -c 'setsid sleep 100 & echo $! >new && mv new step.pid; wait'`)
 	command(t, "useradd", "--create-home", "ci")
 	command(t, "install", "-D", r.Path("runner"), "/opt/ci/runner")
 	install(t, "/etc/systemd/system", unit)
+	if limit := property(t, unit, "MemoryMax"); limit != "8589934592" {
+		t.Errorf("the unit's limit is %s", limit)
+	}
+	systemctl(t, "set-property", "--runtime", unit, "MemoryMax=400M") // too little for two of the jobs
 	systemctl(t, "start", unit)
 
 	runner, step := r.groupOf("runner"), r.groupOf("step")
 	if step.Parent() != runner || path.Base(string(runner.Parent())) != unit {
 		t.Errorf("the step is in %s, and the runner in %s", step, runner)
 	}
-	expectFiles(t, runner, map[string]string{"memory.max": "8589934592", "pids.max": "4096"})
+	expectFiles(t, runner, map[string]string{"pids.max": "4096"})
 	expectFiles(t, step, map[string]string{"pids.max": "10"})
-	if status := testbed.Read(t, r.Path("status")); status != "137" {
-		t.Errorf("the step that hogged memory ended with %s", status)
+	if status := testbed.Read(t, r.Path("status")); status != "137\n137\n0" {
+		t.Errorf("the job over its own limit, the largest job and the smallest ended with %q", status)
 	}
 	systemctl(t, "stop", unit)
 	r.AssertGone()

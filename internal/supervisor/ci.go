@@ -17,6 +17,8 @@ const oomLag = 500 * time.Millisecond
 type ciTree interface {
 	// KillSingly has the kernel kill one process, and not all, when memory runs out.
 	KillSingly()
+	// ExposeStep has the kernel choose any other member before the leader, however large that is.
+	ExposeStep()
 	// StopStep signals every member but the leader, and but what that has started in the last recent.
 	StopStep(sig syscall.Signal, recent time.Duration)
 	// KillStep kills what the last StopStep signalled, and its descendants.
@@ -54,9 +56,14 @@ func (w *workload) signalStep(target ending.Target, sig syscall.Signal) {
 	w.onTree(&w.signals, job, func() {})
 }
 
-// recallSessions is called on a queue.
-func (w *workload) recallSessions() {
-	if tree, ok := w.tree.(ciTree); ok && w.plan.Ending.CI && w.within == nil {
-		tree.RecallSessions()
+// holdSteps puts what a CI job has started since the last survey under its limits. It is called on a queue.
+func (w *workload) holdSteps() {
+	tree, ok := w.tree.(ciTree)
+	if !ok || !w.plan.Ending.CI || w.within != nil {
+		return
+	}
+	tree.RecallSessions()
+	if w.plan.Ending.WrapUp > 0 {
+		tree.ExposeStep()
 	}
 }

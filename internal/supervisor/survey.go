@@ -29,7 +29,7 @@ func (w *workload) survey() wire.Sample {
 	if w.plan.Diagnosis.Timeline != (wire.Journal{}) {
 		more |= backend.IO
 	}
-	w.recallSessions()
+	w.holdSteps()
 	sample, readings := w.readProcesses(more)
 	// Processes are read one by one, so a page can count twice if its sharers come or
 	// go meanwhile. Nobody is killed on the word of one reading.

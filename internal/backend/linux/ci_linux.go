@@ -4,6 +4,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -19,6 +20,20 @@ func (t *tree) KillSingly() {
 	if t.group != "" && t.meter.limited {
 		_ = procfs.WriteFile(t.group.File("memory.oom.group"), "0") // without the controller it is missing
 	}
+}
+
+func (t *tree) ExposeStep() {
+	if t.meter.counters("memory.max")[""] == 0 {
+		return
+	}
+	exposed := map[int]uint64{}
+	for s := range t.members() {
+		if start, done := t.exposed[s.PID]; s.PID != t.leader.PID && (!done || start != s.Start) {
+			_ = procfs.WriteFile("/proc/"+strconv.Itoa(s.PID)+"/oom_score_adj", "1000") // one that cannot be changed is weighed as it is
+		}
+		exposed[s.PID] = s.Start
+	}
+	t.exposed = exposed
 }
 
 func (t *tree) StopStep(sig syscall.Signal, recent time.Duration) {

@@ -71,7 +71,8 @@ type tree struct {
 	tally    backend.Tally
 
 	killingSince time.Time
-	step         []procfs.Stat // that StopStep has signalled
+	step         []procfs.Stat  // that StopStep has signalled
+	exposed      map[int]uint64 // the start of each member that ExposeStep has seen
 
 	childless atomic.Pointer[chan struct{}] // set once only companions are left; closed when they are reaped
 }

@@ -102,6 +102,7 @@ func TestEndings(t *testing.T) {
 	}
 	hook := func(s *settings) { s.BeforeStop = time.Minute }
 	limited := func(s *settings) { s.limits = wire.Limits{Memory: 100, Tasks: 10} }
+	wrapUp := func(s *settings) { s.WrapUp = time.Hour }
 	usual := func(*settings) {}
 	wait := func(s *settings) { s.Leftovers = config.Wait }
 	keep := func(s *settings) { s.Leftovers = config.Keep }
@@ -153,6 +154,14 @@ func TestEndings(t *testing.T) {
 		{"too much memory in the grace", limited, "timeout seen much-memory", "look all:15 kill", report.Timeout},
 		{"or during the hook", func(s *settings) { hook(s); limited(s) }, "timeout seen much-memory", "look hook call-off kill", report.Timeout},
 		{"a survey with no limits", usual, "much-memory many-tasks", "", ""},
+
+		{"a limit ends the step, and later the leader", wrapUp, "timeout seen timer timer timer", "look step:15 same-step:9 all:15 kill", report.Timeout},
+		{"a leader that wraps up", wrapUp, "timeout seen exit", "look step:15 all:15", report.Timeout},
+		{"a step that is out of memory", wrapUp, "kill seen kill timer kill exit", "look step:9 same-step:9 same-step:9 step:9 all:15", report.OOM},
+		{"a request while wrapping up", wrapUp, "timeout seen timer request", "look step:15 same-step:9 all:15", report.Timeout},
+		{"no wrapping up after a request", wrapUp, "timeout request seen", "look all:15", report.Timeout},
+		{"nor without a leader", func(s *settings) { wrapUp(s); wait(s) }, "exit timeout seen", "look all:15", report.Timeout},
+		{"the hook comes before the step ends", func(s *settings) { wrapUp(s); hook(s) }, "timeout seen hooked", "look hook step:15", report.Timeout},
 
 		{"ready in time", starting, "ready late", "", ""},
 		{"ready too late", starting, "late ready seen", "look all:15", report.NotReady},
