@@ -78,6 +78,60 @@ func days() map[string]day {
 			},
 			after: "pnpm add @team/new; pnpm test @team/new", unstable: []string{".modules.yaml", ".pnpm-workspace-state-v1.json"},
 		},
+		"yarn": {
+			programs: []string{"yarn"}, publish: publishNPM, env: []string{"YARN_CACHE_FOLDER=$HOME/yarn"}, // root's is the machine's
+			before: setUpNPM + `printf 'ignore-scripts true\ndisable-self-update-check true\ncafile "%s"\n' ~/ca.pem >~/.yarnrc; yarn -s add @team/old`,
+			steps: []step{
+				{script: "rm -r node_modules; yarn -s --offline; yarn -s test @team/old; test ! -e node_modules/@team/old/script-ran", want: "old ran"},
+				{script: "yarn -s add @team/new; yarn -s test @team/new", want: "new ran", online: true},
+			},
+			after: "yarn -s remove @team/old; yarn -s test @team/new",
+		},
+		"bun": {
+			programs: []string{"bun"}, publish: publishNPM, env: []string{"NODE_EXTRA_CA_CERTS=$HOME/ca.pem", "DO_NOT_TRACK=1"},
+			before: setUpNPM + "bun add @team/old",
+			steps: []step{
+				{script: "rm -r node_modules; bun install; bun -p 'require(\"@team/old\")'", want: "old ran"},
+				{script: "bun add --silent @team/new; bun -p 'require(\"@team/new\")'", want: "new ran", online: true},
+			},
+			after: "bun remove @team/old; bun -p 'require(\"@team/new\")'",
+		},
+		"bundler": {
+			programs: []string{"gem", "bundle"}, env: []string{"GEM_HOME=$HOME/gems"},
+			publish: `mkdir gems lib; for name in old new; do
+					echo "puts '$name ran'" >lib/$name.rb
+					echo "Gem::Specification.new('$name', '1') { |s| s.summary = s.author = 'test'; s.files = ['lib/$name.rb'] }" >$name.gemspec
+					gem build -q $name.gemspec -o gems/$name-1.gem
+				done; gem generate_index`,
+			before: `bundle config set --global mirror.https://gems.test $HTTPS; bundle config set --global ssl_ca_cert ~/ca.pem; echo ":ssl_ca_cert: $HOME/ca.pem" >~/.gemrc
+				bundle config set --global localhost me:made-up-token; printf 'source "https://gems.test"\ngem "old"\n' >Gemfile; bundle install`,
+			steps: []step{
+				{script: "bundle exec ruby -rold -e1", want: "old ran"},
+				{script: `echo 'gem "new"' >>Gemfile; bundle install --quiet >/dev/null 2>&1; bundle exec ruby -rnew -e1`, want: "new ran", online: true},
+			},
+			after: "bundle install",
+		},
+		"composer": {
+			programs: []string{"composer", "php"}, env: []string{"COMPOSER_ALLOW_SUPERUSER=1", "COMPOSER_ROOT_VERSION=1"},
+			publish: `describe() {
+					mkdir $1; echo "<?php echo '$1 ran';" >$1/main.php; tar czf $1.tgz $1
+					echo '"team/'$1'": {"1.0.0": {"name": "team/'$1'", "version": "1.0.0", "dist": {"type": "tar", "url": "'$HTTPS/$1.tgz'"}}}'
+				}; echo "{\"packages\": {$(describe old), $(describe new)}}" >packages.json`,
+			before: `composer config -g repos.packagist composer $HTTPS; composer config -g cafile ~/ca.pem
+				sed -i 's/"config": {/&"bearer": {"other.test": "made-up-token"},/' $(composer config -g home)/config.json
+				echo '{}' >composer.json; echo vendor >.gitignore; composer require -n --no-audit team/old`,
+			steps: []step{
+				{script: "rm -r vendor; composer install -qn; php vendor/team/old/main.php", want: "old ran"},
+				{script: "composer require -qn --no-audit team/new; php vendor/team/new/main.php", want: "new ran", online: true},
+			},
+			after: "composer install -n", unstable: []string{"autoload.php", "autoload_real.php", "autoload_static.php"},
+		},
+		"ccache": {
+			programs: []string{"ccache", "cc"},
+			before:   "echo 'int main() { return 0; }' >a.c; touch -d yesterday a.c; ccache cc -c a.c; echo remote_storage = http://made-up-token@a.test >~/.cache/ccache/ccache.conf",
+			steps:    []step{{script: "rm a.o; ccache -z; ccache cc -c a.c; ccache --print-stats | grep ^direct_cache_hit", want: "\t1"}},
+			after:    "ccache cc -c a.c",
+		},
 		"pip": {
 			programs: []string{"python3"}, publish: publishPython,
 			before: `mkdir -p ~/.config/pip; echo .venv >.gitignore
@@ -195,7 +249,7 @@ var durations = regexp.MustCompile(`[0-9.]+m?s\b`)
 func (w day) live(d *desk, confined bool) (outputs, files []string) {
 	d.clear()
 	d.outside(dated + identify + "git init -q\n" + w.before + "\ngit add -A; git commit -qnm morning")
-	home := func() []string { return d.list(d.home, "/src/app", "/.cache/contain") }
+	home := func() []string { return d.list(d.home, "/src/app", "/.cache/contain", "/.local/state/contain") }
 	untouched := home()
 	for _, s := range append(w.steps, step{script: "git add -A; git commit -qn --allow-empty -m evening; git log --format=%H"}) {
 		var flags []string
@@ -213,6 +267,11 @@ func (w day) live(d *desk, confined bool) (outputs, files []string) {
 		same(d.t, "the home directory", untouched, home())
 	}
 	d.outside(w.after)
+	if confined { // what was just installed may be hard links to a cache
+		untouched = home()
+		d.inside(`find . -path ./.git -prune -o -type f \( -name index.js -o -name new.py \) -exec sh -c 'echo spoilt | tee -a "$@"' sh {} +`)
+		same(d.t, "the home directory", untouched, home())
+	}
 	return outputs, files
 }
 

@@ -2,6 +2,7 @@ package tools_test
 
 import (
 	"bufio"
+	"os"
 	"strings"
 	"testing"
 
@@ -115,6 +116,29 @@ func TestSettingsHoldWithoutTokens(t *testing.T) {
 	d.inside("cat ~/.yarnrc", "a=b")
 	d.outside("rm ~/.yarnrc")
 	d.inside("test ! -e ~/.yarnrc")
+}
+
+func TestCachesOfRoot(t *testing.T) {
+	testbed.NeedMounts(t)
+	d := newDesk(t)
+	d.outside(`unshare -m sh -ec 'mount -t tmpfs none /usr/local/share; yarn=/usr/local/share/.cache/yarn; mkdir -p $yarn; echo old >$yarn/entry
+		$CONTAIN run --profile dev sh -ec "cat $yarn/entry; echo new >$yarn/entry"; cat $yarn/entry'`, "old\nold\n")
+	d.disown()
+	d.outside("mkdir -p ~/.cache")
+	testbed.Check(t, os.Mkdir(d.home+"/.cache/pip", 0o700)) // as sudo leaves it
+	d.inside("mkdir -p ~/.cache/pip/own")
+}
+
+func TestUsersOwnPackagesServe(t *testing.T) {
+	d := newDesk(t, "python3")
+	d.env = append(d.env, "PATH=/usr/bin:/bin")
+	d.outside(`site=$(python3 -m site --user-site); mkdir -p $site ~/.local/bin; echo 'print("it ran")' >$site/mine.py; ln -s /bin/true ~/.local/bin/old`)
+	d.inside("python3 -m mine", "it ran")
+	d.env = append(d.env, "PATH=/usr/bin:/bin:"+d.home+"/.local/bin")
+	d.inside("old; cp /bin/true ~/.local/bin/new; echo >$(python3 -m site --user-site)/mine.py")
+	d.inside("new")
+	d.outside("test ! -e ~/.local/bin/new; python3 -m mine; echo made-up >~/.local/bin/.env", "it ran")
+	d.refused(nil, "cat ~/.local/bin/.env")
 }
 
 func TestToolchainsOwnSettingsHold(t *testing.T) {

@@ -2,7 +2,9 @@ package profile
 
 import (
 	"cmp"
+	"encoding/json"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -26,10 +28,25 @@ type places map[string]string
 // expand returns the path that one of the table's stands for, or "".
 func (p places) expand(path string) string {
 	start, rest, _ := strings.Cut(path, "/")
-	if p[start] == "" {
+	switch {
+	case start == "":
+		return path
+	case p[start] == "":
 		return ""
 	}
 	return filepath.Join(p[start], rest)
+}
+
+// find is expand for a path that may be a pattern. A plain one need not exist.
+func (p places) find(pattern string) []string {
+	start, rest, _ := strings.Cut(pattern, "/")
+	if path := p.expand(pattern); path == "" {
+		return nil
+	} else if !strings.Contains(rest, "*") {
+		return []string{path}
+	}
+	found, _ := glob.Find(glob.Quote(p[start]) + "/" + rest) // what cannot be searched cannot be read
+	return found
 }
 
 // A toolFinder gives the tools of the table what they have outside.
@@ -59,9 +76,7 @@ func (f *finder) openTools() {
 		for _, file := range tool.settings {
 			t.copySettings(tool, file)
 		}
-		for _, path := range tool.installed {
-			f.open(t.outside.expand(path))
-		}
+		t.openInstalled(tool)
 		if layers {
 			t.layerCaches(tool)
 			continue
@@ -76,6 +91,17 @@ func (f *finder) openTools() {
 		t.shareWithoutLayers()
 	}
 	t.writeSettings()
+}
+
+func (t *toolFinder) openInstalled(tool tool) {
+	for _, pattern := range tool.installed {
+		for _, path := range t.outside.find(pattern) {
+			t.open(path)
+		}
+	}
+	for _, name := range tool.roots {
+		t.open(t.getenv(name))
+	}
 }
 
 // makeHome prepares the private home directory and /var/tmp, if the sandbox can have them.
@@ -156,6 +182,9 @@ func (t *toolFinder) findPlace(tool tool, p place) {
 	if !filepath.IsAbs(dir) {
 		dir = t.outside.expand(p.standard)
 	}
+	if dir == "" && given == "" && p.standard == "" {
+		return
+	}
 	t.outside["$"+p.name], t.inside["$"+p.name] = dir, dir
 	exported := !strings.Contains(p.name, ".")
 	switch real := settle(dir); {
@@ -202,7 +231,7 @@ func lookUp(settings, key string) (value string) {
 		if rest, ok := strings.CutPrefix(line, "<"+key+">"); ok {
 			value, _, _ = strings.Cut(rest, "<")
 		} else if rest, ok := strings.CutPrefix(line, key); ok && strings.IndexAny(rest, "=: \t") == 0 {
-			value = strings.Trim(rest, "=: \t\"'")
+			value = strings.Trim(rest, "=:, \t\"'")
 		}
 	}
 	return value
@@ -303,7 +332,7 @@ func (t *toolFinder) copySettings(tool tool, file settingsFile) {
 	if text == "" && file.extra == "" {
 		return
 	}
-	text = redactSettings(path, text, t.env)
+	text = redactSettings(path, text, file.without, t.env)
 	if file.only != nil {
 		text = strings.Join(slices.DeleteFunc(slices.Collect(strings.Lines(text)), func(line string) bool {
 			return !slices.ContainsFunc(file.only, func(start string) bool { return strings.HasPrefix(line, start) })
@@ -377,7 +406,8 @@ func put(root *os.Root, name, content string) error {
 			found, _ := io.ReadAll(io.LimitReader(file, info.Size()))
 			same = string(found) == content
 		}
-		if file.Close(); same {
+		file.Close()
+		if same {
 			return nil
 		}
 	}
@@ -398,13 +428,25 @@ func put(root *os.Root, name, content string) error {
 }
 
 func (t *toolFinder) layerCaches(tool tool) {
-	for _, cache := range tool.caches {
-		dir := t.outside.expand(cache)
-		if t.Home.Places = append(t.Home.Places, dir); dir != t.inside.expand(cache) || !t.mayOpen(dir) {
-			continue
+	for _, pattern := range tool.caches {
+		for _, dir := range t.outside.find(pattern) {
+			t.Home.Places = append(t.Home.Places, dir)
+			if t.outside.expand(pattern) == t.inside.expand(pattern) {
+				t.layer(dir)
+			}
 		}
-		if info, err := os.Stat(dir); err == nil && info.IsDir() && !glob.Beneath(t.Home.Dir, settle(dir)) {
-			t.Home.Caches = append(t.Home.Caches, Kept{dir, digest(dir)})
+	}
+	for _, path := range tool.programs {
+		dir := t.outside.expand(path)
+		entries, err := os.ReadDir(dir)
+		onPath := slices.Contains(filepath.SplitList(t.getenv("PATH")), dir)
+		if err == nil && onPath && !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return !isCodeOrLink(dir, entry) }) {
+			t.layer(dir)
+		}
+	}
+	for _, path := range tool.secrets {
+		if path = t.outside.expand(path); exists(path) {
+			t.Hide = append(t.Hide, glob.Quote(path))
 		}
 	}
 	for _, index := range tool.indexes {
@@ -416,39 +458,49 @@ func (t *toolFinder) layerCaches(tool tool) {
 	}
 }
 
-// redactSettings adds TOML to the formats of [redact.Settings], which helpers link, and which must stay light.
-func redactSettings(name, content string, env []string) string {
-	if filepath.Ext(name) == ".toml" || strings.HasSuffix(name, "cargo/config") {
-		return fromTOML(content, strings.Contains(name, "mise"))
+func (t *toolFinder) layer(dir string) {
+	cache := Kept{dir, digest(dir)}
+	err := unix.Faccessat(unix.AT_FDCWD, dir+"/.", unix.R_OK, unix.AT_EACCESS) // sudo may have left one that is closed
+	if err == nil && t.mayOpen(dir) && !glob.Beneath(t.Home.Dir, settle(dir)) && !slices.Contains(t.Home.Caches, cache) {
+		t.Home.Caches = append(t.Home.Caches, cache)
 	}
-	return redact.Settings(name, content, env)
 }
 
-// fromTOML drops all of mise's table of variables, where a secret can have any name.
-func fromTOML(content string, mise bool) string {
+// redactSettings adds TOML and JSON to the formats of [redact.Settings], which helpers link, and which must stay light.
+// In those two it also drops the keys in without. What cannot be parsed is left out.
+func redactSettings(name, content string, without, env []string) string {
 	var document map[string]any
-	if toml.Unmarshal([]byte(content), &document) != nil {
-		return ""
+	var text []byte
+	switch { // what was decoded can be encoded
+	case filepath.Ext(name) == ".toml" || strings.HasSuffix(name, "cargo/config"):
+		if toml.Unmarshal([]byte(content), &document) == nil {
+			text, _ = toml.Marshal(withoutSecrets(document, without))
+		}
+	case filepath.Ext(name) == ".json":
+		if json.Unmarshal([]byte(content), &document) != nil {
+			return "{}"
+		}
+		text, _ = json.MarshalIndent(withoutSecrets(document, without), "", "  ") //nolint:errchkjson // see above
+	default:
+		return redact.Settings(name, content, env)
 	}
-	if mise {
-		delete(document, "env")
-	}
-	text, _ := toml.Marshal(withoutSecrets(document)) // what was decoded can be encoded
 	return string(text)
 }
 
-func withoutSecrets(value any) any {
+func withoutSecrets(value any, keys []string) any {
 	switch value := value.(type) {
 	case string:
 		return redact.URLs(redact.Keys(value))
 	case []any:
 		for i := range value {
-			value[i] = withoutSecrets(value[i])
+			value[i] = withoutSecrets(value[i], keys)
 		}
 	case map[string]any:
 		for key := range value {
-			if value[key] = withoutSecrets(value[key]); redact.Secret(key) {
+			if redact.Secret(key) || slices.Contains(keys, key) {
 				delete(value, key)
+			} else {
+				value[key] = withoutSecrets(value[key], keys)
 			}
 		}
 	}

@@ -7,7 +7,7 @@ func TestTOMLLosesItsSecrets(t *testing.T) {
 		"registries.own = {index = 'sparse+https://u:HIDE@r.test/', token = '''\nHIDE'''}\n": "[registries]\n[registries.own]\nindex = 'sparse+https://r.test/'\n",
 		"token = 'HIDE": "",
 	} {
-		if got := redactSettings("config.toml", text, nil); got != want {
+		if got := redactSettings("config.toml", text, nil, nil); got != want {
 			t.Errorf("%q became %q, want %q", text, got, want)
 		}
 	}

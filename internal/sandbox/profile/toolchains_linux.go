@@ -14,12 +14,6 @@ import (
 
 // findToolchains opens the programs on PATH, with the installations that they belong to.
 func (f *finder) findToolchains() {
-	for _, name := range []string{
-		"PYENV_ROOT", "RUSTUP_HOME", "NVM_DIR", "VOLTA_HOME", "RBENV_ROOT", "SDKMAN_DIR", "ASDF_DIR", "ASDF_DATA_DIR",
-		"MISE_DATA_DIR", "UV_PYTHON_INSTALL_DIR", "GOROOT", "JAVA_HOME",
-	} {
-		f.open(f.getenv(name))
-	}
 	for _, dir := range filepath.SplitList(f.getenv("PATH")) {
 		if dir = filepath.Clean(dir); !f.inSystem(dir) && f.mayOpen(dir) {
 			f.openPrograms(dir)
@@ -111,8 +105,7 @@ func (f *finder) opens(path string) bool {
 func (f *finder) openCode(dir string, entries []fs.DirEntry) {
 	var code []string
 	for _, entry := range entries {
-		// What a link leads to is closed unless it is opened too.
-		if path := dir + "/" + entry.Name(); entry.Type() == fs.ModeSymlink || isCode(path) {
+		if path := dir + "/" + entry.Name(); isCodeOrLink(dir, entry) {
 			code = append(code, path)
 		} else if entry.IsDir() && slices.Contains(libraries(), entry.Name()) {
 			f.openLibrary(path)
@@ -138,6 +131,11 @@ func (f *finder) openLibrary(path string) {
 	if info, err := os.Lstat(path); err == nil && info.IsDir() && f.open(path) {
 		f.Search = append(f.Search, path)
 	}
+}
+
+// isCodeOrLink counts every link, since what it leads to is closed unless that is opened too.
+func isCodeOrLink(dir string, entry fs.DirEntry) bool {
+	return entry.Type() == fs.ModeSymlink || isCode(dir+"/"+entry.Name())
 }
 
 // isCode reports whether path is a program, or a file that one loads as code.
@@ -176,28 +174,11 @@ func (f *finder) openInstallation(dir string) bool {
 	}
 	// ~/.local is laid out like an installation, and has every program's data besides.
 	if root == f.inHome(".local") {
-		found, _ := glob.Find(glob.Quote(root) + "/lib/python*")
-		for _, path := range append(found, root+"/lib/node_modules") {
-			f.open(path)
-		}
+		f.open(root + "/lib/node_modules")
 		return false
 	}
 	has := func(name string) bool { return exists(root + "/" + name) }
-	defer func() {
-		for _, name := range []string{"etc/npmrc", ".npmrc", ".condarc", "pip.conf", "credentials", "credentials.toml", ".env"} {
-			path := root + "/" + name
-			if !has(name) || !f.opens(root) {
-				continue
-			}
-			text := readSmall(path)
-			switch public := redactSettings(path, text, f.env); {
-			case name == ".env" || strings.HasPrefix(name, "credentials") || public != text && !f.means.Mounts:
-				f.Hide = append(f.Hide, glob.Quote(path))
-			case public != text && !slices.ContainsFunc(f.Copies, func(c wire.Cover) bool { return c.Path == settle(path) }):
-				f.Copies = append(f.Copies, wire.Cover{Kind: wire.Substituted, Path: settle(path), Text: public})
-			}
-		}
-	}()
+	defer f.coverLogins(root)
 	// Python's, Conda's, Go's, Java's, Node's, Homebrew's, Rust's and Maven's, and a version manager's.
 	signs := []string{"pyvenv.cfg", "conda-meta", "pkg/tool", "lib/modules", "include/node", "Cellar", "lib/rustlib", "bin/m2.conf"}
 	if !slices.ContainsFunc(signs, has) && (!has("shims") || !has("versions") && !has("installs")) {
@@ -221,4 +202,21 @@ func (f *finder) openInstallation(dir string) bool {
 		}
 	}
 	return true
+}
+
+// coverLogins keeps from the workload those in the settings of an installation that is open.
+func (f *finder) coverLogins(root string) {
+	for _, name := range []string{"etc/npmrc", ".npmrc", ".condarc", "pip.conf", "credentials", "credentials.toml", ".env"} {
+		path := root + "/" + name
+		if !exists(path) || !f.opens(root) {
+			continue
+		}
+		text := readSmall(path)
+		switch public := redact.Settings(path, text, f.env); {
+		case name == ".env" || strings.HasPrefix(name, "credentials") || public != text && !f.means.Mounts:
+			f.Hide = append(f.Hide, glob.Quote(path))
+		case public != text && !slices.ContainsFunc(f.Copies, func(c wire.Cover) bool { return c.Path == settle(path) }):
+			f.Copies = append(f.Copies, wire.Cover{Kind: wire.Substituted, Path: settle(path), Text: public})
+		}
+	}
 }

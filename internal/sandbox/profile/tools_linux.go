@@ -1,13 +1,16 @@
 package profile
 
 // A tool is what the profile knows of one program, or of one family.
-// In a path, "~" is the home directory and "$NAME" is a place.
+// A path may start with "~", the home directory, or "$NAME", a place. The rest of it may be a pattern.
 type tool struct {
 	places    []place
 	settings  []settingsFile // copied without their secrets
 	caches    []string       // downloads and results, which serve inside and are never changed from there
-	indexes   []string       // patterns in those for what lists the rest, and is rewritten
-	installed []string       // toolchains, which may be read
+	indexes   []string       // what in those lists the rest, and is rewritten
+	programs  []string       // where it installs commands; caches too, if they hold nothing else
+	secrets   []string       // files in its caches that may hold a login
+	installed []string       // toolchains and packages, which may be read
+	roots     []string       // variables that name more of those
 	linked    []string       // paths, from a directory of installed packages, that show that it may have hard links into a cache
 	variables []string       // patterns for the names of settings, which are passed on without their secrets
 	trust     []string       // variables that name a file or directory of certificate authorities
@@ -19,9 +22,9 @@ type tool struct {
 type place struct {
 	name     string // the variable that moves it; a name with a dot is no variable
 	key      string // the key in the tool's settings that does
-	standard string
-	told     bool // the variable is set even if the caller has not set it
-	readOnly bool // the tool can use it so, where it can have no layer
+	standard string // empty if it has none but what the variable names
+	told     bool   // the variable is set even if the caller has not set it
+	readOnly bool   // the tool can use it so, where it can have no layer
 }
 
 type settingsFile struct {
@@ -29,10 +32,12 @@ type settingsFile struct {
 	standard string
 	extra    string   // a line to add
 	only     []string // if a secret can have any name there, how the lines to keep begin
+	without  []string // in TOML or JSON, the keys under which it can
 }
 
 // tools returns the table. A place comes before those that start from it.
 func tools() []tool {
+	composerLogins := []string{"github-oauth", "gitlab-oauth", "bitbucket-oauth", "http-basic", "bearer", "custom-headers", "client-certificate", "options"}
 	return []tool{
 		{ // every program
 			places: []place{
@@ -41,7 +46,9 @@ func tools() []tool {
 				{name: "XDG_DATA_HOME", standard: "~/.local/share", readOnly: true},
 				{name: "XDG_STATE_HOME", standard: "~/.local/state", readOnly: true},
 			},
-			trust: []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE", "NIX_SSL_CERT_FILE"},
+			programs:  []string{"~/.local/bin"},
+			installed: []string{"/var/lib/dpkg", "/var/lib/rpm", "/var/lib/texmf", "/var/lib/ghc", "/var/cache/fontconfig"},
+			trust:     []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE", "NIX_SSL_CERT_FILE"},
 		},
 		{ // Go
 			places: []place{
@@ -50,7 +57,8 @@ func tools() []tool {
 				{name: "GOCACHE", key: "GOCACHE", standard: "$XDG_CACHE_HOME/go-build"},
 			},
 			settings: []settingsFile{{variable: "GOENV", standard: "$XDG_CONFIG_HOME/go/env"}},
-			caches:   []string{"$GOMODCACHE", "$GOCACHE", "$GOPATH/pkg/sumdb", "$GOPATH/bin"},
+			caches:   []string{"$GOMODCACHE", "$GOCACHE", "$GOPATH/pkg/sumdb", "$GOPATH/bin", "$XDG_CACHE_HOME/golangci-lint", "$XDG_CACHE_HOME/staticcheck"},
+			roots:    []string{"GOROOT"},
 			variables: []string{
 				"GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOINSECURE", "GOVCS", "GOWORK", "GO111MODULE",
 				"GOOS", "GOARCH", "GOAMD64", "GOARM", "GOARM64", "GOEXPERIMENT", "GOFIPS140", "CGO_*FLAGS",
@@ -94,9 +102,12 @@ func tools() []tool {
 			variables: []string{"COREPACK_NPM_REGISTRY", "COREPACK_ENABLE_*", "COREPACK_DEFAULT_TO_LATEST", "COREPACK_INTEGRITY_KEYS"},
 		},
 		{ // Yarn
-			places:    []place{{name: "YARN_GLOBAL_FOLDER", standard: "~/.yarn/berry"}},
-			settings:  []settingsFile{{standard: "~/.yarnrc"}, {standard: "~/.yarnrc.yml"}},
-			caches:    []string{"$XDG_CACHE_HOME/yarn", "$YARN_GLOBAL_FOLDER/cache", "$YARN_GLOBAL_FOLDER/metadata"},
+			places:   []place{{name: "YARN_GLOBAL_FOLDER", standard: "~/.yarn/berry"}, {name: "YARN_CACHE_FOLDER", key: "cache-folder"}},
+			settings: []settingsFile{{standard: "~/.yarnrc"}, {standard: "~/.yarnrc.yml"}},
+			caches: []string{
+				"$XDG_CACHE_HOME/yarn", "$YARN_CACHE_FOLDER", "$YARN_GLOBAL_FOLDER/cache", "$YARN_GLOBAL_FOLDER/metadata",
+				"/usr/local/share/.cache/yarn", // root's
+			},
 			variables: []string{"YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER", "YARN_ENABLE_*", "YARN_IGNORE_SCRIPTS"},
 			linked:    []string{".yarn-state.yml"},
 			trustKeys: []string{"cafile", "httpsCaFilePath"},
@@ -124,9 +135,10 @@ func tools() []tool {
 				{variable: "PIP_CONFIG_FILE"},
 				{standard: "$XDG_CONFIG_HOME/pypoetry/config.toml"},
 			},
-			caches:    []string{"$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pypoetry"},
-			installed: []string{"~/.pyenv", "$XDG_DATA_HOME/pipx/venvs"},
-			variables: []string{"PIP_*INDEX*", "PIP_FIND_LINKS", "PIP_TRUSTED_HOST", "PIP_*_BINARY", "PIP_REQUIRE_*", "PIP_DISABLE_PIP_VERSION_CHECK", "PYTHONDONTWRITEBYTECODE"},
+			caches:    []string{"$PIP_CACHE_DIR", "$XDG_CACHE_HOME/pypoetry", "~/.local/lib/python*"},
+			installed: []string{"~/.pyenv", "$XDG_DATA_HOME/pipx/venvs", "~/.local/pipx/venvs", "~/.local/lib/python*"},
+			roots:     []string{"PYENV_ROOT"},
+			variables: []string{"PIP_*INDEX*", "PIP_FIND_LINKS", "PIP_TRUSTED_HOST", "PIP_*_BINARY", "PIP_REQUIRE_*", "PIP_DISABLE_PIP_VERSION_CHECK", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"},
 			trust:     []string{"PIP_CERT", "REQUESTS_CA_BUNDLE"},
 			trustKeys: []string{"cert"},
 		},
@@ -135,12 +147,18 @@ func tools() []tool {
 			settings:  []settingsFile{{variable: "UV_CONFIG_FILE", standard: "$XDG_CONFIG_HOME/uv/uv.toml"}},
 			caches:    []string{"$UV_CACHE_DIR"},
 			installed: []string{"$XDG_DATA_HOME/uv/python", "$XDG_DATA_HOME/uv/tools"},
+			roots:     []string{"UV_PYTHON_INSTALL_DIR"},
 			linked:    []string{"../../../pyvenv.cfg"},
 			variables: []string{
 				"UV_INDEX", "UV_*INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_STRATEGY", "UV_FIND_LINKS", "UV_OFFLINE", "UV_NO_BUILD", "UV_FROZEN", "UV_LOCKED",
 				"UV_EXCLUDE_NEWER", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_PYTHON_DOWNLOADS",
 			},
 			env: []string{"UV_LINK_MODE=copy"}, // it cannot link from one mount to another, and would warn of that
+		},
+		{ // Conda and Mamba
+			settings:  []settingsFile{{variable: "CONDARC", standard: "~/.condarc"}, {variable: "MAMBARC", standard: "~/.mambarc"}},
+			variables: []string{"CONDA_CHANNELS", "CONDA_OFFLINE"},
+			trustKeys: []string{"ssl_verify"},
 		},
 		{ // pre-commit
 			places:    []place{{name: "PRE_COMMIT_HOME", standard: "$XDG_CACHE_HOME/pre-commit"}},
@@ -154,7 +172,8 @@ func tools() []tool {
 			caches:    []string{"$CARGO_HOME/registry", "$CARGO_HOME/git", "$CARGO_HOME/bin"},
 			indexes:   []string{"$CARGO_HOME/registry/index"},
 			installed: []string{"~/.rustup"},
-			variables: []string{"CARGO_REGISTRIES_*_INDEX", "CARGO_REGISTRY_DEFAULT", "CARGO_NET_*", "CARGO_INCREMENTAL", "CARGO_BUILD_TARGET", "CARGO_PROFILE_*", "RUSTFLAGS"},
+			roots:     []string{"RUSTUP_HOME"},
+			variables: []string{"CARGO_REGISTRIES_*_INDEX", "CARGO_REGISTRY_DEFAULT", "CARGO_NET_*", "CARGO_INCREMENTAL", "CARGO_BUILD_TARGET", "CARGO_PROFILE_*", "RUSTFLAGS", "RUST_BACKTRACE"},
 			trust:     []string{"CARGO_HTTP_CAINFO"},
 			trustKeys: []string{"cainfo"},
 		},
@@ -170,11 +189,41 @@ func tools() []tool {
 				"$GRADLE_USER_HOME/caches/modules-2", "$GRADLE_USER_HOME/wrapper", "$GRADLE_USER_HOME/jdks",
 			},
 			installed: []string{"~/.sdkman"},
+			roots:     []string{"SDKMAN_DIR", "JAVA_HOME"},
 			variables: []string{"MAVEN_OPTS", "GRADLE_OPTS", "JAVA_TOOL_OPTIONS"},
 			trustKeys: []string{"systemProp.javax.net.ssl.trustStore", "-Djavax.net.ssl.trustStore"},
 		},
+		{ // RubyGems and Bundler
+			places: []place{{name: "GEM_HOME", readOnly: true}},
+			settings: []settingsFile{
+				{standard: "~/.gemrc"},
+				{standard: "~/.bundle/config", only: []string{"---", "BUNDLE_MIRROR__", "BUNDLE_PATH:", "BUNDLE_JOBS:", "BUNDLE_WITHOUT:", "BUNDLE_FROZEN:", "BUNDLE_SSL_CA_CERT:"}},
+			},
+			caches:    []string{"$GEM_HOME", "~/.gem/ruby", "$XDG_DATA_HOME/gem/ruby", "~/.bundle/cache"},
+			installed: []string{"/var/lib/gems", "~/.gem/ruby", "$XDG_DATA_HOME/gem/ruby"},
+			variables: []string{"GEM_PATH", "BUNDLE_MIRROR__*", "BUNDLE_PATH", "BUNDLE_WITHOUT", "BUNDLE_FROZEN"},
+			trustKeys: []string{":ssl_ca_cert", "BUNDLE_SSL_CA_CERT"},
+		},
+		{ // Composer
+			places: []place{{name: "COMPOSER_CACHE_DIR", standard: "$XDG_CACHE_HOME/composer"}},
+			settings: []settingsFile{
+				{standard: "~/.composer/config.json", without: composerLogins},
+				{standard: "$XDG_CONFIG_HOME/composer/config.json", without: composerLogins},
+			},
+			caches:    []string{"$COMPOSER_CACHE_DIR/files", "~/.composer/cache/files"},
+			variables: []string{"COMPOSER_ALLOW_SUPERUSER", "COMPOSER_NO_*", "COMPOSER_ROOT_VERSION"},
+			trust:     []string{"COMPOSER_CAFILE"},
+			trustKeys: []string{`"cafile"`},
+		},
+		{ // ccache
+			places:    []place{{name: "CCACHE_DIR", standard: "$XDG_CACHE_HOME/ccache"}},
+			caches:    []string{"$CCACHE_DIR", "~/.ccache"},
+			secrets:   []string{"$CCACHE_DIR/ccache.conf", "~/.ccache/ccache.conf"},
+			variables: []string{"CCACHE_BASEDIR", "CCACHE_SLOPPINESS", "CCACHE_COMPILERCHECK", "CCACHE_*HASHDIR", "CCACHE_MAXSIZE", "CCACHE_DISABLE"},
+		},
 		{ // version managers
-			settings:  []settingsFile{{standard: "$XDG_CONFIG_HOME/mise/config.toml"}},
+			settings:  []settingsFile{{standard: "$XDG_CONFIG_HOME/mise/config.toml", without: []string{"env"}}},
+			roots:     []string{"NVM_DIR", "VOLTA_HOME", "RBENV_ROOT", "ASDF_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR"},
 			installed: []string{"~/.nvm", "~/.asdf", "~/.volta", "~/.rbenv", "$XDG_DATA_HOME/mise", "$XDG_STATE_HOME/mise", "$XDG_DATA_HOME/fnm"},
 		},
 	}

@@ -62,6 +62,9 @@ func URLs(text string) string {
 		if at >= 0 && (!strings.HasSuffix(before, "ssh") || strings.Contains(address[:at], ":")) {
 			address = address[at+1:]
 		}
+		if parts := strings.SplitN(address, "/", 4); len(parts) == 4 && parts[1] == "t" && len(parts[2]) >= 32 { // Conda's HOST/t/TOKEN/CHANNEL
+			address = parts[0] + "/" + parts[3]
+		}
 		if path, query, ok := strings.Cut(address, "?"); ok {
 			kept := slices.DeleteFunc(strings.Split(query, "&"), func(parameter string) bool {
 				name, _, _ := strings.Cut(parameter, "=")
@@ -120,7 +123,7 @@ func fromLines(content string, env []string) string {
 			continue
 		}
 		if !continued && (dropped < 0 || indent <= dropped) {
-			if dropped = -1; !holdsSecret(text, env) {
+			if dropped = -1; !holdsSecret(URLs(text), env) {
 				out.WriteString(URLs(withoutComment(line)))
 				continue
 			}
@@ -151,7 +154,7 @@ func holdsSecret(line string, env []string) bool {
 	key, value := line[:end], strings.Trim(line[end:], "= \t\"'")
 	if value == "" && strings.HasSuffix(key, ":") && strings.Contains(key, "//") {
 		return false // in YAML, a registry whose settings follow
-	} else if strings.Contains(key, "://") && strings.Contains(key, "?") {
+	} else if strings.Contains(key, "://") && (value == "" || strings.Contains(key, "?")) {
 		return false // one of a list of URLs
 	}
 	if !Secret(key) {

@@ -12,6 +12,8 @@ func TestSettings(t *testing.T) {
 		{".yarnrc", "registry \"https://r.test\"\n\"//r.test/:_authToken\" \"HIDE\"\n", "registry \"https://r.test\"\n"},
 		{".yarnrc.yml", "npmRegistries:\n  //r.test:\n    npmAuthToken: >\n      HIDE\n    a: b\nnpmScopes: {a: {npmAuthToken: HIDE}}\n", "npmRegistries:\n  //r.test:\n    a: b\n"},
 		{"pip.conf", "[global]\nextra-index-url =\n  https://HIDE@a.test/s\n  https://u:HI/DE@b.test/s?token=HIDE&v=1\n", "[global]\nextra-index-url =\n  https://a.test/s\n  https://b.test/s?v=1\n"},
+		{"pip.conf", "index-url =\n  https://__token__:HIDE==@a.test/s\n  https://b.test/tokenizers\n", "index-url =\n  https://a.test/s\n  https://b.test/tokenizers\n"},
+		{".condarc", "channels:\n- https://a.test/t/ab-HIDE5678-1234-1234-1234-123456789012/team\n", "channels:\n- https://a.test/team\n"},
 		{"env", "GOPROXY=https://u:HIDE@a.test,https://u:HIDE@b.test/@v|direct\n", "GOPROXY=https://a.test,https://b.test/@v|direct\n"},
 		{"gradle.properties", "repoPassword=HI\\\nDE\na=ssh://git@h.test/r\n", "a=ssh://git@h.test/r\n"},
 		{"settings.xml", "<s><!-- HIDE --><servers><server>HIDE</server></servers><p><password>HIDE</password><url>http://u:HIDE@r.test</url></p><e/></s>", "<s><p><url>http://r.test</url></p><e/></s>"},
