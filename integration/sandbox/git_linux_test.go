@@ -129,10 +129,11 @@ func TestGitGetsNoCredential(t *testing.T) {
 		p := newProject(t, c, `git init -q; git remote add origin https://me:made-up@example.com/a; git config http.https://example.com/.extraHeader made-up
 			git config --global url.https://made-up@example.com/.insteadOf ex:; git config --global github.token made-up
 			git config -f .git/more credential.helper '!echo password=made-up'; git config include.path more
+			git init -q build/_deps/lib; git -C build/_deps/lib remote add origin https://me:made-up@example.com/b; echo build >>.git/info/exclude
 			echo .env >../rules; git config core.excludesFile ~/rules; echo made-up | tee .env >.env.production`)
 		for _, flags := range []string{"--sandbox", dev, dev + " --overlay try"} {
 			p.confined(flags, "git remote get-url origin; git add -A; git ls-files | wc -l", 0, "https://example.com/a\n0\n")
-			p.stops(flags, "grep made-up .git/config", "grep made-up .git/more", "git config --list | grep made-up", "cat .env")
+			p.stops(flags, "grep made-up .git/config", "grep made-up .git/more", "grep made-up build/_deps/lib/.git/config", "git config --list | grep made-up", "cat .env")
 		}
 		p.confined("--sandbox", "git remote rename origin new", 0)
 		p.bare("git remote get-url new", "me:made-up@")

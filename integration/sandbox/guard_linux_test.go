@@ -164,6 +164,13 @@ func TestOrdinaryWorkTripsNothing(t *testing.T) {
 	}
 }
 
+func TestSettingsMoveWithTheirPackage(t *testing.T) {
+	needProgram(t, "git")
+	p := newProject(t, caller{}, put+"put ours a/.vscode/tasks.json\n"+firstCommit)
+	p.confined("--sandbox", "git mv a b; git commit -qm moved; cp -r b/.vscode .", 0, p.dir+"/.vscode/tasks.json.untrusted")
+	p.bare("git diff --exit-code")
+}
+
 func TestABuildsCopyOfATrackedFileIsNoSecret(t *testing.T) {
 	needProgram(t, "git")
 	p := newProject(t, caller{}, put+"put public src/test.p12\n"+firstCommit+"put public target/test.p12; put made-up dist/test.p12")

@@ -14,6 +14,7 @@ import (
 	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/sandbox/git"
 	"github.com/contain/contain/internal/sandbox/protect"
+	"github.com/contain/contain/internal/sandbox/redact"
 	"github.com/contain/contain/internal/sys/account"
 	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/sys/remedy"
@@ -275,8 +276,8 @@ func (l *layout) surveyGit(policy Policy, found *protect.Found, mounts bool) (*g
 	l.gitCopies = survey.Inside
 	dirs := slices.Clone(site.Write)
 	for _, repo := range found.Repositories {
-		// Deep in a build directory it is a download, which must stay removable. The guard disarms it if it changes.
-		if repo.Zone == protect.Source || strings.Count(repo.Path[len(l.workspace):], "/") <= 2 {
+		// Deep in a build directory it is a download, which must stay removable unless it has a token. The guard disarms it if it changes.
+		if repo.Zone == protect.Source || strings.Count(repo.Path[len(l.workspace):], "/") <= 2 || hasLogin(repo.Path) {
 			dirs, l.watched.Known = append(dirs, repo.Path), append(l.watched.Known, repo.Path+"/.git")
 		}
 	}
@@ -284,6 +285,12 @@ func (l *layout) surveyGit(policy Policy, found *protect.Found, mounts bool) (*g
 		survey.Add(dir)
 	}
 	return survey, nil
+}
+
+// hasLogin reports whether a working tree's configuration has one in a URL.
+func hasLogin(dir string) bool {
+	text, _ := protect.Read(dir+"/.git/config", 1<<20)
+	return redact.URLs(text) != text
 }
 
 func (l *layout) openGit() {

@@ -461,7 +461,7 @@ func (in *inspector) trust(file wire.File) {
 func (in *inspector) judgeFile(c change, when moment) {
 	last, content := in.settings[c.Path], c.file.Content
 	seen := content != nil && (last.Content != nil && *content == *last.Content || slices.Contains(in.earlier[c.Path], *content))
-	if seen || in.git.Committed(c.Path) && protect.VersionOf(c.Path) == c.file.Version {
+	if seen || in.hasTwin(c) || in.git.Committed(c.Path) && protect.VersionOf(c.Path) == c.file.Version {
 		in.trust(c.file)
 		return
 	}
@@ -495,6 +495,21 @@ func (in *inspector) judgeFile(c change, when moment) {
 		}
 		in.tell(report.Unprotected{Path: c.Path, Cause: report.LapseSetAside, Detail: detail, Restore: "mv " + protect.Quote(kept) + " " + protect.Quote(c.Path)})
 	}
+}
+
+// hasTwin reports whether a file has come with a package that was moved or copied: a trusted one has the same
+// name and content. At the top of the workspace it does not count, since a test's fixture would then be obeyed.
+func (in *inspector) hasTwin(c change) bool {
+	project := path.Dir(c.Top)
+	if c.file.Content == nil || project == in.tree.Root || !protect.IsObeyed(c.Top) || in.known[project+"/.git"] {
+		return false
+	}
+	for name, file := range in.settings {
+		if file.Content != nil && *file.Content == *c.file.Content && strings.HasSuffix(name, c.Path[len(project):]) {
+			return true
+		}
+	}
+	return false
 }
 
 // setAside renames a file, and replaces none.

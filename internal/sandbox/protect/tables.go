@@ -90,15 +90,16 @@ const (
 // secrets is the table of kinds. A name has at most one star, and may say which directory holds it.
 func secrets() map[kind]string {
 	return map[kind]string{
-		whole: `.env .env.* .env~ .env-* *.env .dev.vars .dev.vars.* .envrc.local .envrc.private .secrets .secret
+		whole: `.env .env.* .env~ .env-* .env_* *.env .flaskenv .dev.vars .dev.vars.* .envrc.local .envrc.private
+			.secret .secrets .secrets/* secrets/*.txt .kamal/secrets
 			.netrc _netrc .git-credentials .pgpass .my.cnf .htpasswd .pypirc .s3cfg .sentryclirc .vault-token .vault_pass .vault-pass
-			*.tfstate *.tfstate.backup *.tfvars *.tfvars.json .terraformrc kubeconfig *.kubeconfig
+			*.tfstate *.tfstate.backup terraform.tfstate.* *.tfvars *.tfvars.json .terraformrc kubeconfig *.kubeconfig
 			master.key credentials.json client_secret*.json secrets.json secrets.yml secrets.yaml secrets.toml local.settings.json
 			*.p12 *.pfx *.jks *.keystore *.kdbx *.ppk key.properties keystore.properties
 			.claude/settings.local.json .aws/credentials .docker/config.json .kube/config .cargo/credentials .cargo/credentials.toml`,
-		key:       `*.pem *.p8 *.asc *.priv id_* *_rsa *_ed25519 service*.json gcp*.json firebase*.json *-key.json *_key.json *credentials.json`,
+		key:       `*.pem *.p8 *.asc *.priv id_* *_rsa *_ed25519 *_key *-key privkey service*.json gcp*.json firebase*.json *-key.json *_key.json *credentials.json`,
 		keyOrText: `*.key`,
-		mentioned: `.envrc .bundle/config auth.json bunfig.toml uv.toml wp-config.php mise.local.toml .mise.local.toml`,
+		mentioned: `.envrc .bundle/config auth.json token.json bunfig.toml uv.toml wp-config.php mise.local.toml .mise.local.toml`,
 		part:      `.npmrc .yarnrc .yarnrc.yml pip.conf .condarc gradle.properties local.properties`,
 	}
 }
