@@ -170,7 +170,7 @@ func (c *Cmd) cause(o *host.Outcome) error {
 }
 
 func (c *Cmd) outOfMemory(peak *uint64) error {
-	_, limit, _ := config.SplitLimits(c.Resources)
+	limit := config.MemoryLimit(c.Resources)
 	switch farBelow := c.Job != "" && peak != nil && *peak < limit-limit/10; {
 	case c.Resources != nil && c.Resources.Unified["memory.max"] != "":
 		return fmt.Errorf("%w at its limit of memory.max=%s", ErrOOM, c.Resources.Unified["memory.max"])

@@ -223,6 +223,44 @@ func TestLimitEndsOneCommand(t *testing.T) {
 	})
 }
 
+func TestServiceRestartsAfterAnOOM(t *testing.T) {
+	const smallHogs = "for i in $(seq 100); do dd if=/dev/zero bs=3M count=1 status=none | sleep 100 & done; wait"
+	for name, test := range map[string]struct{ flags, hog string }{
+		"leader":          {"", "exec " + hog},
+		"worker":          {"", hog + "; sleep 100"},
+		"small processes": {"", smallHogs},
+		"sandbox":         {"--sandbox", hog + "; sleep 100"},
+		"sampled":         {"--sampled-limits --backend subreaper", hog + "; sleep 100"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBed(t, false)
+			b.start("web", "--memory 60M --restart on-failure "+test.flags+" -- sh -c '"+twice(test.hog)+"'")
+			b.expect("contain wait web; contain logs web 2>&1", 0, restarted, "third")
+		})
+	}
+	t.Run("for good", func(t *testing.T) {
+		b := newBed(t, false)
+		b.start("web", "--memory 60M --restart always --report report -- "+hog)
+		b.expect("contain wait web || contain logs web 2>&1", 0, "ran out of memory; giving up")
+		b.report(report.OOM)
+	})
+	t.Run("stack", func(t *testing.T) {
+		b := newBed(t, false)
+		for _, own := range []string{"", "memory = '60M'"} {
+			file := "memory = '150M'\n[services.web]\nrestart = 'on-failure'\ncommand = ['sh', '-c', '" + twice(hog+"; sleep 100") + "']\n" + own
+			testbed.Check(t, os.WriteFile(b.Path("contain.toml"), []byte(file), 0o644))
+			b.expect("rm -f runs; contain up", 0, restarted, "third")
+		}
+	})
+}
+
+const restarted = "sh ran out of memory; starting it again"
+
+// twice returns a script whose first two runs are of script, and whose third succeeds.
+func twice(script string) string {
+	return "echo >>runs; if [ $(wc -l <runs) -lt 3 ]; then " + script + "; exit 0; fi; echo third"
+}
+
 func TestAdoptedProcessIsHeld(t *testing.T) {
 	bothWays(t, func(_ *testing.T, b *bed) {
 		adopted := b.command("mkfifo go; read line <go; " + hog + " || sleep 100")

@@ -28,11 +28,15 @@ const (
 // [ServiceRun] as JSON, the patterns to watch, the command's path, and the command's arguments.
 const ServiceRole = "contain-service"
 
+// OutOfMemory names the signal that tells the leader of a service that its command has reached the limit on memory.
+const OutOfMemory = "SIGVTALRM"
+
 // A ServiceRun is how the leader of a service runs the command each time.
 type ServiceRun struct {
 	Restart  RestartPolicy
 	Patterns int // how many of them follow
 	Ending   Ending
+	Memory   uint64   // the limit that the leader shares with the command, or 0
 	Runtime  []string // the variables that are for the command's Go runtime, and not the leader's
 }
 

@@ -266,6 +266,14 @@ func (c *Config) checkLeaseFile() error {
 	return nil
 }
 
+// MemoryLimit is 0 if r sets none.
+func MemoryLimit(r *specs.LinuxResources) uint64 {
+	if r == nil || r.Memory == nil || r.Memory.Limit == nil {
+		return 0
+	}
+	return uint64(max(*r.Memory.Limit, 0))
+}
+
 // SplitLimits takes out of r the limits that sampling can hold. The rest is nil if nothing is left.
 func SplitLimits(r *specs.LinuxResources) (rest *specs.LinuxResources, memory, tasks uint64) {
 	if r == nil {

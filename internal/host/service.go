@@ -29,7 +29,7 @@ func planService(c config.Config) (_ config.Config, err error) {
 		}
 	}
 	forRuntime := config.Variables{Unset: []string{"GODEBUG", "GOGC", "GOMEMLIMIT", "GOTRACEBACK"}}
-	run := config.ServiceRun{Restart: c.Service.Restart, Patterns: len(c.Service.Watch), Ending: c.Ending}
+	run := config.ServiceRun{Restart: c.Service.Restart, Patterns: len(c.Service.Watch), Ending: c.Ending, Memory: config.MemoryLimit(c.Resources)}
 	for _, entry := range c.Env {
 		if name, _, _ := strings.Cut(entry, "="); forRuntime.Unsets(name) {
 			run.Runtime = append(run.Runtime, entry)

@@ -37,6 +37,8 @@ type service struct {
 	changes <-chan change // nil unless it watches
 	stop    chan os.Signal
 	others  chan os.Signal
+	starved chan os.Signal // the command has run out of memory
+	memory  uint64
 
 	stopped bool
 	short   int // runs in a row
@@ -50,6 +52,7 @@ func lead() error {
 	}
 	patterns, command := os.Args[2:2+run.Patterns], os.Args[2+run.Patterns:]
 	s := &service{policy: run.Restart, stop: make(chan os.Signal, 1), others: make(chan os.Signal, 16)}
+	s.starved, s.memory = make(chan os.Signal, 1), run.Memory
 	s.command = config.Config{
 		Path: command[0], Args: command[1:], Env: append(os.Environ(), run.Runtime...), Ending: run.Ending,
 		Streams: config.Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr},
@@ -58,6 +61,7 @@ func lead() error {
 		s.command.Backend = report.Subreaper
 	}
 	signal.Notify(s.stop, syscall.SIGTERM)
+	signal.Notify(s.starved, signals.Number(config.OutOfMemory))
 	signal.Notify(s.others, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH)
 	if len(patterns) > 0 {
 		var err error
@@ -122,19 +126,29 @@ func (s *service) run() (_ *report.Report, changed *change) {
 	for len(s.others) > 0 { // which were meant for the last run
 		<-s.others
 	}
-	command := s.command
+	for len(s.starved) > 0 {
+		<-s.starved
+	}
+	command, restore := s.command, exposeToKills(s.memory)
 	session, result, _ := host.Start(context.Background(), &command, host.Caller{}) // the result has the error
+	restore()
 	if session == nil {
 		return result, nil
 	}
 	done := make(chan *report.Report, 1)
 	go func() { done <- new(session.Wait().Report) }()
-	for {
+	for starved := false; ; {
 		// A request fails only if the run has just ended.
 		select {
 		case result := <-done:
 			s.stopped = s.stopped || len(s.stop) > 0
+			if starved || s.hearsOfStarving(result) {
+				result.Reason, result.ExitCode, result.Signal = report.OOM, nil, new(signals.Name(syscall.SIGKILL))
+			}
 			return result, changed
+		case <-s.starved: // the kernel has killed one process, and the rest are of no use without it
+			starved = true
+			_ = session.Kill()
 		case <-s.stop:
 			if !s.stopped && changed == nil {
 				_ = session.Stop(0)
@@ -153,6 +167,21 @@ func (s *service) run() (_ *report.Report, changed *change) {
 				_ = session.Signal(sig.(syscall.Signal)) //nolint:forcetypeassert // as all are
 			}
 		}
+	}
+}
+
+// hearsOfStarving waits a little for that news, which a run that the kernel killed can outrun.
+func (s *service) hearsOfStarving(r *report.Report) bool {
+	const patience = 250 * time.Millisecond
+	killed := r.Signal != nil && *r.Signal == signals.Name(syscall.SIGKILL) || r.ExitCode != nil && *r.ExitCode == 128+int(syscall.SIGKILL)
+	if !killed || r.Reason == report.Canceled {
+		return len(s.starved) > 0
+	}
+	select {
+	case <-s.starved:
+		return true
+	case <-time.After(patience):
+		return false
 	}
 }
 
@@ -186,6 +215,8 @@ func say(format string, args ...any) {
 
 func ending(r *report.Report) string {
 	switch {
+	case r.Reason == report.OOM:
+		return "ran out of memory"
 	case r.Signal != nil:
 		return "died of " + *r.Signal
 	case r.ExitCode != nil:

@@ -41,6 +41,13 @@ func (w *workload) survey() wire.Sample {
 	w.history.Add(time.Since(w.began), sample.CPU, readings)
 	w.naming.job.shed(report.OOM, w.plan.Limits.Memory, &sample.Survey.Memory, readings, func(r backend.Reading) uint64 { return r.Memory })
 	w.naming.job.shed(report.PIDs, w.plan.Limits.Tasks, &sample.Survey.Tasks, readings, tasksOf)
+	if limit := w.plan.Limits.Memory; limit > 0 && sample.Survey.Memory > limit {
+		w.post(func() {
+			if w.restartForMemory() {
+				sample.Survey.Memory = limit
+			}
+		})
+	}
 	sample.Survey.Cost, sample.Survey.Took = processorTime()-before, time.Since(began)
 	return sample
 }

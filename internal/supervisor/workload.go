@@ -14,6 +14,7 @@ import (
 	"github.com/contain/contain/internal/supervisor/ending"
 	"github.com/contain/contain/internal/sys/relay"
 	"github.com/contain/contain/internal/sys/serial"
+	"github.com/contain/contain/internal/sys/signals"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -68,7 +69,8 @@ type workload struct {
 	signal syscall.Signal // that has been sent to stop it, and is yet to be logged
 	sent   bool           // the first stop signal
 
-	orphaned bool // it is a command in a job, and its guest has died
+	orphaned bool      // it is a command in a job, and its guest has died
+	starved  time.Time // when a service last ran out of memory
 }
 
 // run supervises the workload to its end, and reports whether the supervisor is fit for another.
@@ -170,6 +172,9 @@ func (w *workload) treeChanged(event backend.Event) {
 	switch {
 	case event.Exited != nil:
 		w.leader = event.Exited
+		if w.gaveUpForMemory() {
+			w.machine.Kill(report.OOM)
+		}
 		if event.Exited.Status.Signaled() {
 			w.machine.LeaderExited(report.Signal)
 		} else {
@@ -189,6 +194,7 @@ func (w *workload) treeChanged(event backend.Event) {
 		}
 	case event.Exceeded == report.CPUTime:
 		w.machine.Stop(event.Exceeded)
+	case event.Exceeded == report.OOM && w.restartForMemory():
 	case event.Exceeded != "": // there is no memory for a graceful end
 		w.machine.Kill(event.Exceeded)
 	case event.Orphaned:
@@ -197,6 +203,23 @@ func (w *workload) treeChanged(event backend.Event) {
 	case event.Empty:
 		w.machine.Emptied()
 	}
+}
+
+// restartForMemory leaves it to the leader of a service to end the command that ran out, and reports whether it did.
+func (w *workload) restartForMemory() bool {
+	if w.plan.Service == nil || w.leader != nil || w.machine.Ending() {
+		return false
+	}
+	w.starved = time.Now()
+	w.signalLeader(signals.Number(config.OutOfMemory), func(*wire.Answer) {}) // if it has died, that is the next event
+	return true
+}
+
+// gaveUpForMemory reports whether the leader of a service has exited as a command does that has just run out.
+func (w *workload) gaveUpForMemory() bool {
+	const justNow = 5 * time.Second
+	status := w.leader.Status
+	return time.Since(w.starved) < justNow && (status.Signal() == syscall.SIGKILL || status.ExitStatus() == 128+int(syscall.SIGKILL))
 }
 
 // wakeHost continues a host that may have stopped in sympathy with the leader.

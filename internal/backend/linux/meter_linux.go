@@ -17,7 +17,10 @@ type meter struct {
 	family   *family
 	v1       *v1Meter
 	limited  bool // its cgroup has limits
-	restarts bool // so a kill for its memory limit is one more crash, and no ending
+	restarts bool // so it outlives a kill for its memory limit, and each is told once
+
+	// The kills, and the times that the limit was reached, when a service was last told of one.
+	toldKills, toldOOMs atomic.Uint64
 
 	// The totals of those reaped.
 	user, system  atomic.Int64  // nanoseconds
@@ -35,19 +38,19 @@ func (m *meter) reaped() time.Duration {
 	return time.Duration(m.user.Load() + m.system.Load())
 }
 
-// watchMemory sends an event when the kernel kills for the workload's limit, unless ctx is done first.
+// watchMemory sends an event when the kernel kills for the workload's limit, until ctx is done.
 func (t *tree) watchMemory(ctx context.Context) {
 	exceeded := func(events map[string]uint64) bool {
-		return t.meter.killedForLimit(events) && (t.door == nil || t.door.blame(nil, nil))
-	}
-	var err error
-	if v1 := t.meter.v1; v1.memory != "" {
-		err = v1.awaitKill(ctx, exceeded)
-	} else { // without a memory controller the file is missing, and there is nothing to watch
-		err = t.group.Await(ctx, "memory.events", exceeded)
-	}
-	if err == nil {
+		if !t.meter.killedForLimit(events) || (t.door != nil && !t.door.blame(nil, nil)) {
+			return false
+		}
 		t.exceed(ctx)
+		return !t.meter.restarts
+	}
+	if v1 := t.meter.v1; v1.memory != "" {
+		v1.awaitKill(ctx, exceeded)
+	} else {
+		_ = t.group.Await(ctx, "memory.events", exceeded) // without the controller there is no such file
 	}
 }
 
@@ -67,7 +70,15 @@ func (t *tree) outOfMemory() bool {
 // killedForLimit tells a kill for this workload's limit from one for a nested
 // run's, an enclosing cgroup's or the machine's, which events counts too.
 func (m *meter) killedForLimit(events map[string]uint64) bool {
-	return !m.restarts && events["oom_kill"] > 0 && m.counters("memory.events.local")["oom"] > 0
+	kills, told := events["oom_kill"], m.toldKills.Load()
+	if kills <= told {
+		return false
+	}
+	ooms := m.counters("memory.events.local")["oom"]
+	if !m.restarts {
+		return ooms > 0
+	}
+	return m.toldKills.CompareAndSwap(told, kills) && m.toldOOMs.Swap(ooms) < ooms
 }
 
 // counters is nil for a file that the workload lacks.

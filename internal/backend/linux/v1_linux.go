@@ -157,15 +157,16 @@ func (v *v1Meter) throttled() map[string]uint64 {
 }
 
 // awaitKill is [cgroup.Group.Await] for memory.events. The news of a shortage comes before the kill, of which none comes.
-func (v *v1Meter) awaitKill(ctx context.Context, done func(map[string]uint64) bool) error {
-	for heard := uint64(0); ; {
-		if err := procfs.Await(ctx, v.own.events, func() (bool, error) { return v.own.count() > heard, nil }); err != nil {
-			return err
-		}
+func (v *v1Meter) awaitKill(ctx context.Context, done func(map[string]uint64) bool) {
+	var heard uint64
+	for procfs.Await(ctx, v.own.events, func() (bool, error) { return v.own.count() > heard, nil }) == nil {
 		heard = v.own.count()
-		for pause := time.Millisecond / 4; pause < killPatience && v.own.count() == heard; pause *= 2 {
-			if time.Sleep(pause); done(map[string]uint64{"oom_kill": v.countKills()}) {
-				return nil
+		for pause := time.Millisecond / 4; pause < killPatience; pause *= 2 {
+			time.Sleep(pause)
+			if done(map[string]uint64{"oom_kill": v.countKills()}) {
+				return
+			} else if v.own.count() > heard {
+				break
 			}
 		}
 	}

@@ -1,0 +1,5 @@
+//go:build unix && !linux
+
+package service
+
+func exposeToKills(uint64) (restore func()) { return func() {} }
