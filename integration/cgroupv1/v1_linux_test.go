@@ -212,6 +212,7 @@ func TestLimitEndsOneCommand(t *testing.T) {
 		b.expect("contain exec --leftovers keep job -- "+strings.Join(b.Argv("daemon [ publish bystander hang ] await bystander.pid"), " "), 0)
 		bystander := b.Await("bystander")
 		b.expect("contain exec job -- "+hog, 137, "limit of the job")
+		b.expect("contain exec job -- sh -c '"+hog+"; sleep 100'", 137, "limit of the job")
 		b.expect("contain exec --memory 30M job -- "+hog, 137, "30 MiB")
 		b.expect("contain exec --memory 1G job -- "+hog, 137, "limit of the job")
 		b.expect("contain exec job -- sh -c 'for i in $(seq 100); do sleep 100 & done; wait'", 137, "limit of the job")
@@ -246,10 +247,10 @@ func TestServiceRestartsAfterAnOOM(t *testing.T) {
 	})
 	t.Run("stack", func(t *testing.T) {
 		b := newBed(t, false)
-		for _, own := range []string{"", "memory = '60M'"} {
-			file := "memory = '150M'\n[services.web]\nrestart = 'on-failure'\ncommand = ['sh', '-c', '" + twice(hog+"; sleep 100") + "']\n" + own
+		for own, said := range map[string]string{"": "status 137; starting it again", "memory = '60M'": restarted} {
+			file := "memory = '150M'\n[services.web]\nrestart = 'on-failure'\ncommand = ['sh', '-ec', '" + twice(hog) + "']\n" + own
 			testbed.Check(t, os.WriteFile(b.Path("contain.toml"), []byte(file), 0o644))
-			b.expect("rm -f runs; contain up", 0, restarted, "third")
+			b.expect("rm -f runs; contain up", 0, said, "third")
 		}
 	})
 }

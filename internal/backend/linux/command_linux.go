@@ -15,6 +15,7 @@ import (
 
 	"github.com/contain/contain/cgroup"
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/sandbox/isolate"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"
@@ -40,8 +41,9 @@ type command struct {
 	ctx       context.Context // done when it is closed
 	cancel    context.CancelFunc
 	signalled atomic.Bool
-	struck    bool   // by a limit of the job, whose lock guards this and the next
-	refusals  uint64 // of its forks, that the job has counted
+	kept      atomic.Bool // its leader has exited, and the rest may stay
+	struck    bool        // by a limit of the job, whose lock guards this and the next
+	refusals  uint64      // of its forks, that the job has counted
 	living    backend.Tally
 	inquiry   inquiry
 
@@ -86,7 +88,7 @@ func (d *door) Run(start *wire.Start) (_ backend.Tree, err error) {
 	}
 	start.Program.File.Close()
 	c.exposeToKills()
-	go c.listen()
+	go c.listen(start.Ending.Leftovers == config.Keep)
 	return c, nil
 }
 
@@ -166,12 +168,13 @@ func (c *command) launch(order *wire.Start) (err error) {
 }
 
 // listen passes on what the guest has seen.
-func (c *command) listen() {
+func (c *command) listen(keeps bool) {
 	for {
 		switch notice, err := c.guest.lease.Receive(); {
 		case notice.Changed != nil:
 			if exit := notice.Changed.Exited; exit != nil {
 				c.job.blame(c, exit)
+				c.kept.Store(keeps)
 			}
 			c.send(*notice.Changed)
 		case notice.Finished != nil:

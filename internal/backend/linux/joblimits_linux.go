@@ -158,8 +158,11 @@ func (d *door) blameForKills(c *command, now strikes) {
 	if d.limits.blamed.kills < now.kills {
 		d.limits.blamed.kills, d.limits.ooms = now.kills, d.tree.meter.counters("memory.events.local")["oom"]
 	}
-	if c != nil {
-		c.struck = true
+	if c == nil {
+		return
+	}
+	// Nobody waits for leftovers that were kept, and they may be a stack's services, so the others among them go on.
+	if c.struck = true; !c.kept.Load() {
 		c.send(backend.Event{Exceeded: report.OOM})
 	}
 }

@@ -23,6 +23,8 @@ import (
 const (
 	// killPatience is how long after the news of a shortage the kernel may take to kill.
 	killPatience = 2 * time.Second
+	// killPause separates two looks meanwhile.
+	killPause = 20 * time.Millisecond
 	// killsNote, with a child's name, is the extended attribute that has the kills in that child.
 	killsNote = "user.contain.kills."
 )
@@ -161,12 +163,10 @@ func (v *v1Meter) awaitKill(ctx context.Context, done func(map[string]uint64) bo
 	var heard uint64
 	for procfs.Await(ctx, v.own.events, func() (bool, error) { return v.own.count() > heard, nil }) == nil {
 		heard = v.own.count()
-		for pause := time.Millisecond / 4; pause < killPatience; pause *= 2 {
+		for pause, began := time.Millisecond/4, time.Now(); time.Since(began) < killPatience && ctx.Err() == nil; pause = min(2*pause, killPause) {
 			time.Sleep(pause)
 			if done(map[string]uint64{"oom_kill": v.countKills()}) {
 				return
-			} else if v.own.count() > heard {
-				break
 			}
 		}
 	}

@@ -66,10 +66,14 @@ func (p *Place) limitV1(request Request, needed []string) error {
 	for _, c := range v1Controllers {
 		has := func(g cgroup.Group) bool { return g.IsV1() && unix.Access(g.File(c.file), unix.F_OK) == nil }
 		required, enclosing := slices.Contains(needed, c.name), *c.field(&request.JobV1)
+		wanted := c.measures && len(needed) > 0
+		if enclosing != "" { // a job needs to know in which of its commands the kernel has killed
+			wanted = c.name == "memory"
+		}
 		var own cgroup.Group
 		if all := append(slices.Clip(made), primary); slices.ContainsFunc(all, has) { // hierarchies can have several controllers
 			own = all[slices.IndexFunc(all, has)]
-		} else if required || (c.measures && len(needed) > 0 && enclosing == "") {
+		} else if required || wanted {
 			var err error
 			if own, err = p.createV1(request, c.name, cgroup.Group(enclosing), made); err == nil {
 				made, p.Site.Enter = append(made, own), append(p.Site.Enter, string(own))
