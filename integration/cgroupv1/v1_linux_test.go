@@ -302,7 +302,7 @@ func TestRefusalsGiveTheRemedy(t *testing.T) {
 	const readOnly = `unset CONTAIN_CGROUP_PARENT; unshare -m sh -ec 'grep " cgroup2\? " /proc/mounts | while read -r _ at _; do mount -o remount,bind,ro $at; done; `
 	b.expect(readOnly+"contain run --memory 1G true'", 125, "read-only", "writable-cgroups=true")
 	b.expect(readOnly+"contain doctor --json | tr -d \" \\n\" | grep -o \"memory.,[^}]*\"'", 0, "writable-cgroups=true")
-	b.expect("unset CONTAIN_CGROUP_PARENT; setpriv --reuid 65534 --regid 65534 --clear-groups contain run --memory 1G true", 125, "permission denied", "--sampled-limits")
+	b.expect("unset CONTAIN_CGROUP_PARENT; setpriv --reuid 65534 --regid 65534 --clear-groups contain run --memory 1G true", 125, "on cgroup v1, run as root", "--sampled-limits")
 	b.expect(`echo '{"unified": {"memory.high": "1G"}}' >file; contain run --resources file true`, 125)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -72,6 +73,23 @@ func TestUsersWorkUnderRoot(t *testing.T) {
 	u.expect("cp /usr/bin/id .; chmod u+s id; contain run --private --user 65534 -- sh -ec 'id -u; touch /tmp/x; ./id -u'", "65534\n0")
 	u.start("job", "--empty")
 	u.expect("contain exec --user 65534 job -- id -u; contain exec job -- id -u", "65534\n0")
+}
+
+// A firewall can judge a connection by its owner.
+func TestConnectionsAreThoseOfItsUser(t *testing.T) {
+	t.Parallel()
+	far := serve(t, far4, func(conn net.Conn) {
+		const local, owner = 1, 7
+		table, _ := os.ReadFile("/proc/net/tcp")
+		port := fmt.Sprintf(":%04X", netip.MustParseAddrPort(conn.RemoteAddr().String()).Port())
+		for line := range strings.Lines(string(table)) {
+			if fields := strings.Fields(line); strings.HasSuffix(fields[local], port) && fields[3] == "01" {
+				fmt.Fprintf(conn, "%5s", fields[owner])
+			}
+		}
+		_, _ = io.Copy(io.Discard, conn)
+	})
+	newUser(t, true).expect("contain run --private --user 65534 -- peer tcp "+far+" whose", "65534")
 }
 
 func TestTwoJobsListenOnOnePort(t *testing.T) {
@@ -167,6 +185,19 @@ func TestLastBytesArrive(t *testing.T) {
 	})+" 64", "")
 	if n := testbed.Receive(t, "the bytes", received); n != 64<<20 {
 		t.Errorf("%d bytes arrived of 64 MiB", n)
+	}
+}
+
+func TestLastDatagramArrives(t *testing.T) {
+	t.Parallel()
+	u, received := newUser(t, false), make(chan string, 1)
+	far := serveUDP(t, far4+":0", func(data []byte) []byte {
+		received <- string(data)
+		return nil
+	})
+	u.expect(private+"bash -c 'printf last >/dev/udp/"+strings.Replace(far, ":", "/", 1)+"'", "")
+	if got := testbed.Receive(t, "the datagram", received); got != "last" {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -64,6 +64,13 @@ func TestScopeMemoryAfterTheLeader(t *testing.T) {
 	prepare(t, nil, "--memory 64M --leftovers wait", script).start().wait().expect(137, report.OOM)
 }
 
+func TestScopeRestartsAfterAnOOM(t *testing.T) {
+	needVM(t)
+	const command = "test -e ran && exit; touch ran; " + hog + "; sleep 100"
+	const script = "export CONTAIN_STATE_DIR=$PWD/state; contain start --name web --timeout 1m --memory 64M --restart on-failure -- sh -c '" + command + "'; contain wait web && contain logs web"
+	prepare(t, nil, "--backend subreaper", script).start().wait().expect(0, report.Exit, "ran out of memory; starting it again")
+}
+
 func TestScopeTooSmallToStart(t *testing.T) {
 	needVM(t)
 	r := prepare(t, nil, "--memory 4k", "touch ran").start().wait()

@@ -102,6 +102,9 @@ func start(s *wire.Gateway, parent companion.Parent, intercept func(*wire.Interc
 	for _, socket := range sockets {
 		g.take(socket.Kind, socket.FD)
 	}
+	if err := actFor(s.User); err != nil {
+		return nil, fmt.Errorf("acting for the workload's user: %w", err)
+	}
 	g.openWaysOut(sockets)
 	if len(s.Published) > 0 {
 		if fd, err := inside.SocketTable(); err == nil {

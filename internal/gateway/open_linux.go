@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -8,12 +9,14 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/gateway/inside"
 	"github.com/contain/contain/internal/sys/descriptor"
+	"github.com/contain/contain/internal/wire"
 )
 
 const (
@@ -53,6 +56,24 @@ type attempt struct {
 type exchange struct {
 	outer *os.File
 	used  time.Time
+}
+
+// actFor makes later sockets that user's, so that the machine's firewall judges them as the
+// workload's own. The real user stays, so the workload cannot signal or trace the gateway.
+func actFor(user *wire.Credential) error {
+	if user == nil || os.Geteuid() != 0 {
+		return nil
+	}
+	if !user.NoSetGroups {
+		var groups []int
+		for _, group := range user.Groups {
+			groups = append(groups, int(group))
+		}
+		if err := syscall.Setgroups(groups); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(syscall.Setegid(int(user.Gid)), syscall.Seteuid(int(user.Uid)))
 }
 
 // openWaysOut takes the sockets that are for them. Packets is the last of each family's.

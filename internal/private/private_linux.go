@@ -46,6 +46,9 @@ func Start(start *wire.Start, attr *syscall.ProcAttr, reaping sync.Locker) (_ *H
 	// A host may send its plan twice, so what must be fresh is made here.
 	for _, c := range start.Companions {
 		if c.Gateway != nil {
+			if start.Sys != nil {
+				c.Gateway.User = start.Sys.Credential
+			}
 			if c.Gateway.Inside, settings.Gateway, err = inside.Pair(); err != nil {
 				return nil, nil, err
 			}

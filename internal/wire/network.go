@@ -43,9 +43,10 @@ type Text struct{ Path, Content string }
 
 // Gateway is the settings of the companion that connects a sandbox to the network.
 type Gateway struct {
-	Inside    *os.File // the other end of [Network.Gateway]
-	Allow     []string // each a HOST[:PORT]
-	Open      bool     // the workload is private, and may reach anything
+	Inside    *os.File    // the other end of [Network.Gateway]
+	Allow     []string    // each a HOST[:PORT]
+	Open      bool        // the workload is private, and may reach anything
+	User      *Credential // of that workload, unless it is the supervisor's
 	Published []Publication
 	OwnPorts  []int // at which the workload is known to serve
 	Audited   bool  // there is an event log

@@ -56,7 +56,7 @@ func (r Request) v1Parent(found cgroup.Group, limited bool) (cgroup.Group, bool)
 		return "", false
 	}
 	own, err := cgroup.OfV1(os.Getpid(), "pids")
-	return own, err == nil && (found == "" || unix.Access(string(own), unix.W_OK) == nil)
+	return own, err == nil && (found == "" || limited || unix.Access(string(own), unix.W_OK) == nil)
 }
 
 // limitV1 makes the groups for the needed controllers, and lists all that the leader must enter.
@@ -104,7 +104,7 @@ func (p *Place) createV1(request Request, controller string, parent cgroup.Group
 	request.Claim(string(group))
 	_ = cgroup.Group(p.Site.Cgroup).Tie(append(slices.Clip(earlier), group)...) // on an old kernel only the claim removes it
 	if err := os.Mkdir(string(group), 0o755); err != nil {
-		return "", explainCreation(fmt.Errorf("the %s controller is on cgroup v1: %w", controller, err), parent)
+		return "", explainCreation(err, parent)
 	}
 	return group, nil
 }
@@ -119,7 +119,7 @@ func explainCreation(err error, parent cgroup.Group) error {
 	case errors.Is(err, unix.EROFS):
 		return remedy.For(err, ContainerRemedy)
 	case errors.Is(err, os.ErrPermission) && parent.IsV1():
-		return remedy.For(err, fmt.Sprintf("run as root, with --user if need be, or in a cgroup that root has given to user %d", os.Geteuid()))
+		return remedy.For(err, fmt.Sprintf("on cgroup v1, run as root, with --user if need be, or in groups that root has given to user %d", os.Geteuid()))
 	}
 	return err
 }
