@@ -260,6 +260,25 @@ func TestEchoedSecretIsScrubbed(t *testing.T) {
 	}
 }
 
+func TestSecretThatHoldsAnotherIsHiddenWhole(t *testing.T) {
+	u := withSecret(t)
+	s := newSite(t).web(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, token) }))
+	u.env = append(u.env, "PART="+token[:12], "COPY="+token)
+	got := strings.Fields(u.succeed(u.sandbox("--env COPY --secret PART@"+s.name+" --secret TOKEN@"+s.name, "echo $TOKEN $COPY; $PEER get https://"+s.name)))
+	if len(got) != 3 || got[1] != got[0] || got[2] != got[0] {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestMisplacedSecretIsAuditedAsARequest(t *testing.T) {
+	u := withSecret(t)
+	s := guarded(t)
+	u.fail(u.sandbox("--events events.jsonl --secret TOKEN@example.com --allow-host "+s.name, "$PEER get http://x:$TOKEN@"+s.name+"; false"), "TOKEN is not for this host")
+	if got, want := u.trail(), []string{"started", "host_allowed " + s.name + ":80", "request_refused " + s.name + ":80", "finished"}; !slices.Equal(got, want) {
+		t.Errorf("the events are %q, want %q", got, want)
+	}
+}
+
 func TestEventsAreStreamedAsTheyArrive(t *testing.T) {
 	u := withSecret(t)
 	need(t, "curl")

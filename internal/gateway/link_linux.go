@@ -169,13 +169,17 @@ func (g *gateway) check(l *link, to *destination, a *account) checkFunc {
 // refuse notes a refusal, and words it in the client's protocol.
 func (g *gateway) refuse(refusal *inspect.Refusal, to *destination, a *account) []byte {
 	text := "contain: " + refusal.Error()
-	if host, valid := rule.Claimed(refusal.Host); refusal.Problem != "" {
+	switch host, valid := rule.Claimed(refusal.Host); {
+	case refusal.Screened: // the host is allowed
+		g.ledger.record(report.Event{Kind: report.EventRequestRefused, Host: rule.Join(to.host, to.port), Detail: refusal.Problem})
+		g.ledger.fail(a, refusal, 1)
+	case refusal.Problem != "":
 		g.ledger.deny(rule.Join(to.host, to.port), "", 1)
 		g.ledger.fail(a, refusal, 1)
-	} else if valid && rule.Remedy(host, to.port) != "" && !g.web.Reads(host, to.port) {
+	case valid && rule.Remedy(host, to.port) != "" && !g.web.Reads(host, to.port):
 		g.ledger.deny(rule.Join(host, to.port), rule.Remedy(host, to.port), 1)
 		text += "; to allow it: " + rule.Remedy(host, to.port)
-	} else {
+	default:
 		g.ledger.deny(refusal.Host, "", 1)
 	}
 	if refusal.TLS {

@@ -125,6 +125,8 @@ func takeSecrets(c *config.Config, web rule.Web) (secrets []wire.Secret, err err
 		}
 		secrets = append(secrets, wire.Secret{Name: s.Name, Value: wire.Opaque(value), Placeholder: placeholder(value)})
 	}
+	// If one holds another, it must be replaced first, or the rest of it would show.
+	slices.SortStableFunc(secrets, func(a, b wire.Secret) int { return len(b.Value) - len(a.Value) })
 	return secrets, nil
 }
 
