@@ -31,12 +31,7 @@ func compareFlags(b *testing.B, rounds int, dir, peer, flags string, command ...
 
 // BenchmarkProfile starts the profile and a plain sandbox. The target for the ratio is 1.5.
 func BenchmarkProfile(b *testing.B) {
-	needProgram(b, "git")
-	for _, files := range []int{1000, 100_000} {
-		b.Run(fmt.Sprint(files), func(b *testing.B) {
-			compareFlags(b, 100, newRepository(b, files), "--sandbox", "--profile dev", "/bin/true")
-		})
-	}
+	compareFlags(b, 100, newRepository(b, 1000), "--sandbox", "--profile dev", "/bin/true")
 }
 
 // BenchmarkGoBuild builds a changed program, with a warm cache and with none. The

@@ -8,11 +8,12 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/contain/contain/internal/sandbox/layer"
 	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/wire"
-	"golang.org/x/sys/unix"
 )
 
 // planOverlay has the layer cover the repository of a linked worktree too.

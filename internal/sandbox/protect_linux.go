@@ -93,10 +93,7 @@ func (l *layout) findDefaults(policy Policy, mounts bool) error {
 	if err != nil {
 		return err
 	}
-	survey, err := l.surveyGit(policy, found, mounts)
-	if err != nil {
-		return err
-	}
+	survey := l.surveyGit(policy, found, mounts)
 	judge := protect.Judge{Git: survey.Tool, Env: w.Env, Memory: w.Memory}
 	secrets := found.Secrets
 	for _, dir := range policy.found.Search {
@@ -116,7 +113,7 @@ func (l *layout) findDefaults(policy Policy, mounts bool) error {
 	}
 	l.openGit()
 	for _, path := range l.git.Obeyed {
-		if real, _ := (&layout{links: map[string]string{}}).reach("/", path); real == path && glob.Beneath(path, l.workspace) && protect.InSource(path[len(l.workspace):]) {
+		if target, _ := (&layout{links: map[string]string{}}).reach("/", path); target == path && glob.Beneath(path, l.workspace) && protect.InSource(path[len(l.workspace):]) {
 			tree.Obeyed = append(tree.Obeyed, path)
 		} else {
 			l.freeze = append(l.freeze, path)
@@ -138,12 +135,13 @@ func (l *layout) findDefaults(policy Policy, mounts bool) error {
 
 func search(tree *protect.Tree) (*protect.Found, error) {
 	found, err := tree.Search(protect.Build)
-	if errors.Is(err, protect.ErrTooLarge) {
+	switch {
+	case errors.Is(err, protect.ErrTooLarge):
 		return nil, remedy.For(fmt.Errorf("%s is too large to search for what to protect: %w", tree.Root, err),
 			"run the sandbox in a smaller directory, or name the large ones with "+config.Name("Sandbox.Hide"))
-	} else if err != nil {
+	case err != nil:
 		return nil, fmt.Errorf("cannot search for what to protect: %w", err)
-	} else if slices.Contains(found.Closed, tree.Root) {
+	case slices.Contains(found.Closed, tree.Root):
 		return nil, fmt.Errorf("cannot search the workspace %s for what to protect: %w", tree.Root, unix.EACCES)
 	}
 	return found, nil
@@ -259,7 +257,7 @@ func (l *layout) hideSecrets(judge protect.Judge, survey *git.Survey, files []st
 }
 
 // surveyGit gives Git the repositories that the workload can write.
-func (l *layout) surveyGit(policy Policy, found *protect.Found, mounts bool) (*git.Survey, error) {
+func (l *layout) surveyGit(policy Policy, found *protect.Found, mounts bool) *git.Survey {
 	site := git.Site{Workspace: l.workspace, Home: policy.home(), Getenv: policy.getenv, Dir: policy.scratch, ReadOnly: policy.Overlay != "", NoMounts: !mounts}
 	if c := policy.user.Attributes(); c != nil && c.Credential != nil {
 		site.User, l.watched.User = &git.User{UID: c.Credential.Uid, GID: c.Credential.Gid, Groups: c.Credential.Groups}, c.Credential
@@ -284,7 +282,7 @@ func (l *layout) surveyGit(policy Policy, found *protect.Found, mounts bool) (*g
 	for _, dir := range dirs {
 		survey.Add(dir)
 	}
-	return survey, nil
+	return survey
 }
 
 // hasLogin reports whether a working tree's configuration has one in a URL.

@@ -172,7 +172,8 @@ func (s *Survey) load(path string, settings []setting, own bool, seen *[]setting
 		if own && !passed(f) {
 			continue
 		}
-		if f.isInclude() && depth < maxDepth && s.copies < 1000 {
+		switch {
+		case f.isInclude() && depth < maxDepth && s.copies < 1000:
 			included := from(filepath.Dir(path), s.expand(f.value))
 			s.obey(included)
 			inner := s.read(included)
@@ -188,9 +189,9 @@ func (s *Survey) load(path string, settings []setting, own bool, seen *[]setting
 			if s.exposed(included) && !slices.Equal(inner, withoutSecrets(inner)) {
 				s.private(included, copied, true)
 			}
-		} else if own {
+		case own:
 			f.value = s.share(f)
-		} else {
+		default:
 			s.need(f)
 		}
 		shown = append(shown, f)

@@ -178,8 +178,8 @@ func (in *inspector) cover(covers ...wire.Cover) {
 		return
 	}
 	for i, c := range covers {
-		if real, err := filepath.EvalSymlinks(c.Path); err == nil && c.Kind == wire.Hidden {
-			covers[i].Path = real
+		if target, err := filepath.EvalSymlinks(c.Path); err == nil && c.Kind == wire.Hidden {
+			covers[i].Path = target
 		}
 	}
 	in.Covers = append(in.Covers, covers...)
@@ -210,7 +210,7 @@ func (in *inspector) look(when moment) (found *protect.Found, unsettled bool) {
 		}
 		in.ran = in.ran || !outside
 		in.judgeRepositories(found, outside, when)
-		unsettled = in.judgeSettings(found, changed, outside, when) || unsettled
+		unsettled = in.judgeSettings(changed, outside, when) || unsettled
 		in.activity, in.ran = before, in.ran && (when == whileRunning || before != 0)
 		return nil
 	})
@@ -321,7 +321,7 @@ func (in *inspector) matchPatterns(outside bool) {
 func (in *inspector) newRepositories(found *protect.Found) []protect.Place {
 	return slices.DeleteFunc(slices.Clone(found.Repositories), func(p protect.Place) bool {
 		// Git takes a working tree for a bare repository once its .git has been spoilt.
-		return in.known[p.Path+"/.git"] && !(git.IsBare(p.Path) && protect.VersionOf(p.Path+"/.git").Inode != 0)
+		return in.known[p.Path+"/.git"] && (!git.IsBare(p.Path) || protect.VersionOf(p.Path+"/.git").Inode == 0)
 	})
 }
 
@@ -418,7 +418,7 @@ func (in *inspector) changedSettings(found *protect.Found) (changed []change) {
 	return changed
 }
 
-func (in *inspector) judgeSettings(found *protect.Found, changed []change, outside bool, when moment) (unsettled bool) {
+func (in *inspector) judgeSettings(changed []change, outside bool, when moment) (unsettled bool) {
 	var adopted []protect.Setting
 	for _, c := range changed {
 		last, suspected := in.suspects[c.Path]

@@ -179,7 +179,7 @@ func Snapshot(name string) wire.File {
 	return file
 }
 
-// AsideSuffix, perhaps with a number, ends the name of a file that has been set aside.
+// AsideSuffix ends the name of a file that has been set aside. A number may follow it.
 const AsideSuffix = ".untrusted"
 
 // IsSetAside reports whether a file has such a name.

@@ -41,6 +41,16 @@ type listing struct {
 	entries string
 }
 
+func (l listing) has(name string) bool {
+	return strings.Contains(l.entries, name) &&
+		slices.ContainsFunc([]string{"/d", "/f", "/l"}, func(kind string) bool { return strings.Contains("/"+l.entries, kind+name+"/") })
+}
+
+// isBare reports whether Git would take the directory for one of its own.
+func (l listing) isBare() bool {
+	return l.has("HEAD") && (l.has("objects") && l.has("refs") || l.has("commondir"))
+}
+
 // Found is what a search saw. Its paths are absolute.
 type Found struct {
 	Secrets      []string  // by their names; see [Examine]
@@ -145,17 +155,17 @@ func (s *search) visit(dir Place, top string) error {
 			return ErrTooLarge
 		}
 	}
-	has := func(name string) bool {
-		return slices.ContainsFunc([]string{"/d", "/f", "/l"}, func(kind string) bool { return strings.Contains("/"+l.entries, kind+name+"/") })
-	}
-	bare := strings.Contains(l.entries, "HEAD/") && has("HEAD") && (has("objects") && has("refs") || has("commondir"))
-	if bare || strings.Contains(l.entries, ".git/") && has(".git") {
+	if bare := l.isBare(); bare || l.has(".git") {
 		s.Repositories = append(s.Repositories, dir)
 		if !bare && path.Dir(dir.Path) == top+"/worktrees" { // an agent's, whose files are no settings
 			top = ""
 		}
 	}
-	parent, own := path.Base(dir.Path), dir.Zone != Dependency && (top != "" || !isVendored(dir.Path[len(s.Root):]))
+	return s.visitEntries(dir, top, l)
+}
+
+func (s *search) visitEntries(dir Place, top string, l listing) error {
+	own := dir.Zone != Dependency && (top != "" || !isVendored(dir.Path[len(s.Root):]))
 	for entry := range strings.SplitSeq(l.entries, "/") {
 		if entry == "" || entry[1:] == ".git" {
 			continue
@@ -163,18 +173,9 @@ func (s *search) visit(dir Place, top string) error {
 		name, isDir := entry[1:], entry[0] == 'd'
 		place, within := Place{strings.TrimSuffix(dir.Path, "/") + "/" + name, dir.Zone}, top
 		if own {
-			further := s.onTheWay[dir.Path] && (slices.Contains(s.Obeyed, place.Path) || entry[0] == 'l' && s.onTheWay[place.Path])
-			if within == "" && (further || tables().isObeyed(parent, name, entry[0] == 'l')) {
-				within = place.Path
-			}
-			if within != "" {
-				s.Settings = append(s.Settings, Setting{place, within, isDir})
-			}
-			if !isDir && tables().secretKind(parent, name) != none {
-				s.Secrets = append(s.Secrets, place.Path)
-			}
+			within = s.note(place, entry[0], top)
 		}
-		if zone := tables().zones[name]; within == "" || zone == Dependency {
+		if zone := ZoneOf(name); within == "" || zone == Dependency {
 			place.Zone = max(place.Zone, zone)
 		}
 		if isDir && place.Zone == Dependency && dir.Zone != Dependency {
@@ -187,6 +188,23 @@ func (s *search) visit(dir Place, top string) error {
 		}
 	}
 	return nil
+}
+
+// note records an entry of this type if it is a setting or a secret. It returns the obeyed path that the entry is or lies in.
+func (s *search) note(place Place, kind byte, top string) string {
+	dir, name := path.Split(place.Path)
+	parent := path.Base(dir)
+	further := slices.Contains(s.Obeyed, place.Path) || kind == 'l' && s.onTheWay[place.Path]
+	if top == "" && (further || tables().isObeyed(parent, name, kind == 'l')) {
+		top = place.Path
+	}
+	if top != "" {
+		s.Settings = append(s.Settings, Setting{place, top, kind == 'd'})
+	}
+	if kind != 'd' && tables().secretKind(parent, name) != none {
+		s.Secrets = append(s.Secrets, place.Path)
+	}
+	return top
 }
 
 // list reads a directory, unless it is unchanged. In an obeyed one, all entries matter.
