@@ -33,7 +33,9 @@ type plan struct {
 
 func (s *Stack) read() (*plan, error) {
 	const limit = 1<<20 + 1 // the parser refuses that much
-	if info, err := os.Stat(s.File); err == nil && !info.Mode().IsRegular() {
+	if runtime.GOOS == "windows" {
+		return nil, config.Unsupported("Windows cannot run a stack, since it cannot ask one process alone to stop")
+	} else if info, err := os.Stat(s.File); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", s.File)
 	}
 	file, err := os.Open(s.File)
@@ -127,11 +129,8 @@ func (s *Stack) command(ctx context.Context, service settings.Service) (*contain
 	if box := cmd.Sandbox; box != nil { // it must not rewrite the rules of its next start
 		box.Workspace, box.DenyWrite = s.dir(), append(box.DenyWrite, glob.Quote(s.File))
 	}
-	switch {
-	case service.Args != nil:
+	if service.Args != nil {
 		return cmd, w.SetCommand(service.Args)
-	case runtime.GOOS == "windows":
-		return cmd, w.SetCommand([]string{cmp.Or(os.Getenv("ComSpec"), "cmd.exe"), "/c", service.Line})
 	}
 	line, missing := shellLine(cmd, service.Line)
 	if missing != "" {

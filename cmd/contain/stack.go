@@ -35,6 +35,7 @@ or has changed is started. Ctrl-C stops everything in order, and a second kills 
 Example of contain.toml, whose other keys are the flags of "contain start":
   [services.db]
   command = "postgres -D data"
+  ready-port = [5432]
   ready-cmd = "pg_isready"
 
   [services.web]

@@ -72,7 +72,14 @@ func TestGuide(t *testing.T) {
 	if third := up(c); third == first || third == second {
 		t.Errorf("a third checkout has taken %s", third)
 	}
-	a.must("down")
+	joined := a.foreground()
+	a.awaitPrinted("all is up")
+	testbed.Check(t, joined.Process.Kill())
+	_ = joined.Wait()
+	s, err := stack.Find(a.Dir)
+	testbed.Check(t, err)
+	a.finish(a.command("wait", s.Name))
+	a.must("logs -n 1 db", "database system is shut down")
 	if again := up(b); again != second {
 		t.Errorf("the address was %s, and now is %s", second, again)
 	}
@@ -99,34 +106,39 @@ func TestSchema(t *testing.T) {
 	}
 }
 
+// TestUnit runs a private stack under the system's manager as root, and otherwise a plain one under the user's.
 func TestUnit(t *testing.T) {
 	testbed.NeedVM(t, "it installs a unit")
-	inBoth(t, func(t *testing.T, top string) {
-		p := newProject(t, top+strings.Replace(ordered, "say serving", "await go say serving", 1))
-		name := "stack-" + filepath.Base(t.Name()) + ".service"
-		systemctl := func(args ...string) string {
-			_, out := p.finish(exec.Command("systemctl", append(args, name)...))
-			return out
-		}
-		testbed.Check(t, os.WriteFile("/run/systemd/system/"+name, []byte(p.must("unit --system")), 0o644))
-		t.Cleanup(func() {
-			systemctl("stop")
-			os.Remove("/run/systemd/system/" + name)
-		})
-		systemctl("start", "--no-block")
-		p.Await("db")
-		p.Await("web")
-		if state := systemctl("is-active"); state != "activating" {
-			t.Errorf("before all is ready the unit is %s", state)
-		}
-		p.Tell("go")
-		testbed.Await(t, "the unit to be active", func() bool { return systemctl("is-active") == "active" })
-		p.must("ps web", "running")
+	top, unit, manager, dir := "private = true\n", "unit --system", "--system", "/run/systemd/system"
+	if os.Getuid() != 0 {
+		top, unit, manager, dir = "", "unit", "--user", os.Getenv("XDG_RUNTIME_DIR")+"/systemd/user"
+	}
+	p := newProject(t, top+strings.Replace(ordered, "say serving", "await go say serving", 1))
+	systemctl := func(args ...string) string {
+		_, out := p.finish(exec.Command("systemctl", append(args, manager, "shop.service")...))
+		return out
+	}
+	testbed.Check(t, os.MkdirAll(dir, 0o755))
+	testbed.Check(t, os.WriteFile(dir+"/shop.service", []byte(p.must(unit)), 0o644))
+	t.Cleanup(func() {
 		systemctl("stop")
-		p.AssertGone()
-		p.wantOrder("db migrate web web-stopped db-stopped")
-		if result := systemctl("show", "--value", "--property=Result"); result != "success" {
-			t.Errorf("the unit's result is %s", result)
-		}
+		os.Remove(dir + "/shop.service")
 	})
+	if out := systemctl("start", "--no-block"); out != "" {
+		t.Fatal(out)
+	}
+	p.Await("db")
+	p.Await("web")
+	if state := systemctl("is-active"); state != "activating" {
+		t.Errorf("before all is ready the unit is %s", state)
+	}
+	p.Tell("go")
+	testbed.Await(t, "the unit to be active", func() bool { return systemctl("is-active") == "active" })
+	p.must("ps web", "running")
+	systemctl("stop")
+	p.AssertGone()
+	p.wantOrder("db migrate web web-stopped db-stopped")
+	if result := systemctl("show", "--value", "--property=Result"); result != "success" {
+		t.Errorf("the unit's result is %s", result)
+	}
 }

@@ -290,6 +290,7 @@ func TestRefusals(t *testing.T) {
 		{"contain.toml", good + "working_dir = 'web'", `contain.toml:5: unknown key "working_dir"; did you mean chdir?`},
 		{"contain.toml", "", "contain.toml:1: there is no service"},
 		{"Procfile", "db: touch started\nweb npm start", "Procfile:2: want a name, a colon and a command"},
+		{"Procfile", "db: touch started\nweb: npm start\x00", "Procfile:2: this has a NUL byte"},
 		{"Procfile", "db: touch started\nmy web: npm start", `Procfile:2: invalid name "my web"`},
 	} {
 		p := newProject(t, "")

@@ -237,8 +237,8 @@ func inherited(defaults, own []Value, table []*Setting) []Value {
 func ParseProcfile(name string, text []byte) (*Stack, error) {
 	if len(text) > maxFileSize {
 		return nil, fmt.Errorf("%s: a Procfile cannot be larger than 1 MiB", name)
-	} else if bytes.IndexByte(text, 0) >= 0 {
-		return nil, fmt.Errorf("%s:1: this is UTF-16, or no text at all; save it as UTF-8", name)
+	} else if before, _, found := bytes.Cut(text, []byte{0}); found {
+		return nil, fmt.Errorf("%s:%d: this has a NUL byte, as UTF-16 would; save it as UTF-8", name, 1+bytes.Count(before, []byte("\n")))
 	}
 	stack := &Stack{}
 	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(text), "\ufeff"))
