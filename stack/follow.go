@@ -132,7 +132,9 @@ func (f *follower) loop() {
 			f.discover()
 		case <-f.closing:
 			f.settled = f.settled || len(f.settling) > 0
-			for f.discover(); f.catchUp() == 0; {
+			f.discover()
+			for more := true; more; {
+				more = f.catchUp() == 0
 			}
 			for _, r := range f.runs {
 				f.finish(r)
@@ -150,8 +152,9 @@ func (f *follower) note(change fsnotify.Event) {
 		f.add(service, f.names.Entry(name, id))
 	}
 	if r := f.runs[service]; ours && r != nil {
+		r.due = true
 		// A restart renames the directory, at which the watcher drops it under either name.
-		if r.due = true; !inside && change.Has(fsnotify.Rename) {
+		if !inside && change.Has(fsnotify.Rename) {
 			_ = f.watcher.Add(filepath.Join(f.dir, r.entry.ID+"."+r.entry.Name)) // or else its Create is still to come
 		}
 	}
@@ -178,7 +181,8 @@ func (f *follower) add(service string, entry registry.Entry) {
 		return
 	}
 	if before != nil {
-		for before.log != nil && f.read(before) {
+		for more := before.log != nil; more; {
+			more = f.read(before)
 		}
 		f.finish(before)
 	}

@@ -116,7 +116,8 @@ func stateCell(w named.Workload) screen.Cell {
 	cell := screen.Cell{Text: string(w.State), Style: screen.Yellow}
 	switch w.State {
 	case named.Running:
-		if cell.Style = screen.Green; len(w.Processes) == 1 && w.Processes[0].Name == config.ServiceRole {
+		cell.Style = screen.Green
+		if len(w.Processes) == 1 && w.Processes[0].Name == config.ServiceRole {
 			cell = screen.Cell{Text: "between runs", Style: screen.Yellow}
 		}
 	case named.Lost, named.Unknown:

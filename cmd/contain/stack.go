@@ -151,7 +151,10 @@ func catchInterrupts(console *console) (in interrupts) {
 		in.stop(interrupt(first))
 		// A wrapper such as npm passes on the Ctrl-C that this process has had already.
 		const echo = 200 * time.Millisecond
-		for <-caught == syscall.SIGHUP || time.Since(began) < echo {
+		for sig := range caught {
+			if sig != syscall.SIGHUP && time.Since(began) >= echo {
+				break
+			}
 		}
 		hurry()
 		console.abandon()

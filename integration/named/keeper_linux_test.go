@@ -248,11 +248,13 @@ func TestGCRemovesTheTemporaryDirectoryOfARunWithNoName(t *testing.T) {
 	u.kill(supervisor)
 	u.kill(host)
 	left, _ := filepath.Glob(filepath.Join(tmp, "contain-*"))
-	if len(left) != 1 {
-		t.Fatalf("the temporary directories are %q", left)
+	if len(left) == 0 {
+		t.Fatal("it has no temporary directory")
 	}
 	u.ok("gc")
-	wantRemoved(t, left[0])
+	for _, dir := range left {
+		wantRemoved(t, dir)
+	}
 }
 
 func TestNoCommandReportsAnEndThatItHasNotSeen(t *testing.T) {

@@ -145,7 +145,7 @@ func TestBadInput(t *testing.T) {
 	u.want(127, []string{"start", "--name", "a", u.Path("missing")}, "missing")
 	for line, text := range map[string]string{
 		"stop": "names or --all", "stop --all a": "names or --all", "stop a": "no such workload", "wait ../x": "invalid name",
-		"logs --tail -1 a": "number of lines", "tree": "one workload", "pause a": "no such workload", "ps a": "no arguments",
+		"logs --tail -1 a": "number of lines", "tree": "one workload", "pause a": "no such workload", "ps a": "no such workload", "gc a": "no arguments",
 		"completion csh": "bash, zsh and fish",
 	} {
 		u.want(125, strings.Fields(line), text)

@@ -22,11 +22,11 @@ func newDeveloper(t *testing.T) *user {
 	return u
 }
 
-// awaitLog waits until a log has text that many times, and returns the log.
-func (u *user) awaitLog(t *testing.T, name, text string, times int) (log string) {
+// awaitLog waits until the log of web has text that many times, and returns the log.
+func (u *user) awaitLog(t *testing.T, text string, times int) (log string) {
 	t.Helper()
 	testbed.Await(t, fmt.Sprintf("%q in the log %d times", text, times), func() bool {
-		log = u.ok("logs", name)
+		log = u.ok("logs", "web")
 		return strings.Count(log, text) >= times
 	})
 	return log
@@ -78,9 +78,9 @@ setsid -f flock lock sh -c 'trap "" INT; echo up; exec sleep 100'; while :; do s
 			u := newDeveloper(t)
 			u.ok(append(strings.Fields("start --name web --restart always --stop-signal INT --grace 300ms --ready-log up "+flags), "--", "sh", "-c", script)...)
 			u.ok("signal", "web", "HUP")
-			u.awaitLog(t, "web", "reloaded", 1)
+			u.awaitLog(t, "reloaded", 1)
 			u.ok("signal", "web", "USR1") // of which it dies
-			log := u.awaitLog(t, "web", "up\n", 2)
+			log := u.awaitLog(t, "up\n", 2)
 			w := u.inspect("web")
 			for _, p := range w.Processes {
 				if p.Name == "flock" || p.Name == "contain-service" {
@@ -121,13 +121,13 @@ func TestWatch(t *testing.T) {
 		{": >src/a.js", "src/a.js"},
 	} {
 		if step.script == ": >src/a.js" {
-			u.awaitLog(t, "web", "exited with status 1; waiting for a change", 1)
+			u.awaitLog(t, "exited with status 1; waiting for a change", 1)
 		}
 		edit := exec.Command("sh", "-c", step.script)
 		edit.Dir = u.Dir
 		testbed.Check(t, edit.Run())
 		runs++
-		log := u.awaitLog(t, "web", "began", runs)
+		log := u.awaitLog(t, "began", runs)
 		if last := log[strings.LastIndex(log, "because"):]; strings.Count(log, "because") != runs-1 || !strings.Contains(last, u.Path(step.blamed)+" has changed") {
 			t.Fatalf("after %q the log is %q", step.script, log)
 		}
@@ -189,7 +189,7 @@ func TestAttach(t *testing.T) {
 		piped := u.command("attach", "web")
 		piped.Stdin = strings.NewReader("continue\n")
 		testbed.Check(t, piped.Run())
-		if log := u.awaitLog(t, "web", "got continue", 1); strings.Count(log, "interrupted") != 1 {
+		if log := u.awaitLog(t, "got continue", 1); strings.Count(log, "interrupted") != 1 {
 			t.Errorf("%s: the log is %q", flags, log)
 		}
 		u.ok("stop", "web")

@@ -39,7 +39,8 @@ func TestGuide(t *testing.T) {
 	a := newProject(t, file)
 	a.as = testbed.Unprivileged // PostgreSQL refuses root
 	a.env = append(a.env, "PATH="+filepath.Dir(servers[0])+":/usr/bin:/bin", "HOME=/nonexistent", "LC_ALL=C")
-	b, c := a.checkout(file), a.checkout(file[:strings.Index(file, "[tasks")]+"[services.idle]\ncommand = 'sleep 100'")
+	top, _, _ := strings.Cut(file, "[tasks")
+	b, c := a.checkout(file), a.checkout(top+"[services.idle]\ncommand = 'sleep 100'")
 	up := func(p *project) string {
 		p.write("web.py", web)
 		return regexp.MustCompile(`port 3000 is at (http://localhost:\d+)`).FindStringSubmatch(p.must("up --detach", "port 3000 is at"))[1]

@@ -59,8 +59,8 @@ func watch(patterns []string) (<-chan change, error) {
 		if rest != "" && !strings.Contains(rest, "**") {
 			p.depth = strings.Count(rest, "/") + 1
 		}
-		if real, err := filepath.EvalSymlinks(p.fixed); err == nil {
-			p.fixed = real
+		if resolved, err := filepath.EvalSymlinks(p.fixed); err == nil {
+			p.fixed = resolved
 		}
 		p.whole, p.ignored = filepath.Join(glob.Quote(p.fixed), rest), len(notIgnored([]string{p.fixed})) == 0
 		if rest == "" {

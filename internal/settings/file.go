@@ -166,7 +166,8 @@ func (d *document) texts(s *Setting, value any) (texts []string, err error) {
 		return nil, fmt.Errorf("%s takes one value, not a list", s.Name)
 	}
 	for _, value := range list {
-		text, wanted := "", true
+		var text string
+		wanted := true
 		if s.Kind.IsPath() {
 			text, wanted, err = d.path(s.Kind, value)
 		} else {

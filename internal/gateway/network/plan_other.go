@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 
 	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/wire"
