@@ -149,6 +149,51 @@ func TestCrashInTheBackgroundIsTold(t *testing.T) {
 	}
 }
 
+func TestSandboxsNewsIsNotHeldBack(t *testing.T) {
+	t.Parallel()
+	testbed.NeedPrograms(t, "curl")
+	c := connect(t, "--allow-host", "localhost:1")
+	once := func(r reply, want string) {
+		t.Helper()
+		if strings.Count(r.text, want) != 1 {
+			t.Errorf("want %q once in %q", want, r.text)
+		}
+	}
+	once(c.call("run", arguments{"command": "curl -s own.example.com"}), "connect to own.example.com")
+	running := c.call("run", arguments{"command": "curl -s running.example.com; read _", "keep_input_open": true, "wait_s": patient()})
+	once(running, "The sandbox refused")
+	once(running, "connect to running.example.com")
+	c.call("stop", arguments{"id": running.ID})
+
+	c.run("mkfifo go; (read _ <go; curl -s later.example.com; echo true >.envrc; touch done; sleep 100) &")
+	testbed.Check(t, os.WriteFile(c.Path("go"), []byte("\n"), 0))
+	testbed.Await(t, "the background process", func() bool { return c.Has("done") })
+	next := c.call("list", nil)
+	once(next, "connect to later.example.com")
+	once(next, `.envrc" was written during the run, and has been set aside`)
+	if again := c.call("list", nil); len(again.Notes) > 0 {
+		t.Errorf("it is told twice: %q", again.Notes)
+	}
+}
+
+func TestLimitEndsOneCommand(t *testing.T) {
+	t.Parallel()
+	const swell = "dd if=/dev/zero of=/dev/null bs=200M count=1000"
+	c := connect(t, "--backend", "subreaper", "--sampled-limits", "--memory", "100M")
+	c.run("mkfifo go; sleep 100 &")
+	if r := c.call("run", arguments{"command": swell, "wait_s": patient()}); r.Reason != "oom" || !r.noted("ran out of memory") {
+		t.Errorf("got %+v", r)
+	}
+	r := c.call("run", arguments{"command": "(read _ <go; exec " + swell + ") &"})
+	testbed.Check(t, os.WriteFile(c.Path("go"), []byte("\n"), 0))
+	testbed.Await(t, "the news of the limit", func() bool {
+		return c.call("list", nil).noted(r.OutputID + " left in the background reached the sandbox's limit on memory")
+	})
+	if listed := c.call("list", nil); !strings.Contains(listed.text, "sleep") {
+		t.Errorf("the bystander is gone: %s", listed.text)
+	}
+}
+
 func TestFiles(t *testing.T) {
 	t.Parallel()
 	c := connect(t)
@@ -171,10 +216,16 @@ func TestFiles(t *testing.T) {
 		t.Errorf("got %+v", r)
 	}
 	for path, want := range map[string]string{
-		"binary": "is binary", "latin": "not UTF-8", "large": "too large", "fifo": "not a regular file", ".": "is a directory", "absent": "No such file", "": "path is empty",
+		"binary": "is binary", "latin": "not UTF-8", "large": "too large", "fifo": "not a regular file", ".": "names a directory", "absent/": "names a directory",
+		"absent": "No such file", "": "path is empty",
 	} {
 		c.refused(want, "read_file", arguments{"path": path})
 		c.refused(want, "write_file", arguments{"path": path, "content": "", "start_line": 1, "line_count": 1})
+	}
+	c.refused("names a directory", "read_file", arguments{"path": "~"})
+	_, _ = c.try(testbed.Context(t), "write_file", arguments{"path": "~/note", "content": ""}) // the sandbox decides whether it may
+	if c.Has("~") {
+		t.Error("~ was not taken for the home directory")
 	}
 	c.refused("the file has lines 1 to 4", "read_file", arguments{"path": name, "start_line": 9})
 	c.refused("the file has 4", "write_file", arguments{"path": name, "content": "", "start_line": 4, "line_count": 2})
@@ -226,7 +277,7 @@ func TestRefusedHostIsPutToThePerson(t *testing.T) {
 		if r := c.call("run", get); !r.noted(want+ports[i]) || *r.ExitCode == 0 {
 			t.Errorf("got %+v", r)
 		}
-		if r := c.call("run", get); (r.Output == "hello") != (i == 0) {
+		if r := c.call("run", get); r.Reason != "exit" || (r.Output == "hello") != (i == 0) {
 			t.Errorf("then got %+v", r)
 		}
 	}

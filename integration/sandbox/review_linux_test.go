@@ -1,6 +1,7 @@
 package sandbox_test
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -178,6 +179,53 @@ func TestOverlayWhileItRuns(t *testing.T) {
 		inside("sed -i s/in/inside/ new both dir/both")
 		p.contain("diff try", 0, "M new (also", "M both (also", "M dir/both (also", "D d/j (also")
 	})
+}
+
+// Git's files belong together, whichever side changed each of them.
+func TestOverlayFollowsGitOutside(t *testing.T) {
+	needProgram(t, "git")
+	const (
+		commit = "echo out >>g; git commit -qam outside"
+		state  = "git fsck --no-dangling; git branch --show-current; git status -s; git log --format=%s --name-only first.."
+	)
+	for name, c := range map[string]struct{ before, inside, outside, then, seen, applied string }{
+		"an earlier switch": {"git switch -qc other", "echo in >>f", ":", "git commit -qam inside", "other\ninside\n\nf\n", "other\ninside\n\nf\n"},
+		"a later switch": {":", "echo in >>f; git add f", "git switch -qc other; " + commit, "git commit -qm inside",
+			"main\n M g\ninside\n\nf\n", "other\n M f\noutside\n\ng\n"},
+		"a commit": {":", "echo in >>f; git add f", commit, "git commit -qm inside", "main\ninside\n\nf\noutside\n\ng\n", "main\ninside\n\nf\noutside\n\ng\n"},
+		"objects that a gc inside had pruned": {"(cat g; echo out) | git hash-object -w --stdin", "git gc -q --prune=now", commit, ":",
+			"main\noutside\n\ng\n", "main\noutside\n\ng\n"},
+	} {
+		for _, live := range []bool{true, false} {
+			t.Run(fmt.Sprintf("%s, live %t", name, live), func(t *testing.T) {
+				p := newProject(t, caller{}, committed+"git tag first")
+				inside := func(script string, _ ...string) string { return p.confined(layered+" "+dev, script, 0) }
+				if live {
+					inside = p.session(dev)
+				}
+				p.bare(c.before)
+				inside(c.inside)
+				p.bare(c.outside)
+				inside(c.then)
+				wantText(t, inside(state), c.seen)
+				p.contain("apply try", 0)
+				wantText(t, p.bare(state), c.applied)
+			})
+		}
+	}
+}
+
+func TestOverlayRemakesAnAppliedDirectory(t *testing.T) {
+	p := newProject(t, caller{}, "mkdir -p build old; touch old/f")
+	inside := p.session("")
+	p.bare("rm -r old")
+	inside("touch build/a; mkdir old; touch old/g; ln build/a link")
+	p.contain("apply try", 0)
+	p.bare("rm build/a link; touch build/b build/c; chmod 750 old")
+	wantText(t, inside("ls . build; stat -c %a old"), ".:\nbuild\nold\n\nbuild:\nb\nc\n750\n")
+	inside("rm -r build; mkdir build; touch build/d old/f")
+	p.contain("apply try", 0)
+	wantText(t, p.bare("echo */*"), "build/d old/f old/g\n")
 }
 
 // The kernel keeps in its cache whatever a process holds.

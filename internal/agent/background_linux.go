@@ -30,6 +30,9 @@ type background struct {
 
 // follow holds the topmost processes that c has left, so that their ends can be told.
 func (s *session) follow(c *command) {
+	s.mu.Lock()
+	s.unwatched = true
+	s.mu.Unlock()
 	left := c.cmd.Result.Leftovers
 	job, err := named.Inspect(context.Background(), s.job)
 	if err != nil {
@@ -59,8 +62,8 @@ func (s *session) follow(c *command) {
 	s.background = append(s.background, found...)
 }
 
-// news returns what has happened since the last result, to commands that no call is waiting for.
-func (s *session) news() []string {
+// endings tells of the background processes, and the commands that no call is waiting for, that have ended since the last result.
+func (s *session) endings() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	notes, ended := s.untold, 0

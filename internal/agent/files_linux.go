@@ -26,7 +26,8 @@ const maxFile = 16 << 20
 const (
 	scriptStart = `PATH=/usr/bin:/bin:$PATH
 fail() { printf '%s\n' "$1" >&2; exit 1; }
-[ ! -d "$1" ] || fail 'it is a directory'
+case $1 in '~' | '~/'*) set -- "$HOME${1#?}" "$2" "$3" ;; esac
+[ ! -d "$1" ] && [ "$1" = "${1%/}" ] || fail 'it names a directory'
 [ ! -e "$1" ] || [ -f "$1" ] || fail 'it is not a regular file, or the sandbox hides it'
 `
 	readScript = scriptStart + `exec head -c "$2" -- "$1"`
@@ -187,7 +188,10 @@ func (s *session) script(ctx context.Context, script, input, path string, args .
 	cmd := contain.CommandContext(ctx, "/bin/sh", append([]string{"-c", script, "sh", path}, args...)...)
 	cmd.Job, cmd.Stdin, cmd.Stdout, cmd.Stderr = s.job, strings.NewReader(input), &stdout, &stderr
 	err := cmd.Run()
-	notes := sandboxNotes(cmd.Result)
+	var notes []string
+	if cmd.Result != nil {
+		notes = s.notesOn(cmd.Result.Sandbox)
+	}
 	if err != nil {
 		said := printable.Tail(stderr.Bytes(), 400)
 		if at := strings.LastIndex(said, ": "); at >= 0 { // the rest names a program, or the draft

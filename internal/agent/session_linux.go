@@ -21,6 +21,7 @@ import (
 	"github.com/contain/contain/internal/diagnose/waits"
 	"github.com/contain/contain/internal/sys/printable"
 	"github.com/contain/contain/named"
+	"github.com/contain/contain/report"
 )
 
 // linger is how long a command's other processes get to finish before they count as
@@ -44,9 +45,11 @@ type session struct {
 	commands   []*command // whose end no result has told
 	finished   []*command // whose output can still be fetched, oldest first
 	background []background
-	untold     []string    // notes for the next result
-	questions  []*question // that have no answer yet
-	asked      []string    // hosts
+	untold     []string          // notes for the next result
+	told       []*report.Sandbox // in results, since the job was last asked for news
+	unwatched  bool              // something has run on, or has ended, with no result to tell what the sandbox did to it
+	questions  []*question       // that have no answer yet
+	asked      []string          // hosts
 	starting   int
 	lastID     int
 }
@@ -257,11 +260,11 @@ func (s *session) finish(c *command, keep bool) {
 	s.finished = slices.DeleteFunc(s.finished, func(c *command) bool { return c == nil })
 }
 
-// tell keeps a note for the next result.
+// tell keeps for the next result a note on a command that has none of its own.
 func (s *session) tell(note string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.untold = append(s.untold[max(0, len(s.untold)-maxNotes):], note)
+	s.untold, s.unwatched = append(s.untold[max(0, len(s.untold)-maxNotes):], note), true
 }
 
 // waitsForInput also returns a number that changes whenever the command reads or writes.

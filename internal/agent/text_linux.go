@@ -42,11 +42,6 @@ func (c *command) describe(ended, waiting bool, limit int) *result {
 	return r
 }
 
-// withNews is never nil, which JSON would make null.
-func (s *session) withNews(notes []string) []string {
-	return append(append([]string{}, notes...), s.news()...)
-}
-
 // annotated is a result's text, for a client that shows a model nothing else.
 func annotated(text string, notes []string) *mcp.CallToolResult {
 	if len(notes) > 0 {
@@ -104,39 +99,7 @@ func (c *command) notes() []string {
 	if result.SurvivorCount > 0 {
 		say("These could not be killed: %s.", printable.List(result.Survivors, result.SurvivorCount))
 	}
-	return append(notes, sandboxNotes(result)...)
-}
-
-// sandboxNotes says what the sandbox did during a command.
-func sandboxNotes(result *contain.Result) (notes []string) {
-	if result == nil || result.Sandbox == nil {
-		return nil
-	}
-	for _, u := range result.Sandbox.Unprotected { // all of them, since each is for the user to act on
-		notes = append(notes, "Tell the user: "+u.String())
-	}
-	denied := result.Sandbox.Denied
-	for _, denial := range denied[:min(len(denied), maxNotes)] {
-		notes = append(notes, fmt.Sprintf("The sandbox refused to %s %s%s.", verb(denial.Kind), printable.Escape(denial.Target), remedy(denial)))
-	}
-	if more := max(len(denied)-maxNotes, 0) + result.Sandbox.DeniedUnlisted; more > 0 {
-		notes = append(notes, fmt.Sprintf("The sandbox made %d further refusals.", more))
-	}
 	return notes
-}
-
-func verb(kind report.Access) string {
-	if kind == report.AccessConnect {
-		return "connect to"
-	}
-	return printable.Escape(string(kind))
-}
-
-func remedy(denial report.Denial) string {
-	if denial.Remedy == nil {
-		return ""
-	}
-	return "; the user can allow that with " + printable.Escape(*denial.Remedy)
 }
 
 func title(line string) string { return printable.Shorten(printable.Escape(line), 80) }

@@ -248,7 +248,7 @@ func (s *session) await(ctx context.Context, call *mcp.CallToolRequest, c *comma
 	ended := c.ended() // before the output is taken, so that an ending comes with all of it
 	r := c.describe(ended, waiting, limit)
 	if ended {
-		r.ended = c
+		r.ended, r.Notes = c, append(r.Notes, s.notesOn(c.cmd.Result.Sandbox)...)
 		s.finish(c, r.OutputID != "" || c.leftOut.Load() || c.refusedHosts() != nil) // a client may give up on the question
 	} else if r.OutputID != "" {
 		c.leftOut.Store(true)

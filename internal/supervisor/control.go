@@ -38,6 +38,8 @@ func (w *workload) control(request registry.Request) (response registry.Response
 		response.Hosts, err = w.permit(wire.Permit{Allow: request.Hosts})
 	case registry.Revoke:
 		response.Hosts, err = w.permit(wire.Permit{Revoke: request.Hosts})
+	case registry.Recent:
+		response.News = w.takeNews()
 	case registry.Environ:
 		for _, entry := range w.plan.Naming.Env {
 			response.Environ = append(response.Environ, []byte(entry))

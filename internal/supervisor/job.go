@@ -38,6 +38,7 @@ type job struct {
 	left     time.Time // when the last one did
 	served   sync.WaitGroup
 	closed   bool
+	limits   map[int]report.Reason // for [registry.News]
 }
 
 // openJob lets other commands be run inside a named workload. Until one is, that costs nothing.
@@ -163,6 +164,34 @@ func (j *job) shed(reason report.Reason, limit uint64, total *uint64, readings [
 	for freed := uint64(1); freed > 0 && *total > limit; *total -= freed {
 		freed = j.door.Shed(reason, use)
 	}
+}
+
+// noteLimit keeps the reason for the end of a command's leftovers, which have no host to tell.
+func (j *job) noteLimit(leader int, limit report.Reason) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.limits == nil {
+		j.limits = map[int]report.Reason{}
+	}
+	if len(j.limits) < maxCommands {
+		j.limits[leader] = limit
+	}
+}
+
+// takeNews waits for the companions, so it is not for the loop.
+func (w *workload) takeNews() *registry.News {
+	news := &registry.News{}
+	if tree, ok := w.companions(); ok && w.live.Err() == nil {
+		all, _ := tree.Findings(wire.Brief{Command: wire.Recent}) // a companion's death ends the job
+		sum := wire.Sum(all)
+		news.Sandbox = report.Sandbox{Denied: sum.Denied, DeniedUnlisted: sum.Unlisted, Unprotected: sum.Unprotected}
+	}
+	if j := w.naming.job; j != nil {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		news.Limits, j.limits = j.limits, nil
+	}
+	return news
 }
 
 // close waits for the results of the commands, which have ended with the job's tree.

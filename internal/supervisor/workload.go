@@ -196,6 +196,9 @@ func (w *workload) treeChanged(event backend.Event) {
 		w.machine.Stop(event.Exceeded)
 	case event.Exceeded == report.OOM && w.restartForMemory():
 	case event.Exceeded != "": // there is no memory for a graceful end
+		if w.within != nil && w.result.Kept {
+			w.within.noteLimit(w.tree.Leader().PID, event.Exceeded)
+		}
 		w.machine.Kill(event.Exceeded)
 	case event.Orphaned:
 		w.orphaned = true

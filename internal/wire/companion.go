@@ -35,12 +35,15 @@ func (c Companion) Close() {
 	closeAll(e.files)
 }
 
+// Recent stands for a command in a [Brief] that asks what has been found since the last such question.
+const Recent = -1
+
 // A Brief is a message to a companion: its settings, or else a question about its findings.
 type Brief struct {
 	Begin *Companion
 
 	Number  int  // of the question, for [Findings.Answer]
-	Command int  // in a job that it is about, or 0 for the whole workload
+	Command int  // in a job that it is about, 0 for the whole workload, or [Recent]
 	Finish  bool // that has ended
 	Cut     bool // with Finish: what it left is to be given up
 	Forget  bool // there will be no more questions about the command

@@ -14,6 +14,7 @@ import (
 // The zero value is ready. It is not safe for concurrent use.
 type Lists struct {
 	workload wire.Findings
+	recent   wire.Findings
 	commands map[int]*commandList
 }
 
@@ -30,7 +31,9 @@ func (l *Lists) All() iter.Seq[*wire.Findings] {
 				return
 			}
 		}
-		yield(&l.workload)
+		if yield(&l.recent) {
+			yield(&l.workload)
+		}
 	}
 }
 
@@ -50,7 +53,7 @@ func (l *Lists) Lose(began time.Time, text string) {
 
 // Began returns when a command was first asked about. For the workload it is zero.
 func (l *Lists) Began(command int) time.Time {
-	if command == 0 {
+	if command == 0 || command == wire.Recent {
 		return time.Time{}
 	}
 	if l.commands == nil {
@@ -66,7 +69,9 @@ func (l *Lists) Began(command int) time.Time {
 // with the first question, and ends with the last, unless something is pending.
 func (l *Lists) Answer(question wire.Brief, pending bool) wire.Findings {
 	f := l.workload
-	if !l.Began(question.Command).IsZero() {
+	if question.Command == wire.Recent {
+		f, l.recent = l.recent, wire.Findings{}
+	} else if !l.Began(question.Command).IsZero() {
 		f = l.commands[question.Command].Findings
 	}
 	if question.Forget || (question.Finish && !pending) {

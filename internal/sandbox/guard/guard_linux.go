@@ -127,7 +127,7 @@ func (g *guard) answer(question wire.Brief) wire.Findings {
 	case question.Command == 0 && question.Finish:
 		g.finished = true
 		g.inspector.look(atEnd)
-	case question.Command != 0 && !question.Finish && !question.Forget:
+	case question.Command > 0 && !question.Finish && !question.Forget:
 		g.lists.Began(question.Command)
 		g.look(betweenCommands)
 		g.commands[question.Command], g.commanded, g.activity = true, true, unknown

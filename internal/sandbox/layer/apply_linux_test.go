@@ -158,19 +158,22 @@ func (r *trial) phase() phase {
 }
 
 // snapshot prints the files, modes and refs. Of Git's objects, which only accumulate, fsck has the say.
+// A sandbox has a private copy of .git/config.
 const (
 	listRefs = `git for-each-ref --format='%(refname) %(objectname)'; echo HEAD $(git rev-parse HEAD)`
-	snapshot = `find . -path ./.git/objects -prune -o -printf '%p %M %l\n' -type f ! -path ./.git/index -exec cksum {} + | sort; git ls-files -s; ` + listRefs
+	snapshot = `find . -path ./.git/objects -prune -o -path ./.git/config -o -printf '%p %M %l\n' -type f ! -path ./.git/index -exec cksum {} + | sort; git ls-files -s; ` + listRefs
 )
 
 func (r *trial) want(state, when string) {
 	r.Helper()
 	if got := r.outside(snapshot); got != state {
-		missing := func(a, b string) []string {
-			return slices.DeleteFunc(strings.Split(a, "\n"), func(line string) bool { return strings.Contains("\n"+b, "\n"+line+"\n") })
-		}
-		r.Fatalf("%s, the workspace lacks %q and has %q", when, missing(state, got), missing(got, state))
+		r.Fatalf("%s, the workspace lacks %q and has %q", when, onlyIn(state, got), onlyIn(got, state))
 	}
+}
+
+// onlyIn returns the lines of a that b lacks.
+func onlyIn(a, b string) []string {
+	return slices.DeleteFunc(strings.Split(a, "\n"), func(line string) bool { return strings.Contains("\n"+b, "\n"+line+"\n") })
 }
 
 // wantWhole checks the repository, and that each ref has one of the values that it may.
@@ -345,6 +348,41 @@ func TestPartsAndMergesSurviveKills(t *testing.T) {
 		}
 		testbed.Check(t, applyPaths())
 		r.want(after, "in the end")
+	})
+}
+
+// Each side in turn makes random changes, which the other must then see.
+func TestLiveLayerAndWorkspaceStayAlike(t *testing.T) {
+	const shown = `find . -path ./.git -prune -o -printf '%p %M %l\n' -type f -exec cksum {} + | sort; git ls-files -s; git fsck --no-dangling; ` + listRefs
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		r := newTrial(t, "", "git init -q --template=; git commit --allow-empty -qm first")
+		r.random = rand.New(rand.NewPCG(seed, 2))
+		r.outside(r.edits(10) + r.history(1))
+		t.Setenv("CONTAIN_STATE_DIR", testbed.Dir(t))
+		contain := testbed.Contain(t)
+		r.run(contain, "start", "--empty", "--name", "live", "--timeout", "2m", "--sandbox", "--overlay", "try")
+		defer r.run(contain, "stop", "live")
+		inside := func(script string) string { return r.run(contain, "exec", "live", "--", "sh", "-ec", script) }
+		edit := func(side string) string {
+			script := r.edits(5) + r.history(r.random.IntN(2))
+			t.Logf("%s:\n%s", side, script)
+			return script + shown
+		}
+		alike := func(in, out string) {
+			t.Helper()
+			if in != out {
+				t.Fatalf("only the sandbox has %q, and only the workspace has %q", onlyIn(in, out), onlyIn(out, in))
+			}
+		}
+		for range 5 {
+			want := inside(edit("inside"))
+			if err := apply(); err != nil {
+				t.Fatalf("%v\n%s", err, r.run(contain, "diff", "--all", "try"))
+			}
+			alike(want, r.outside(shown))
+			want = r.outside(edit("outside"))
+			alike(inside(shown), want)
+		}
 	})
 }
 

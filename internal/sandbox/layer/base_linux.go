@@ -125,6 +125,12 @@ func (b *base) get(name string) fact {
 
 func (b *base) stamp(name string) string { return b.get(name).Stamp }
 
+// isRecorded reports whether a path's fact is from when the layer came to hide it, and not only from the survey.
+func (b *base) isRecorded(name string) bool {
+	_, ok := b.hidden[name]
+	return ok
+}
+
 // each calls f for the paths that begin with prefix. If it is called twice for one, the last counts.
 func (b *base) each(prefix string, f func(string, fact)) {
 	for rest := b.from(prefix); len(rest) > 0 && bytes.HasPrefix(rest, []byte(prefix)); {
@@ -174,7 +180,9 @@ func (l *Layer) layerStamp(name string, info fs.FileInfo) string {
 	case info == nil, isWhiteout(info):
 		return gone
 	case info.IsDir():
-		return "d" + strconv.FormatUint(stat(info).Ino, 10)
+		var s unix.Statx_t // it may well get the same number, but not the same time of birth
+		_ = l.upper.in("statx", name, func(e entry) error { return unix.Statx(e.dir, e.name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME, &s) })
+		return fmt.Sprintf("d%d,%d.%d", stat(info).Ino, s.Btime.Sec, s.Btime.Nsec)
 	}
 	return stampOf(l.upper, name, info)
 }
@@ -293,6 +301,11 @@ func (l *Layer) rebase() error {
 		return err
 	default:
 		if err := l.recordHidden(); err != nil {
+			return err
+		}
+		f := &follower{Layer: l, view: l.upper, facts: map[string]fact{}}
+		f.followRepositories("")
+		if err := l.amendBase(f.facts, false); err != nil {
 			return err
 		}
 		l.dropApplied("")

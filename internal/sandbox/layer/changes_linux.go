@@ -92,6 +92,7 @@ func (c *comparison) note(name string, before, after fs.FileInfo, in scope) {
 	switch {
 	case c.Applying && (before == nil || before.IsDir() || before.Name() == oldDraft): // Apply may have done that
 	case isDir(before) && isDir(after) && c.base.stamp(name) == "":
+	case before == nil && in.applied && change.inGit == "" && !c.base.isRecorded(name): // what the survey had there was long gone
 	case before == nil && strings.HasPrefix(change.inGit, "refs/"):
 		change.Conflict = c.packedOutside(in.git, change.inGit)
 	default:

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/sandbox/layer/original"
+	"github.com/contain/contain/internal/sandbox/protect"
 	"github.com/contain/contain/internal/sys/descriptor"
 	"github.com/contain/contain/internal/wire"
 )
@@ -110,9 +111,23 @@ func (l *Layer) Refresh() error {
 		return err
 	}
 	defer view.close()
-	f := &follower{Layer: l, view: view, facts: map[string]fact{}}
+	f := &follower{Layer: l, view: view, facts: map[string]fact{}, unlinked: map[string]mark{}}
 	recorded := l.Remember()
-	f.follow("", false)
+	for f.follow("", false); len(f.unlinked) > 0; f.follow("", false) {
+		recorded = cmp.Or(recorded, l.amendBase(f.facts, false))
+		f.restampLinks()
+		if recorded = cmp.Or(recorded, l.amendBase(f.facts, false)); recorded != nil {
+			break
+		}
+		clear(f.facts)
+	}
+	if f.uncovered {
+		again, err := l.dropCache()
+		if err != nil {
+			return err
+		}
+		again.close()
+	}
 	for _, dir := range f.heldDirs(root) {
 		f.renew(dir)
 	}
@@ -218,10 +233,16 @@ func (r *recorder) walk(dir string, info fs.FileInfo, steady, replaced bool) {
 		if last == "objects" && inRepository(dir) {
 			continue
 		}
+		if last == "index" && inRepository(dir) && steady && !replaced {
+			r.recordBranch(dir)
+		}
 		before, after := r.lower.peek(name), r.upper.peek(name)
 		old := steady && before != nil && stat(before).Ctim.Nano() < r.since
 		f := r.base.get(name)
-		_, known := r.base.hidden[name]
+		known := r.base.isRecorded(name)
+		if strings.HasPrefix(f.Applied, "d") && !r.isApplied(name, after) { // the sandbox saw into that directory until it removed it
+			known, f.Applied = false, ""
+		}
 		hides := replaced || !isDir(after)
 		if !hides {
 			hides, _ = r.opaque(name)
@@ -229,7 +250,7 @@ func (r *recorder) walk(dir string, info fs.FileInfo, steady, replaced bool) {
 		if known && (hides || !strings.HasPrefix(f.Stamp, "d")) { // the sandbox has seen nothing of the workspace there since
 			continue
 		}
-		if !known && (hides || !isDir(before)) {
+		if !known && (hides || !isDir(before) || r.base.isRecorded(name)) {
 			stamp := stampOf(r.lower, name, before)
 			if before == nil && isRef(name) {
 				stamp = r.packed.value(r.lower, name)
@@ -237,7 +258,7 @@ func (r *recorder) walk(dir string, info fs.FileInfo, steady, replaced bool) {
 			} else if before == nil || before.IsDir() {
 				old = old || sameEntries
 			}
-			if stamp != f.Stamp && old {
+			if stamp != f.Stamp && old && (!replaced || before == nil || !r.mayBeHidden(name, before)) {
 				if f = (fact{Stamp: stamp}); isMergedWhole(name) {
 					r.keepOriginal(r.lower, name, before)
 				}
@@ -256,6 +277,9 @@ func union(a, b []string) []string {
 
 // isUntouched reports whether the layer's file, which is no directory, has nothing in it that the workspace was not given.
 func (l *Layer) isUntouched(name string, before, after fs.FileInfo) bool {
+	if dir, last := split(name); last == "HEAD" && l.hasOwnIndex(dir) { // the two go together
+		return false
+	}
 	if l.isApplied(name, after) {
 		return true
 	}
@@ -276,15 +300,20 @@ func (l *Layer) isUntouched(name string, before, after fs.FileInfo) bool {
 // A follower writes the workspace's files through the mount. What it cannot write stays as it is, which loses nothing.
 type follower struct {
 	*Layer
-	view  *tree
-	facts map[string]fact
+	view      *tree
+	facts     map[string]fact
+	unlinked  map[string]mark // the applied files that have lost one of their links, by their former layerStamps
+	uncovered bool            // the layer was changed from beneath
 }
 
 // follow updates the files in a directory of the layer that have been applied, and then changed outside.
 func (f *follower) follow(dir string, replaced bool) {
 	opaque, _ := f.opaque(dir)
+	if replaced = replaced || opaque; !replaced {
+		f.followRepository(dir)
+	}
 	names, _ := f.upper.list(dir)
-	if replaced = replaced || opaque; replaced && f.isApplied(dir, f.upper.peek(dir)) {
+	if replaced && f.isApplied(dir, f.upper.peek(dir)) {
 		hidden, _ := f.lower.list(dir)
 		names = union(names, hidden)
 	}
@@ -294,8 +323,11 @@ func (f *follower) follow(dir string, replaced bool) {
 			continue
 		}
 		before, after := f.lower.peek(name), f.upper.peek(name)
+		_, done := f.facts[name]
 		switch {
+		case done:
 		case isDir(after) && isDir(before):
+			f.followMode(name, before, after)
 			f.follow(name, replaced)
 		case isDir(after):
 			if f.isApplied(name, after) {
@@ -304,12 +336,38 @@ func (f *follower) follow(dir string, replaced bool) {
 				}
 			}
 		case f.base.has(f.lower, name, before), before == nil && isObject(name), before == nil && isWhiteout(after):
-		case after == nil && f.base.stamp(name) == "", f.isUntouched(name, before, after):
+		case after == nil && (f.base.stamp(name) == "" || !f.base.isRecorded(name)), f.isUntouched(name, before, after):
 			if !isFile(after) || !hasWriter(f.upper, name) {
 				f.copyIn(name)
 			}
 		}
 	}
+}
+
+// followMode gives a directory of the layer the mode that it has got outside, unless the sandbox has given it another.
+func (f *follower) followMode(name string, before, after fs.FileInfo) {
+	known := f.base.get(name)
+	outside, inside := stampOf(f.lower, name, before), stampOf(f.upper, name, after)
+	if outside == known.Stamp || !strings.HasPrefix(known.Stamp, "d") {
+		return
+	}
+	if inside == outside || inside == known.Stamp && f.view.chmod(name, carried(before)) == nil {
+		known.Stamp = outside
+		f.facts[name] = known
+	}
+}
+
+// restampLinks keeps the other links to a file that was replaced from counting as changed, for their new ctime.
+func (f *follower) restampLinks() {
+	for name, known := range f.base.hidden {
+		if was, ok := f.unlinked[known.Applied]; ok {
+			if info := f.upper.peek(name); was.matches(f.upper, name, info, true) {
+				known.Applied = f.layerStamp(name, info)
+				f.facts[name] = known
+			}
+		}
+	}
+	clear(f.unlinked)
 }
 
 // isMounted reports whether a path is a mount point in the sandbox. To replace one from outside would undo its protection.
@@ -325,7 +383,14 @@ func (f *follower) copyIn(name string) {
 	if f.isMounted(name) || isDir(shown) || before != nil && before.Mode().Type() == fs.ModeIrregular {
 		return
 	}
+	// The sandbox's guard could not cover such a file in time, since it is not there to be covered.
+	if shown == nil && before != nil && f.mayBeHidden(name, before) {
+		return
+	}
 	known, seen := fact{Stamp: stampOf(f.lower, name, before)}, f.upper.peek(name)
+	if seen != nil && !isWhiteout(seen) && !seen.IsDir() && stat(seen).Nlink > 1 && f.isApplied(name, seen) {
+		f.unlinked[f.layerStamp(name, seen)] = markOf(seen)
+	}
 	switch {
 	case before == nil, before.IsDir():
 		if shown != nil && f.view.forced("remove", name, entry.unlink) != nil {
@@ -356,6 +421,13 @@ func (f *follower) copyIn(name string) {
 	}
 	known.Applied = f.layerStamp(name, seen)
 	f.facts[name] = known
+}
+
+// mayBeHidden reports whether the sandbox may have to be kept from a file of the workspace.
+func (l *Layer) mayBeHidden(name string, info fs.FileInfo) bool {
+	return !info.IsDir() && protect.Notable(name) || slices.ContainsFunc(l.Protected, func(pattern text) bool {
+		return !strings.HasPrefix(string(pattern), IfNew) && forbids(string(pattern), l.lowerPath(name), &Change{After: info})
+	})
 }
 
 // write replaces a file in the sandbox at a stroke. It returns the layer's new file, unless the sandbox has already changed that.

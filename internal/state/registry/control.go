@@ -37,6 +37,7 @@ const (
 	Allow  Op = "allow"
 	Revoke Op = "revoke"
 
+	Recent   Op = "recent"   // takes the [News]
 	Terminal Op = "terminal" // types into its terminal, or sets the size of that
 	Environ  Op = "environ"  // the environment with which to start it again
 	Enter    Op = "enter"    // makes the connection a lease, over which to run a command in the workload
@@ -62,6 +63,14 @@ type Snapshot struct {
 	Memory  *uint64          `json:"memory_bytes"`
 	LogLost int64            `json:"log_lost_bytes,omitzero"`
 	Report  *report.Report   `json:"report,omitzero"` // for [Interim]
+}
+
+// News is what has happened in a job since it was last taken.
+type News struct {
+	// Sandbox has only what was refused, and what could not be protected.
+	Sandbox report.Sandbox `json:"sandbox"`
+	// Limits are those of the job that have ended what a command left running, by the PID of that command's leader.
+	Limits map[int]report.Reason `json:"limits,omitzero"`
 }
 
 // A Request is what a client asks of a supervisor.
@@ -99,6 +108,7 @@ type Response struct {
 	Snapshot *Snapshot `json:"snapshot,omitzero"`
 	Final    *Record   `json:"final,omitzero"` // the workload has ended
 
+	News    *News    `json:"news,omitzero"`
 	Environ [][]byte `json:"environ,omitzero"`
 	Hosts   []string `json:"hosts,omitzero"`
 

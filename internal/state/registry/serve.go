@@ -60,7 +60,7 @@ func (c *Claim) answer(conn connection, handle Handler) {
 }
 
 func (c *Claim) respond(req Request, conn connection, handle Handler) (response Response, wanted bool) {
-	err := checkClient(conn, req.Op == Enter || req.Op == Replace || req.Op == Environ || req.Op == Terminal || req.Op == Allow)
+	err := checkClient(conn, req.Op == Enter || req.Op == Replace || req.Op == Environ || req.Op == Terminal || req.Op == Allow || req.Op == Recent)
 	if err == nil && req.Name != "" && req.Name != c.entry.Name {
 		err = errors.New("its control socket is another workload's; the state directory has been tampered with")
 	}
@@ -72,7 +72,7 @@ func (c *Claim) respond(req Request, conn connection, handle Handler) (response 
 		c.handOver(conn, req)
 		return Response{}, false
 	case Ping, Wait:
-	case Inspect, Examine, ExamineArgs, Interim, Pause, Resume, Signal, Stop, Kill, Environ, Terminal, Allow, Revoke:
+	case Inspect, Examine, ExamineArgs, Interim, Pause, Resume, Signal, Stop, Kill, Environ, Terminal, Allow, Revoke, Recent:
 		response, err = handle(req)
 	default:
 		err = fmt.Errorf("the supervisor is too old for %q: %w", req.Op, errors.ErrUnsupported)
