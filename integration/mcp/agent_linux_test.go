@@ -19,30 +19,56 @@ import (
 // offline runs a command with only a loopback of its own.
 var offline = []string{"unshare", "--map-root-user", "--net", "sh", "-c", `PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"`, "sh"}
 
-func TestTheManualsSettings(t *testing.T) {
-	t.Parallel()
-	blocks := regexp.MustCompile("(?s)```json\n(.*?)```").FindAllStringSubmatch(testbed.Read(t, "../../docs/agents.md"), -1)
-	if len(blocks) == 0 {
-		t.Fatal("it has none")
+// example returns the first in a language, on the manual's page.
+func example(t *testing.T, language string) string {
+	return regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindStringSubmatch(testbed.Read(t, "../../docs/agents.md"))[1]
+}
+
+// configured returns the server that a client with these settings would start in dir.
+func configured(t *testing.T, settings, dir string, env []string) *exec.Cmd {
+	var parsed struct {
+		MCPServers map[string]struct {
+			Command string
+			Args    []string
+		}
 	}
-	for _, block := range blocks {
-		o := testbed.Observe(t)
-		var settings struct {
-			MCPServers map[string]struct {
-				Command string
-				Args    []string
-			}
-		}
-		text := strings.ReplaceAll(block[1], "/path/to/repository", o.Dir)
-		testbed.Check(t, json.Unmarshal([]byte(strings.ReplaceAll(text, `"contain"`, strconv.Quote(testbed.Contain(t)))), &settings))
-		server := exec.Command(settings.MCPServers["shell"].Command, settings.MCPServers["shell"].Args...)
-		if server.Dir, server.Env, server.Stderr = o.Dir, serverIn(t, o.Dir).Env, os.Stderr; text != block[1] {
-			server.Dir = "/"
-		}
-		connectTo(t, o, server).run("touch made")
-		if !o.Has("made") {
-			t.Errorf("%s does not work in the repository", block[1])
-		}
+	testbed.Check(t, json.Unmarshal([]byte(strings.ReplaceAll(settings, `"contain"`, strconv.Quote(testbed.Contain(t)))), &parsed))
+	server := exec.Command(parsed.MCPServers["shell"].Command, parsed.MCPServers["shell"].Args...)
+	server.Dir, server.Env, server.Stderr = dir, env, os.Stderr
+	return server
+}
+
+// The test's client stands in for the line that starts Claude Code. integration/network runs that too.
+func TestTheGuide(t *testing.T) {
+	t.Parallel()
+	o := testbed.Observe(t)
+	env := append(serverIn(t, o.Dir).Env, "PATH="+filepath.Dir(testbed.Contain(t))+":"+os.Getenv("PATH"))
+	shell := func(script string) string {
+		cmd := exec.Command("sh", "-ec", script)
+		cmd.Dir, cmd.Env, cmd.Stderr = o.Dir, env, os.Stderr
+		out, err := cmd.Output()
+		testbed.Check(t, err)
+		return string(out)
+	}
+	parts := regexp.MustCompile(`(?m)^claude .*`).Split(example(t, "sh"), 2)
+	shell(parts[0])
+	c := connectTo(t, o, configured(t, testbed.Read(t, o.Path(".mcp.json")), o.Dir, env))
+	c.run("echo mended >made; git add made; git commit -qm mend; sleep 100 &")
+	if o.Has("made") {
+		t.Error("the change has arrived before its review")
+	}
+	testbed.Check(t, c.server.Process.Kill()) // as some clients do, so the review meets a sandbox that is ending
+	if got := shell(parts[1] + "cat made; git log --format=%s"); !strings.Contains(got, "\n+mended\n") || !strings.HasSuffix(got, "\nmended\nmend\n") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestServerStartedElsewhere(t *testing.T) {
+	t.Parallel()
+	o := testbed.Observe(t)
+	connectTo(t, o, configured(t, strings.ReplaceAll(example(t, "json"), "/path/to/repository", o.Dir), "/", serverIn(t, o.Dir).Env)).run("touch made")
+	if !o.Has("made") {
+		t.Error("it does not work in the repository")
 	}
 }
 

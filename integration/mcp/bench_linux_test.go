@@ -39,7 +39,7 @@ func BenchmarkLinkingTheSDK(b *testing.B) {
 // BenchmarkMCPFootprint gives what the server and every helper beneath it gain from the 1,000th call to the 10,000th.
 func BenchmarkMCPFootprint(b *testing.B) {
 	c := connect(b)
-	measure := func(calls int) (resident int64, descriptors int) {
+	measure := func(calls int) (resident int64, descriptors, threads int) {
 		for range calls {
 			c.run("echo hello")
 		}
@@ -48,15 +48,18 @@ func BenchmarkMCPFootprint(b *testing.B) {
 			open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", s.PID))
 			testbed.Check(b, err)
 			resident, descriptors = resident+int64(procfs.ReadFootprint(s.PID).Total()), descriptors+len(open)
+			threads += s.Threads
 		}
-		return resident, descriptors
+		return resident, descriptors, threads
 	}
 	for b.Loop() {
-		resident, descriptors := measure(1000)
-		laterResident, laterDescriptors := measure(9000)
+		resident, descriptors, threads := measure(1000)
+		laterResident, laterDescriptors, laterThreads := measure(9000)
 		b.ReportMetric(float64(resident)/(1<<20), "MiB")
 		b.ReportMetric(float64(descriptors), "descriptors")
 		b.ReportMetric(float64(laterResident-resident)/(1<<20), "MiB-gained")
 		b.ReportMetric(float64(laterDescriptors-descriptors), "descriptors-gained")
+		b.ReportMetric(float64(threads), "threads")
+		b.ReportMetric(float64(laterThreads-threads), "threads-gained")
 	}
 }

@@ -28,12 +28,25 @@ var (
 	}
 )
 
-// The real programs are large, so this runs only if CONTAIN_TEST_AGENTS names a directory that has "claude" and "codex".
-func TestExamplePoliciesRunTheirAgents(t *testing.T) {
+func stream(w http.ResponseWriter, events []string) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	for _, event := range events {
+		fmt.Fprintf(w, "event: %s\ndata: %s\n\n", strings.Split(event, `"`)[3], event)
+		w.(http.Flusher).Flush()
+	}
+}
+
+// agentsDir returns the directory that has "claude" and "codex". The real programs are large, so they are tested only on request.
+func agentsDir(t *testing.T) string {
 	dir := os.Getenv("CONTAIN_TEST_AGENTS")
 	if dir == "" {
 		t.Skip("CONTAIN_TEST_AGENTS is not set")
 	}
+	return dir
+}
+
+func TestExamplePoliciesRunTheirAgents(t *testing.T) {
+	dir := agentsDir(t)
 	t.Parallel()
 	for _, c := range []struct {
 		policy, variable, host, command string
@@ -52,11 +65,7 @@ func TestExamplePoliciesRunTheirAgents(t *testing.T) {
 					w.WriteHeader(http.StatusUpgradeRequired) // on which Codex goes on without a WebSocket
 				default:
 					io.Copy(io.Discard, r.Body)
-					w.Header().Set("Content-Type", "text/event-stream")
-					for _, event := range c.stream {
-						fmt.Fprintf(w, "event: %s\ndata: %s\n\n", strings.Split(event, `"`)[3], event)
-						w.(http.Flusher).Flush()
-					}
+					stream(w, c.stream)
 				}
 			})).alias(c.host)
 			u.write("policy.toml", testbed.Read(t, "../../examples/policies/"+c.policy+".toml"))
