@@ -14,6 +14,7 @@ import (
 	"io/fs"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/rogpeppe/go-internal/diff"
 
@@ -137,7 +138,13 @@ func Refresh(name string) error {
 // It is a transaction: after a conflict or a full disk, the workspace is as it was. If the
 // process is killed, calling Apply again finishes the work, and [Discard] rolls it back.
 func Apply(name string, paths ...string) ([]Change, error) {
-	return with(name, func(l *layer.Layer) ([]layer.Change, error) { return l.Apply(paths...) })
+	const patience = 10 * time.Second
+	for began := time.Now(); ; time.Sleep(20 * time.Millisecond) {
+		changes, err := with(name, func(l *layer.Layer) ([]layer.Change, error) { return l.Apply(paths...) })
+		if !errors.Is(err, layer.ErrEnding) || time.Since(began) > patience {
+			return changes, err
+		}
+	}
 }
 
 // Discard removes an overlay. It rolls back what an interrupted [Apply] has done, and touches the workspace in no other way.

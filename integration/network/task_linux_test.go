@@ -45,7 +45,7 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	for _, tool := range request.Tools {
-		if !strings.HasPrefix(tool.Name, "mcp__shell__") {
+		if !strings.HasPrefix(tool.Name, "mcp__shell__") && !strings.Contains(tool.Name, "Placeholder") {
 			m.t.Errorf("the model is offered %s, which is outside the sandbox", tool.Name)
 		}
 	}

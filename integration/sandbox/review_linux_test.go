@@ -228,6 +228,30 @@ func TestOverlayRemakesAnAppliedDirectory(t *testing.T) {
 	wantText(t, p.bare("echo */*"), "build/d old/f old/g\n")
 }
 
+func TestOverlayAppliesAHarmlessClone(t *testing.T) {
+	needProgram(t, "git")
+	p := newProject(t, caller{}, committed)
+	inside := p.session(dev)
+	inside("git clone -q --no-local . clone; cd clone; git commit -q --allow-empty -m inside")
+	for spoil, mend := range map[string]string{
+		"git config core.fsmonitor true":     "git config --unset core.fsmonitor",
+		"touch .git/hooks/pre-commit":        "rm .git/hooks/pre-commit",
+		"ln -s ../f .git/shallow":            "rm .git/shallow",
+		"touch .git/objects/info/alternates": "rm .git/objects/info/alternates",
+		"echo ../../.git >.git/commondir":    "rm .git/commondir",
+	} {
+		inside("cd clone; " + spoil)
+		p.contain("apply try", 125, `"clone/.git/`, "(protected)")
+		inside("cd clone; " + mend)
+	}
+	p.contain("apply try", 0)
+	inside("cd clone; git commit -q --allow-empty -m later")
+	p.contain("apply try", 0)
+	wantText(t, p.bare("cd clone; git fsck --no-dangling; git status -s; git log --format=%s"), "later\ninside\nfirst\n")
+	inside("mkdir clone/.git/rebase-merge")
+	p.contain("apply try", 125, `"clone/.git/rebase-merge" (protected)`)
+}
+
 // The kernel keeps in its cache whatever a process holds.
 func TestOverlayIsCurrentBesideAServer(t *testing.T) {
 	p := newProject(t, caller{}, "mkdir -p d/sub; echo old | tee f d/sub/g >d/sub/removed")

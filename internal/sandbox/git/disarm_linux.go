@@ -153,7 +153,8 @@ func (s *State) staysInside(path, value string) bool {
 	return follow("/", tree) == tree
 }
 
-func (t Tool) allInert(text string) bool {
+// AllInert reports whether a configuration has only settings that are known to run no program.
+func (t Tool) AllInert(text string) bool {
 	settings, err := t.parse(text)
 	return err == nil && !slices.ContainsFunc(settings, func(s setting) bool { return !inert(s) })
 }

@@ -389,7 +389,7 @@ func (s *Survey) addGitDir(dir, tree string) {
 		if repo.Root != "" && !s.exposed(repo.Root) && gitDirOf(repo.Root) == linked && !isDir(follow(repo.Root, ".git")) {
 			add(&s.plan.Read, repo.Root+"/.git") // or Git would prune a worktree that it cannot see
 		}
-		if text, _ := readFile(linked + "/config.worktree"); (repo.Root != "" || s.ReadOnly) && !s.removable(repo) || !s.Tool.allInert(text) {
+		if text, _ := readFile(linked + "/config.worktree"); (repo.Root != "" || s.ReadOnly) && !s.removable(repo) || !s.Tool.AllInert(text) {
 			s.trust(linked + "/commondir")
 			s.trust(linked + "/gitdir")
 			s.addConfig(linked+"/config.worktree", &settings)

@@ -71,7 +71,7 @@ func (l *Layer) Apply(paths ...string) ([]Change, error) {
 	if unrelated && err == nil { // that has finished an apply which may have had other paths
 		changes, err = l.apply(selected, true)
 	}
-	if failure := l.Refresh(); err == nil && failure != nil && !errors.Is(failure, errEnded) {
+	if failure := l.Refresh(); err == nil && failure != nil && !errors.Is(failure, ErrEnding) {
 		err = fmt.Errorf("the changes were applied, but %w", failure)
 	}
 	return changes, err
@@ -161,6 +161,9 @@ func (x *transaction) begin(changes, idle []Change) error {
 		if err := x.save(); err != nil {
 			return err
 		}
+	}
+	if err := x.noteClones(changes); err != nil {
+		return err
 	}
 	x.journal = journal{Scratch: text(".contain-apply-" + rand.Text()), Locks: locks, phase: staging}
 	if x.Keep = x.live || x.selected != nil; x.Keep {

@@ -174,6 +174,9 @@ func contentStamp(t *tree, name string, info fs.FileInfo) string {
 // gone is the layerStamp of a path that has been deleted.
 const gone = "w"
 
+// absent stands for a layerStamp where the layer no longer has anything, so that the workspace shows through.
+const absent = "-"
+
 // layerStamp is stampOf for the layer, where a directory that is made again is another.
 func (l *Layer) layerStamp(name string, info fs.FileInfo) string {
 	switch {

@@ -22,6 +22,8 @@ import (
 var (
 	// ErrRefused is matched by the error for a layer with a [Change] that is a Conflict or Protected.
 	ErrRefused = errors.New("nothing was applied")
+	// ErrEnding is matched by the error for a layer whose sandbox is starting or ending, which soon passes.
+	ErrEnding = errors.New("its sandbox is starting or ending")
 	// ErrIncomplete is matched by the error for a layer that was not on its disk when the machine stopped.
 	ErrIncomplete = errors.New("it may be incomplete, because the machine stopped before it was flushed to disk")
 )
@@ -53,6 +55,7 @@ type internal struct {
 	staged   string // the stamp of Before, if that is a Git index
 	applied  string // the layerStamp of After
 	merged   []byte // what is applied instead of After's content
+	vetted   []byte // the content that was found harmless, if it had to be
 	needless bool   // the workspace has all that it would bring
 }
 

@@ -216,6 +216,8 @@ func (c *comparison) compareDirItself(name string, before, after fs.FileInfo, in
 	// A directory is copied into the layer for its entries' sake, with the mode that it then had.
 	if !isDir(before) || carried(before) != carried(after) && stampOf(c.upper, name, after) != c.base.stamp(name) {
 		c.note(name, before, after, in)
+	} else if in.git == nil { // once it counts as applied, it can follow the workspace again
+		c.idle = append(c.idle, c.change(name, before, after, in))
 	}
 	if isDir(before) && !maps.Equal(c.lower.attributes(name), c.upper.attributes(name)) {
 		c.skip(name, "the extended attributes of a directory that exists are not applied", after)
@@ -332,9 +334,13 @@ func (c *comparison) markProtected() {
 	for i := range c.changes {
 		if change := &c.changes[i]; change.After != nil && !change.Skipped {
 			name := c.lowerPath(change.Path)
-			change.Protected = slices.ContainsFunc(c.Protected, func(pattern text) bool { return forbids(string(pattern), name, change) })
+			change.Protected = slices.ContainsFunc(c.Protected, func(pattern text) bool {
+				return forbids(string(pattern), name, change) &&
+					!(strings.HasPrefix(string(pattern), IfNew) && strings.HasSuffix(string(pattern), anyRepository) && c.isNewRepository(change))
+			})
 		}
 	}
+	c.markClones()
 }
 
 // forbids reports whether a protected pattern is against the change to an absolute name.

@@ -40,7 +40,7 @@ func Refresh(ctx context.Context, dir string) error {
 	go func() { done <- visit(dir, (*Layer).Refresh) }() // it waits for an Apply
 	select {
 	case err := <-done:
-		if errors.Is(err, errEnded) {
+		if errors.Is(err, ErrEnding) {
 			return nil
 		}
 		return err
@@ -137,14 +137,11 @@ func (l *Layer) Refresh() error {
 	return nil // the disk is full, and a command must be able to make room
 }
 
-// errEnded says that the sandbox which has the layer's lock is starting or ending.
-var errEnded = errors.New("its sandbox is starting or ending")
-
 // dropCache asks the sandbox's init to do that, and returns the sandbox's root directory.
 func (l *Layer) dropCache() (*tree, error) {
 	fd, err := l.askInit()
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.ECONNRESET) {
-		err = errEnded
+		err = ErrEnding
 	} else if errors.Is(err, unix.EAGAIN) {
 		err = errors.New("its sandbox does not answer, and may be paused")
 	}
@@ -202,7 +199,7 @@ func (l *Layer) openView(root *tree) (view *tree, err error) {
 // recordHidden brings the base up to date for the paths that the layer has come to hide since the last
 // refresh. What the workspace had there by then is what the sandbox began from, whatever the survey says.
 func (l *Layer) recordHidden() error {
-	r := recorder{Layer: l, facts: map[string]fact{}, packed: packedCache{}}
+	r := recorder{Layer: l, facts: map[string]fact{}, packed: packedCache{}, packedInside: packedCache{}}
 	if info, err := os.Stat(l.dir + "/" + refreshedFile); err == nil {
 		r.since = info.ModTime().UnixNano()
 	} else if !l.live { // there has been none, and will be none
@@ -214,9 +211,9 @@ func (l *Layer) recordHidden() error {
 
 type recorder struct {
 	*Layer
-	since  int64
-	facts  map[string]fact
-	packed packedCache
+	since                int64
+	facts                map[string]fact
+	packed, packedInside packedCache
 }
 
 // walk records the entries of dir. It is steady if it has not been moved there since the refresh.
@@ -240,7 +237,7 @@ func (r *recorder) walk(dir string, info fs.FileInfo, steady, replaced bool) {
 		old := steady && before != nil && stat(before).Ctim.Nano() < r.since
 		f := r.base.get(name)
 		known := r.base.isRecorded(name)
-		if strings.HasPrefix(f.Applied, "d") && !r.isApplied(name, after) { // the sandbox saw into that directory until it removed it
+		if r.hidesAfresh(name, f.Applied, before, after) {
 			known, f.Applied = false, ""
 		}
 		hides := replaced || !isDir(after)
@@ -254,7 +251,9 @@ func (r *recorder) walk(dir string, info fs.FileInfo, steady, replaced bool) {
 			stamp := stampOf(r.lower, name, before)
 			if before == nil && isRef(name) {
 				stamp = r.packed.value(r.lower, name)
-				old = sameEntries && r.packed.changed(r.lower, name) < r.since
+				dir, _, _ := strings.Cut(name, "/refs/")
+				old = sameEntries && r.packed.changed(r.lower, name) < r.since &&
+					(r.upper.peek(join(dir, packedRefs)) == nil || r.packedInside.value(r.upper, name) == stamp)
 			} else if before == nil || before.IsDir() {
 				old = old || sameEntries
 			}
@@ -269,6 +268,17 @@ func (r *recorder) walk(dir string, info fs.FileInfo, steady, replaced bool) {
 			r.walk(name, before, old || sameEntries, hides)
 		}
 	}
+}
+
+// hidesAfresh reports whether the sandbox has changed a path that had been applied, and where it saw the workspace until then.
+func (r *recorder) hidesAfresh(name, applied string, before, after fs.FileInfo) bool {
+	switch applied {
+	case absent:
+		return true
+	case gone:
+		return before == nil && after != nil && !isWhiteout(after)
+	}
+	return strings.HasPrefix(applied, "d") && !r.isApplied(name, after)
 }
 
 func union(a, b []string) []string {
@@ -336,7 +346,7 @@ func (f *follower) follow(dir string, replaced bool) {
 				}
 			}
 		case f.base.has(f.lower, name, before), before == nil && isObject(name), before == nil && isWhiteout(after):
-		case after == nil && (f.base.stamp(name) == "" || !f.base.isRecorded(name)), f.isUntouched(name, before, after):
+		case after == nil && (f.base.stamp(name) == "" || !f.base.isRecorded(name) || f.base.get(name).Applied == absent), f.isUntouched(name, before, after):
 			if !isFile(after) || !hasWriter(f.upper, name) {
 				f.copyIn(name)
 			}
@@ -419,7 +429,9 @@ func (f *follower) copyIn(name string) {
 		}
 		f.keepOriginal(f.lower, name, before)
 	}
-	known.Applied = f.layerStamp(name, seen)
+	if known.Applied = f.layerStamp(name, seen); f.upper.peek(name) == nil {
+		known.Applied = absent
+	}
 	f.facts[name] = known
 }
 

@@ -89,6 +89,9 @@ func (x *transaction) stage() error {
 			if err != nil {
 				return fmt.Errorf("copying %q: %w", c.Path, errors.Unwrap(err))
 			}
+			if err := x.checkVetted(c, to); err != nil {
+				return err
+			}
 			if m.Linked {
 				copies[m.Inode] = to
 			}
