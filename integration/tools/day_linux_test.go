@@ -81,9 +81,9 @@ func days() map[string]day {
 		"yarn": {
 			programs: []string{"yarn"}, publish: publishNPM, env: []string{"YARN_CACHE_FOLDER=$HOME/yarn"}, // root's is the machine's
 			before: setUpNPM + `printf 'ignore-scripts true\ndisable-self-update-check true\ncafile "%s"\n' ~/ca.pem >~/.yarnrc; yarn -s add @team/old`,
-			steps: []step{
-				{script: "rm -r node_modules; yarn -s --offline; yarn -s test @team/old; test ! -e node_modules/@team/old/script-ran", want: "old ran"},
-				{script: "yarn -s add @team/new; yarn -s test @team/new", want: "new ran", online: true},
+			steps: []step{ // its warnings depend on timing, and on whether root can write /usr/local
+				{script: "exec 2>/dev/null; rm -r node_modules; yarn -s --offline; yarn -s test @team/old; test ! -e node_modules/@team/old/script-ran", want: "old ran"},
+				{script: "exec 2>/dev/null; yarn -s add @team/new; yarn -s test @team/new", want: "new ran", online: true},
 			},
 			after: "yarn -s remove @team/old; yarn -s test @team/new",
 		},

@@ -34,7 +34,7 @@ func (d *desk) refused(flags []string, acts ...string) {
 }
 
 func TestHomeIsPrivateAndLasts(t *testing.T) {
-	eachUser(t, func(t *testing.T, d *desk) {
+	eachUser(t, func(_ *testing.T, d *desk) {
 		d.outside("echo real >~/.profile; echo data >~/data; mkdir ~/sets")
 		d.inside("test ! -e ~/.profile; echo mine >~/.profile; mkdir -p ~/.config/x; echo kept >/var/tmp/made-inside")
 		d.inside("cat ~/.profile /var/tmp/made-inside", "mine\nkept\n")
@@ -51,7 +51,7 @@ func TestHomeIsPrivateAndLasts(t *testing.T) {
 
 // One run may leave links where the next puts its mounts and its copies.
 func TestLinksInTheHomeLeadNowhere(t *testing.T) {
-	eachUser(t, func(t *testing.T, d *desk) {
+	eachUser(t, func(_ *testing.T, d *desk) {
 		d.outside("mkdir ~/../target")
 		d.inside("for name in .npm .cargo .npmrc data; do ln -s ~/../target ~/$name; done; ln -s ../../../../../../../target ~/go")
 		d.outside("mkdir -p ~/.npm/_cacache ~/go/pkg/mod ~/.cargo ~/data/set; echo a=b | tee ~/.npmrc ~/.npm/_cacache/entry; echo a=1 >~/.cargo/config.toml")

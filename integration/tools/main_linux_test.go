@@ -164,14 +164,14 @@ func (d *desk) run(flags []string, script string, want ...string) string {
 	return string(output)
 }
 
-func (d *desk) outside(script string, want ...string) string {
+func (d *desk) outside(script string, want ...string) {
 	d.t.Helper()
-	return d.run(nil, script, want...)
+	d.run(nil, script, want...)
 }
 
-func (d *desk) inside(script string, want ...string) string {
+func (d *desk) inside(script string, want ...string) {
 	d.t.Helper()
-	return d.run([]string{}, script, want...)
+	d.run([]string{}, script, want...)
 }
 
 // list describes each file in a tree, but for those whose path ends in one of skipped.

@@ -187,8 +187,8 @@ func (t *toolFinder) findPlace(tool tool, p place) {
 	}
 	t.outside["$"+p.name], t.inside["$"+p.name] = dir, dir
 	exported := !strings.Contains(p.name, ".")
-	switch real := settle(dir); {
-	case given != "" && !filepath.IsAbs(given), dir != "" && t.writable(real): // a word such as "off", or a part of the workspace
+	switch target := settle(dir); {
+	case given != "" && !filepath.IsAbs(given), dir != "" && t.writable(target): // a word such as "off", or a part of the workspace
 	case t.Home == nil && p.readOnly && exists(dir):
 		given = dir
 	case t.Home == nil:
@@ -197,9 +197,9 @@ func (t *toolFinder) findPlace(tool tool, p place) {
 		if t.Cache != "" {
 			_ = os.Mkdir(given, 0o700) // it exists, or the tool makes it
 		}
-	case t.backing(real) != "":
+	case t.backing(target) != "":
 		t.Home.Places = append(t.Home.Places, dir)
-	case replaceable(real) && !t.tooWide(real) && !glob.Beneath(t.Workspace, real) && (exists(real) || !t.inSystem(real)) && t.addPrivate(real, "place-"+digest(real)):
+	case replaceable(target) && !t.tooWide(target) && !glob.Beneath(t.Workspace, target) && (exists(target) || !t.inSystem(target)) && t.addPrivate(target, "place-"+digest(target)):
 		t.Home.Places = append(t.Home.Places, dir)
 	default:
 		given = t.inside["~"] + "/." + strings.ToLower(p.name)
