@@ -338,7 +338,7 @@ func testPipelines(t *testing.T, passed string, launch launcher) {
 	addBuilder(t)
 	installRunners(t)
 	// GitLab's shell executor waits for ever for a step that su has left running with its output.
-	const hang = "exec fixture DIR publish step hang >/dev/null 2>&1"
+	const hang = "mkfifo stuck; touch DIR/begun; exec cat stuck >/dev/null 2>&1"
 	for name, c := range map[string]struct {
 		pipeline
 		cancel   bool
@@ -351,8 +351,8 @@ func testPipelines(t *testing.T, passed string, launch launcher) {
 		"private": {pipeline: pipeline{script: "echo out; rm $(mktemp)"}, flags: "--private", outcomes: []ci.Outcome{ci.Passed}, added: "the job leaked no process"},
 		"fail":    {pipeline: pipeline{script: "echo out; exit 1"}, outcomes: []ci.Outcome{ci.Failed}, added: "of CPU"},
 		"leak":    {pipeline: pipeline{script: "fixture DIR call [ daemon [ publish leak hang ] ] await leak.pid >/dev/null 2>&1"}, outcomes: []ci.Outcome{ci.Passed}, added: "leaked 1 process"},
-		"cancel":  {pipeline: pipeline{script: hang}, cancel: true, outcomes: []ci.Outcome{ci.Canceled}, added: "fixture (pid"},
-		"timeout": {pipeline: pipeline{script: hang, timeout: 10}, outcomes: []ci.Outcome{ci.Outcome(report.Timeout), ci.Canceled}, added: "fixture (pid"},
+		"cancel":  {pipeline: pipeline{script: hang}, cancel: true, outcomes: []ci.Outcome{ci.Canceled}, added: ") waits "},
+		"timeout": {pipeline: pipeline{script: hang, timeout: 10}, outcomes: []ci.Outcome{ci.Outcome(report.Timeout), ci.Canceled}, added: ") waits "},
 		"our timeout": {
 			pipeline: pipeline{script: "sleep 100"}, flags: "--timeout 8s", plain: "exit 1", outcomes: []ci.Outcome{ci.Outcome(report.Timeout)}, added: "the job timed out",
 		},
@@ -374,7 +374,7 @@ func testPipelines(t *testing.T, passed string, launch launcher) {
 			}
 			for i, s := range services {
 				if c.cancel {
-					users[i].Await("step")
+					testbed.Await(t, "the step", func() bool { return users[i].Has("begun") })
 					s.cancel()
 				}
 			}
@@ -453,8 +453,8 @@ func essence(log string, u *user) string {
 		{`\x1b\[[0-9;]*[mK]|\x1b_bk;t=\d+\a|section_(start|end):\d+:\w+|\r`, ""},
 		{`(?m)^.*contain: .*\n`, ""},
 		{regexp.QuoteMeta(u.Dir), "DIR"},
-		{`(?s)\nerr(\n.*)`, "${1}err"},                     // GitLab's runner reads the two streams in any order
-		{`(?m)^(Terminated|Session terminated, .*)\n`, ""}, // from the shell, or from su
+		{`(?s)\nerr(\n.*)`, "${1}err"},                       // GitLab's runner reads the two streams in any order
+		{`(?m)^(Terminated|\nSession terminated, .*)\n`, ""}, // from the shell, or from su
 		{`(?m)^(Preparing the ".*" executor|Using (Shell|Custom) .*|WARNING: Starting with version .*|Runtime platform .*)\n`, ""},
 		{`\b[0-9a-f]{8}\b|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d|\b[\d.]+ ?(µs|ms|s|[KM]?i?B/s)\b`, "N"},
 	} {
