@@ -167,7 +167,9 @@ func TestProfileFindsToolchains(t *testing.T) {
 	p.confined(dev, "~/go/pkg/mod/golang.org/toolchain*/bin/go", 0, "go ran")
 	p.confined(dev+" --read ..", "go1.99.0", 0, "go ran") // with no private home, the name under which go looks for one that go.mod asks for
 	p.stops(dev, "cat ~/.cargo/credentials.toml", "grep made-up ~/.npmrc", "grep made-up ~/.nvm/versions/node/v22/etc/npmrc", "cat ~/.local/share/keyrings/k",
-		"cat ~/.ssh/id", "touch ~/.pyenv/shims/new", "touch ~/.local/bin/new")
+		"cat ~/.ssh/id", "touch ~/.pyenv/shims/new")
+	p.confined(dev, "touch ~/.local/bin/new", 0)
+	p.bare("test ! -e ~/.local/bin/new")
 }
 
 func TestProfileFindsToolchainsInAHomeUnderOpt(t *testing.T) {
@@ -200,8 +202,8 @@ func TestProfileRealWork(t *testing.T) {
 			// A module that was downloaded outside is there with no network.
 			`d=~/go/pkg/mod/cache/download/example.com/dep/@v m=example.com/dep@v1.0.0; mkdir -p $d $m; echo 'module example.com/dep' >$d/v1.0.0.mod
 			echo 'package dep; const N = 42' >$m/dep.go; python3 -c "import zipfile; zipfile.ZipFile('$d/v1.0.0.zip', 'w').write('$m/dep.go')"; rm -r example.com
-			printf 'module a\ngo 1.21\nrequire example.com/dep v1.0.0\n' >go.mod; echo 'package main; import "example.com/dep"; func main() { println(dep.N) }' >main.go`,
-			"GONOSUMDB=example.com go run -mod=mod .", "42\n",
+			printf 'module a\ngo 1.21\nrequire example.com/dep v1.0.0\n' >go.mod; echo 'package a; import "example.com/dep"; const N = dep.N' >a.go`,
+			"GONOSUMDB=example.com go build -v -mod=mod", "example.com/dep\na\n",
 		},
 	} {
 		t.Run(tool, func(t *testing.T) {
