@@ -13,7 +13,7 @@ BUILDKITE_AGENT ?= bin/agent
 # The race detector needs a C compiler.
 RACE ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
 
-.PHONY: build install test test-release test-runners test-tools test-vm test-windows lint vet bench soak soak-vm stress fuzz mutate dist check-install clean
+.PHONY: build install test test-release test-runners test-tools test-v1 test-vm test-windows lint vet bench soak soak-vm stress fuzz mutate dist check-install clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/...
@@ -39,6 +39,9 @@ bin/agent:
 
 test-tools:
 	CGO_ENABLED=0 go test -count=1 -v $(TESTFLAGS) ./integration/tools -whole
+
+test-v1:
+	integration/vm/suite cgroupv1
 
 test-vm:
 	integration/vm/suite

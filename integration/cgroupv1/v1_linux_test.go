@@ -39,7 +39,7 @@ type bed struct {
 func newBed(t *testing.T, alone bool) *bed {
 	t.Helper()
 	if _, err := cgroup.OfV1(os.Getpid(), "memory"); err != nil {
-		t.Skipf("%v (integration/vm/suite cgroupv1 runs this test)", err)
+		t.Skipf("%v (make test-v1 runs the main tests in a VM)", err)
 	}
 	testbed.NeedRoot(t)
 	testbed.Contain(t)

@@ -144,18 +144,18 @@ func sharedPaths(c *config.Config, covered []string) (shared []string, err error
 		needed = append(needed, c.Env.Get(name))
 	}
 	for _, name := range needed {
-		if real, err := filepath.EvalSymlinks(name); err == nil && filepath.IsAbs(name) {
-			shared = append(shared, topEntry(covered, filepath.Clean(name)), topEntry(covered, real))
+		if resolved, err := filepath.EvalSymlinks(name); err == nil && filepath.IsAbs(name) {
+			shared = append(shared, topEntry(covered, filepath.Clean(name)), topEntry(covered, resolved))
 		}
 	}
 	for _, name := range c.Private.Share {
-		real, err := filepath.EvalSymlinks(name)
+		resolved, err := filepath.EvalSymlinks(name)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", config.Name("Private.Share"), err)
-		} else if slices.Contains(covered, real) {
+		} else if slices.Contains(covered, resolved) {
 			return nil, fmt.Errorf("%s: %s cannot be both shared and private; name what is in it", config.Name("Private.Share"), name)
 		}
-		shared = append(shared, real, filepath.Clean(name))
+		shared = append(shared, resolved, filepath.Clean(name))
 	}
 	slices.Sort(shared)
 	all := slices.Compact(shared)
