@@ -191,6 +191,10 @@ func TestProcessesAndSpeed(t *testing.T) {
 		if u := b.report(report.Exit); *u.PIDsLimitHits != 1 {
 			t.Errorf("%d forks were refused", *u.PIDsLimitHits)
 		}
+		b.expect("contain run --pids 9 --report report true", 0)
+		if peak := b.report(report.Exit).PIDsPeak; peak != nil && *peak != 1 {
+			t.Errorf("one process made a peak of %d", *peak)
+		}
 		b.expect("contain run --cpus 0.1 --cpu-time 60ms --grace 0 --report report -- sh -c 'while :; do :; done'", 124)
 		if u := b.report(report.CPUTime); u.CPUThrottled == nil || u.CPUThrottled.Duration == 0 {
 			t.Errorf("it was throttled for %v", u.CPUThrottled)

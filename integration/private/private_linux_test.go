@@ -105,6 +105,14 @@ func TestTwoJobsListenOnOnePort(t *testing.T) {
 	})
 }
 
+func TestBeforeStopLooksInside(t *testing.T) {
+	bothUsers(t, func(_ *testing.T, u *user) {
+		u.start("web", "--ready-port 5432 -- sh -c 'echo file >/tmp/own; exec peer serve :5432 port'")
+		u.fail("contain exec --timeout 10ms --before-stop 'peer get localhost:5432; cat /tmp/own' web -- sleep 100", 124, "portfile")
+		u.fail("contain run --private --timeout 10ms --before-stop 'cmp /proc/self/mounts /proc/${CONTAIN_PIDS%% *}/mounts && echo same' sleep 100", 124, "same")
+	})
+}
+
 func TestServicesInAPrivateJob(t *testing.T) {
 	u := newUser(t, true)
 	t.Setenv("PATH", strings.TrimPrefix(u.env[0], "PATH="))

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"math"
+	"syscall"
 	"time"
 
 	"github.com/contain/contain/internal/wire"
@@ -53,4 +54,6 @@ func Survey(t Tree, more Measures) (wire.Sample, []Reading) {
 type Reaper interface {
 	// Exempt keeps what a child uses out of the workload's usage. It is still ended with the workload.
 	Exempt(pid int)
+	// SpawnBeside starts a child that has the workload's localhost and /tmp, but not its cgroup or sandbox.
+	SpawnBeside(path string, argv []string, attr *syscall.ProcAttr) (pid int, err error)
 }

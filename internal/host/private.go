@@ -140,6 +140,9 @@ func sharedPaths(c *config.Config, covered []string) (shared []string, err error
 	if c.Path != "" && !filepath.IsAbs(c.Path) {
 		needed = append(needed, filepath.Join(dir, c.Path))
 	}
+	if c.BeforeStop != "" {
+		needed = append(needed, c.From)
+	}
 	for _, name := range []string{"HOME", "XDG_RUNTIME_DIR", "SSH_AUTH_SOCK", "CONTAIN_STATE_DIR"} {
 		needed = append(needed, c.Env.Get(name))
 	}

@@ -23,8 +23,8 @@ type hookState struct {
 // A hookRunner is a [system] that can run such a command. The host refuses one elsewhere.
 type hookRunner interface {
 	// runHook returns once the command and all that it started are gone. It
-	// passes started the PID of their ancestor, which reports whether another will reap that.
-	runHook(ctx context.Context, hook config.Config, output *os.File, started func(pid int) bool) report.BeforeStop
+	// passes started the PID of their ancestor, which reaper will reap unless it is nil.
+	runHook(ctx context.Context, hook config.Config, output *os.File, reaper backend.Reaper, started func(pid int)) report.BeforeStop
 }
 
 // keepHookOutput takes the workload's standard error out of the files that are closed after the launch.
@@ -83,12 +83,6 @@ func (w *workload) runHook(ctx context.Context, output *os.File) report.BeforeSt
 		Path: "/bin/sh", Args: []string{"sh", "-c", w.plan.BeforeStop}, Dir: w.plan.From,
 		Env: w.plan.HostEnv.With("CONTAIN_PIDS", strings.Join(pids[:min(len(pids), maxPIDs)], " ")),
 	}
-	return runner.runHook(ctx, hook, output, func(pid int) bool {
-		w.hook.pid.Store(int64(pid))
-		reaper, reaps := w.tree.(backend.Reaper)
-		if reaps {
-			reaper.Exempt(pid)
-		}
-		return reaps
-	})
+	reaper, _ := w.tree.(backend.Reaper)
+	return runner.runHook(ctx, hook, output, reaper, func(pid int) { w.hook.pid.Store(int64(pid)) })
 }

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/helper"
 	"github.com/contain/contain/internal/helper/headstart"
@@ -21,8 +22,8 @@ import (
 
 // runHook makes the hook a workload of its own, with this process as its host.
 // The end of that lease is how it is called off, and how it dies with us.
-func (p *process) runHook(ctx context.Context, hook config.Config, output *os.File, started func(int) bool) report.BeforeStop {
-	result, err := superviseHook(ctx, hook, output, started)
+func (p *process) runHook(ctx context.Context, hook config.Config, output *os.File, reaper backend.Reaper, started func(int)) report.BeforeStop {
+	result, err := superviseHook(ctx, hook, output, reaper, started)
 	switch {
 	case err == nil:
 		return report.BeforeStop{ExitCode: result.ExitCode, Signal: result.Signal, Error: result.Error}
@@ -33,7 +34,7 @@ func (p *process) runHook(ctx context.Context, hook config.Config, output *os.Fi
 	}
 }
 
-func superviseHook(ctx context.Context, hook config.Config, output *os.File, started func(int) bool) (*report.Report, error) {
+func superviseHook(ctx context.Context, hook config.Config, output *os.File, reaper backend.Reaper, started func(int)) (*report.Report, error) {
 	null, err := os.Open(os.DevNull)
 	if err != nil {
 		return nil, err
@@ -43,12 +44,19 @@ func superviseHook(ctx context.Context, hook config.Config, output *os.File, sta
 	if err != nil || ctx.Err() != nil {
 		return nil, errors.Join(err, ctx.Err())
 	}
-	s, err := headstart.Start(path, helper.Environ())
+	spawn := syscall.ForkExec
+	if reaper != nil {
+		spawn = reaper.SpawnBeside
+	}
+	s, err := headstart.StartBy(spawn, headstart.Role, path, helper.Environ())
 	if err != nil {
 		return nil, fmt.Errorf("start its supervisor: %w", err)
 	}
 	defer syscall.Close(s.Diagnostics)
-	if !started(s.PID) {
+	started(s.PID)
+	if reaper != nil {
+		reaper.Exempt(s.PID)
+	} else {
 		defer (&os.Process{Pid: s.PID}).Wait() //nolint:errcheck // the lease tells how it went
 	}
 	lease := wire.Open[wire.Request, wire.Notice](s.Lease, true)

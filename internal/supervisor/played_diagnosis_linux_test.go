@@ -36,7 +36,7 @@ func (p *playedDiagnosis) noteStop() {
 	}
 }
 
-func (s playedSystem) runHook(ctx context.Context, _ config.Config, _ *os.File, _ func(int) bool) report.BeforeStop {
+func (s playedSystem) runHook(ctx context.Context, _ config.Config, _ *os.File, _ backend.Reaper, _ func(int)) report.BeforeStop {
 	s.tree.hooks.Add(1)
 	s.tree.hookWanted.Store(&ctx)
 	s.tree.hookRunning.Store(true)

@@ -26,7 +26,7 @@ func takeLeader(start *wire.Start) (child isolate.Launch, err error) {
 		err = errors.New("it is not running")
 	} else if err == nil {
 		if err = checkAdoptable(pid, process, leaf); err == nil {
-			err = wire.Fail(wire.Placing, enter(pid, append([]string{string(leaf)}, start.Site.Enter...))).Err()
+			err = wire.Fail(wire.Placing, enter(pid, append([]string{string(leaf)}, start.Site.Enter...), false)).Err()
 		}
 		if err != nil {
 			process.Close()

@@ -337,6 +337,10 @@ func (c *command) Sample(more backend.Measures) wire.Sample {
 
 func (c *command) Exempt(pid int) { c.job.tree.Exempt(pid) }
 
+func (c *command) SpawnBeside(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
+	return c.job.tree.SpawnBeside(path, argv, attr)
+}
+
 func (c *command) Close() (report.Usage, error) {
 	c.cancel()
 	c.closed.Store(true) // the guest's next children are another command's

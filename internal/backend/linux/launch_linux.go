@@ -91,7 +91,7 @@ func spawner(start *wire.Start, holder *private.Holder) helper.Spawn {
 // arrive is the step for a leader that must be moved before it runs, or told its PID.
 func arrive(groups []string, listenPID bool) helper.TrampolineStep {
 	return func(pid int, env []string) ([]string, error) {
-		if err := enter(pid, groups); err != nil || !listenPID {
+		if err := enter(pid, groups, true); err != nil || !listenPID {
 			return env, err
 		}
 		return helper.AddListenPID(pid, env)

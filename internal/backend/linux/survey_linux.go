@@ -2,6 +2,7 @@ package linux
 
 import (
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/contain/contain/internal/backend"
@@ -25,3 +26,7 @@ func (t *tree) Survey(more backend.Measures) (wire.Sample, []backend.Reading) {
 }
 
 func (t *tree) Exempt(pid int) { t.exempt.Store(pid, nil) }
+
+func (t *tree) SpawnBeside(path string, argv []string, attr *syscall.ProcAttr) (int, error) {
+	return t.holder.Spawner("")(path, argv, attr)
+}

@@ -212,10 +212,16 @@ func (s *shortages) count() uint64 {
 	return s.total.Load()
 }
 
-// enter moves a process into the groups that it is not born in.
-func enter(pid int, groups []string) error {
-	for _, group := range groups {
-		if err := cgroup.Group(group).Add(pid); err != nil {
+// enter moves a process into the groups that it is not born in. Of a trampoline, cgroup v1
+// takes only the main thread, which becomes the program, so that the others are never counted.
+func enter(pid int, groups []string, trampoline bool) (err error) {
+	for _, name := range groups {
+		if group := cgroup.Group(name); trampoline && group.IsV1() {
+			err = procfs.WriteFile(group.File("tasks"), strconv.Itoa(pid))
+		} else {
+			err = group.Add(pid)
+		}
+		if err != nil {
 			return fmt.Errorf("%w: %w", cgroup.ErrCannotEnter, err)
 		}
 	}

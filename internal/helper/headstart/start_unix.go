@@ -12,6 +12,11 @@ func Start(path string, env []string) (*Supervisor, error) { return StartAs(Role
 
 // StartAs is [Start] for another role that has the same streams.
 func StartAs(role, path string, env []string) (*Supervisor, error) {
+	return StartBy(syscall.ForkExec, role, path, env)
+}
+
+// StartBy is [StartAs] with another way to make a child.
+func StartBy(spawn func(string, []string, *syscall.ProcAttr) (int, error), role, path string, env []string) (*Supervisor, error) {
 	null, err := syscall.Open(os.DevNull, syscall.O_RDWR|syscall.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, &os.PathError{Op: "open", Path: os.DevNull, Err: err}
@@ -29,7 +34,7 @@ func StartAs(role, path string, env []string) (*Supervisor, error) {
 	}
 	defer syscall.Close(lease[1])
 
-	pid, err := syscall.ForkExec(path, []string{role}, &syscall.ProcAttr{
+	pid, err := spawn(path, []string{role}, &syscall.ProcAttr{
 		Env:   env,
 		Files: []uintptr{uintptr(lease[1]), uintptr(null), uintptr(diagnostics[1])},
 		// A group led from outside our PID namespace has no number by which the leader
