@@ -219,8 +219,7 @@ func (x *exchange) forward(w http.ResponseWriter) {
 	defer done()
 	proxy := httputil.ReverseProxy{
 		Rewrite: x.rewrite, Transport: x.transport(), ModifyResponse: x.scrubResponse,
-		BufferPool: &buffers, ErrorLog: x.silent,
-		FlushInterval: time.Millisecond, // for a body of known length, which then leaves with its headers; a stream is flushed at once
+		FlushInterval: -1, BufferPool: &buffers, ErrorLog: x.silent,
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			err = errors.New(x.scrubText(err.Error())) // which may quote the server
 			if x.in.Context().Err() == nil {
