@@ -152,6 +152,9 @@ func TestEachCommandIsToldWhatWasSetAside(t *testing.T) {
 	job := newJob(p, "--empty")
 	p.bare(job+`inside 'echo 1 >.mcp.json'; test ! -e .mcp.json; test -z "$(inside true 2>&1)"`, "if you trust it: mv ")
 	p.bare(job+`$CONTAIN exec --json job -- sh -c 'echo 2 >.mcp.json' 2>/dev/null; cat .mcp.json.untrusted .mcp.json.untrusted.1`, `"set_aside"`, `"restore"`, "1\n2\n")
+	// What a server writes between two commands is told to the second.
+	p.bare(job+`mkfifo go; $CONTAIN exec --leftovers keep job -- sh -c '(read _ <go; echo 3 >.envrc) >/dev/null 2>&1 &'; echo >go
+		timeout 30 sh -c 'until test -e .envrc.untrusted; do sleep 0.01; done'; inside true; test -z "$(inside true 2>&1)"`, ".envrc.untrusted")
 }
 
 func TestOrdinaryWorkTripsNothing(t *testing.T) {

@@ -91,10 +91,10 @@ func TestScripts(t *testing.T) {
 }
 
 func TestAskingRunsNothing(t *testing.T) {
-	h := newHome(t, `echo .env >../rules; git config core.excludesFile ~/rules; echo a | tee .env :odd same >edited; git add same edited; echo b >edited
+	h := newHome(t, `echo .env >../rules; git config core.excludesFile ~/rules; echo made-up >.env; echo a | tee :odd same >edited; git add same edited; echo b >edited
 		git config core.fsmonitor 'touch ~/ran; false'`)
 	tool, paths := h.plan().State.Tool, []string{h.work + "/.env", h.work + "/:odd", h.work + "/same", h.work + "/edited"}
-	for want, ask := range map[string]func(string, []string) (map[string]bool, error){".env": tool.Ignored, "edited same": tool.Tracked, "same": tool.Staged} {
+	for want, ask := range map[string]func(string, []string) (map[string]bool, error){".env": tool.Ignored, "edited same": tool.Tracked, ":odd same": tool.Staged} {
 		found, err := ask(h.work, paths)
 		if got := strings.ReplaceAll(strings.Join(slices.Sorted(maps.Keys(found)), " "), h.work+"/", ""); got != want || err != nil {
 			t.Errorf("got %q, %v; want %q", got, err, want)

@@ -129,6 +129,9 @@ func (g *guard) answer(question wire.Brief) wire.Findings {
 		g.inspector.look(atEnd)
 	case question.Command > 0 && !question.Finish && !question.Forget:
 		g.lists.Began(question.Command)
+		if g.unheard != nil { // so this is the only command, whose list comes first
+			slices.Collect(g.lists.All())[0].Unprotected, g.unheard = g.unheard, nil
+		}
 		g.look(betweenCommands)
 		g.commands[question.Command], g.commanded, g.activity = true, true, unknown
 	default:

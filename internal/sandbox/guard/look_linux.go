@@ -57,6 +57,7 @@ type inspector struct {
 	suspects map[string]suspect      // what appeared while the workload ran, and is yet to be judged
 	gone     map[string]time.Time    // since when a covered path has been missing
 	told     map[report.Unprotected]bool
+	unheard  []report.Unprotected // what was found between commands, for the next one
 }
 
 type suspect struct {
@@ -95,13 +96,23 @@ func (in *inspector) tell(u report.Unprotected) {
 		return
 	}
 	in.told[u] = true
-	for list := range in.lists.All() {
-		if len(list.Unprotected) < report.MaxListed-1 {
-			list.Unprotected = append(list.Unprotected, u)
-		} else if len(list.Unprotected) < report.MaxListed {
-			list.Unprotected = append(list.Unprotected, report.Unprotected{Path: in.tree.Root + "/**/*" + protect.AsideSuffix + "*", Cause: report.LapseUnlisted})
-		}
+	lists := slices.Collect(in.lists.All())
+	for _, list := range lists {
+		list.Unprotected = in.listed(list.Unprotected, u)
 	}
+	if len(lists) == 1 { // the workload's own
+		in.unheard = in.listed(in.unheard, u)
+	}
+}
+
+// listed appends to a bounded list.
+func (in *inspector) listed(list []report.Unprotected, u report.Unprotected) []report.Unprotected {
+	if len(list) >= report.MaxListed {
+		return list
+	} else if len(list) == report.MaxListed-1 {
+		u = report.Unprotected{Path: in.tree.Root + "/**/*" + protect.AsideSuffix + "*", Cause: report.LapseUnlisted}
+	}
+	return append(list, u)
 }
 
 // repair has the init mount covers, and returns the workload's activity.
