@@ -200,6 +200,12 @@ func TestRootLeavesNothingInAUsersRepository(t *testing.T) {
 	p.bare(`test -z "$(find . -user root)"`)
 }
 
+func TestDoctorLeavesOthersFilesAlone(t *testing.T) {
+	needProgram(t, "git")
+	p := newProject(t, caller{}, firstCommit)
+	p.bare(`before=$(find .); TMPDIR=$PWD $CONTAIN doctor; test "$(find .)" = "$before"`, "sandbox")
+}
+
 func TestRepositoriesMadeInsideAreDisarmed(t *testing.T) {
 	needProgram(t, "git")
 	p := newProject(t, caller{}, "")

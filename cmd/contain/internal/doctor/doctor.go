@@ -184,12 +184,9 @@ func (d *doctor) tryIsolation() {
 	if len(missing) > 0 {
 		remedy = "do without those protections: --waive " + strings.Join(missing, ",")
 	}
-	_, err = d.try(func(cmd *contain.Cmd) { cmd.Sandbox, cmd.Dir = &contain.Sandbox{}, os.TempDir() })
-	d.note(IsolationFinding, "sandbox", "", err, remedy)
+	d.note(IsolationFinding, "sandbox", "", d.trySandbox(&contain.Sandbox{}), remedy)
 	if err, remedy = noNamespaces, namespaceRemedy(); err == nil {
-		_, err = d.try(func(cmd *contain.Cmd) { // which connects to nothing
-			cmd.Sandbox, cmd.Dir = &contain.Sandbox{AllowHosts: []string{"localhost"}, Waive: missing}, os.TempDir()
-		})
+		err = d.trySandbox(&contain.Sandbox{AllowHosts: []string{"localhost"}, Waive: missing}) // which connects to nothing
 		remedy = "open the whole network with --network host"
 	}
 	d.note(IsolationFinding, "allow-host", "and --publish", err, remedy)
@@ -200,6 +197,17 @@ func (d *doctor) tryIsolation() {
 		}
 		d.note(SandboxFinding, protection.Name, protection.Detail, err, "--waive "+protection.Name)
 	}
+}
+
+// trySandbox uses an empty workspace, since a sandbox searches and guards all that is in one.
+func (d *doctor) trySandbox(sandbox *contain.Sandbox) error {
+	dir, err := os.MkdirTemp("", "contain-doctor-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(dir)
+	_, err = d.try(func(cmd *contain.Cmd) { cmd.Sandbox, cmd.Dir = sandbox, dir })
+	return err
 }
 
 func (d *doctor) tryNames() {
