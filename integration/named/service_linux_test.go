@@ -115,6 +115,8 @@ func TestWatch(t *testing.T) {
 		{"touch src/draft; mv src/draft src/a.js", "src/a.js"},
 		{"mkdir -p src/new/deep; touch src/new/deep/c.js", "src/new/deep/c.js"},
 		{"echo >src/new/deep/c.js", "src/new/deep/c.js"},
+		{"mv src/new away", "src/new"},
+		{"echo >away/deep/c.js; touch src/z.js", "src/z.js"},
 		{"echo >draft; mv draft local.conf", "local.conf"},
 		{"seq -f src/many%g.js 300 | xargs touch", "src/many1.js"},
 		{"echo broken >src/a.js", "src/a.js"},

@@ -83,7 +83,7 @@ func watch(patterns []string) (<-chan change, error) {
 
 func (w *watcher) run(changes chan<- change) {
 	for {
-		paths, overflowed := w.burst()
+		paths, moved, overflowed := w.burst()
 		for _, path := range paths {
 			if !isDir(path) {
 				delete(w.dirs, path)
@@ -99,7 +99,7 @@ func (w *watcher) run(changes chan<- change) {
 			changes <- change{err: err}
 			return
 		}
-		if paths = w.counted(append(paths, found...), pattern.matches); len(paths) > 0 {
+		if paths = append(w.counted(append(paths, found...), pattern.matches), moved...); len(paths) > 0 {
 			changes <- change{path: paths[0]}
 		} else if overflowed {
 			changes <- change{path: "a great deal"}
@@ -107,13 +107,17 @@ func (w *watcher) run(changes chan<- change) {
 	}
 }
 
-// burst waits for changes that may count, and then for their end.
-func (w *watcher) burst() (paths []string, overflowed bool) {
+// burst waits for changes that may count, and then for their end. The files
+// of a directory that was moved away have gone with no event of their own.
+func (w *watcher) burst() (paths, moved []string, overflowed bool) {
 	var paused, late <-chan time.Time
 	for {
 		select {
 		case event := <-w.Events:
-			if !slices.ContainsFunc(w.patterns, func(p pattern) bool { return p.matches(event.Name) || (p.leadsInto(event.Name) && isDir(event.Name)) }) {
+			if event.Has(fsnotify.Rename) && w.dirs[event.Name] {
+				moved = append(moved, event.Name)
+				w.forget(event.Name)
+			} else if !slices.ContainsFunc(w.patterns, func(p pattern) bool { return p.matches(event.Name) || (p.leadsInto(event.Name) && isDir(event.Name)) }) {
 				continue
 			}
 			paths = append(paths, event.Name)
@@ -121,12 +125,22 @@ func (w *watcher) burst() (paths []string, overflowed bool) {
 			overflowed = true
 		case <-paused:
 			slices.Sort(paths)
-			return slices.Compact(paths), overflowed
+			return slices.Compact(paths), moved, overflowed
 		case <-late:
-			return paths, overflowed
+			return paths, moved, overflowed
 		}
 		if paused = time.After(quiet); late == nil {
 			late = time.After(longestBurst)
+		}
+	}
+}
+
+// forget drops the watches in and beneath a directory, which would follow it under their old names.
+func (w *watcher) forget(top string) {
+	for dir := range w.dirs {
+		if glob.Beneath(dir, top) {
+			delete(w.dirs, dir)
+			_ = w.Remove(dir) // the library may have done so
 		}
 	}
 }
