@@ -53,13 +53,13 @@ func supervisorAbove(leader proc.ID) (proc.Info, bool) {
 func keepAwake(ctx context.Context, entry registry.Entry) {
 	const interval = 250 * time.Millisecond
 	for {
-		if supervisor, found := supervisorOf(entry); found && supervisor.State == proc.Stopped {
-			_ = supervisor.Signal(syscall.SIGCONT) // a failure shows as silence
-		}
 		select {
-		case <-ctx.Done():
+		case <-ctx.Done(): // as most are before the first look
 			return
 		case <-time.After(interval):
+		}
+		if supervisor, found := supervisorOf(entry); found && supervisor.State == proc.Stopped {
+			_ = supervisor.Signal(syscall.SIGCONT) // a failure shows as silence
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/named"
 )
 
@@ -126,7 +127,7 @@ func leadsTo(edges map[string][]string, from, to string, seen map[string]bool) b
 // stopOnce stops a workload, or kills it once ctx is done. It only waits for
 // one that is already stopping, whose grace a second request would cut short.
 func stopOnce(ctx context.Context, name string) error {
-	if w, _ := named.Inspect(ctx, name); w.State == named.Stopping {
+	if phase(ctx, name) == registry.Stopping {
 		_, _ = named.Wait(ctx, name) // Stop tells of any trouble
 	}
 	_, err := named.Stop(ctx, name)

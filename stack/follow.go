@@ -59,6 +59,7 @@ type run struct {
 	partial []byte    // a line with no end yet
 	heard   time.Time // when that began
 	due     bool      // there may be news
+	updated bool      // and of its record
 	over    bool
 	stopped bool // by request, so that it may well be started again
 }
@@ -152,7 +153,7 @@ func (f *follower) note(change fsnotify.Event) {
 		f.add(service, f.names.Entry(name, id))
 	}
 	if r := f.runs[service]; ours && r != nil {
-		r.due = true
+		r.due, r.updated = true, r.updated || change.Op != fsnotify.Write // a record is replaced by a rename
 		// A restart renames the directory, at which the watcher drops it under either name.
 		if !inside && change.Has(fsnotify.Rename) {
 			_ = f.watcher.Add(filepath.Join(f.dir, r.entry.ID+"."+r.entry.Name)) // or else its Create is still to come
@@ -173,7 +174,7 @@ func (f *follower) discover() {
 func (f *follower) add(service string, entry registry.Entry) {
 	before := f.runs[service]
 	if before != nil && before.entry.ID == entry.ID {
-		before.due = true
+		before.due, before.updated = true, true
 		return
 	}
 	dir := filepath.Join(f.dir, entry.ID+"."+entry.Name)
@@ -186,7 +187,7 @@ func (f *follower) add(service string, entry registry.Entry) {
 		}
 		f.finish(before)
 	}
-	f.runs[service] = &run{service: service, entry: entry, before: before, due: true}
+	f.runs[service] = &run{service: service, entry: entry, before: before, due: true, updated: true}
 	f.polling = f.polling || f.watcher.Add(dir) != nil
 }
 
@@ -196,7 +197,11 @@ func (f *follower) catchUp() (pause time.Duration) {
 	ended := false
 	for _, r := range f.runs {
 		if r.due && !r.over {
-			record, _ := r.entry.Record() // it may be half made
+			var record registry.Record
+			if r.updated { // most news is of the log alone
+				record, _ = r.entry.Record() // it may be half made
+				r.updated = record.Report != nil
+			}
 			if r.due = f.open(r) && f.read(r); !r.due && record.Report != nil && f.settled {
 				f.end(r, record)
 				ended = true

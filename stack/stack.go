@@ -128,6 +128,21 @@ func lookUp(name string) (record registry.Record, live, found bool) {
 	return record, live, err == nil
 }
 
+// phase is the State of [named.Inspect], without the look at every process. It is "" if no answer comes.
+func phase(ctx context.Context, name string) (now registry.Phase) {
+	const patience = 5 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_ = registry.With(name, func(entry registry.Entry) error {
+		response, err := entry.Call(ctx, registry.Progress)
+		if response.Snapshot != nil {
+			now = response.Snapshot.Phase
+		}
+		return err
+	})
+	return now
+}
+
 // Published returns the ports at which the machine reaches a private stack that is running.
 func (s *Stack) Published(ctx context.Context) ([]contain.PublishedPort, error) {
 	w, err := named.Inspect(ctx, s.Name)

@@ -391,8 +391,7 @@ func isBetweenRuns(ctx context.Context, name string) bool {
 // awaitSteady waits out a start or a stop that someone else has begun, and reports whether the workload is live then.
 func awaitSteady(ctx context.Context, name string) bool {
 	for ctx.Err() == nil {
-		w, _ := named.Inspect(ctx, name) // it may be gone
-		if w.State != named.Starting && w.State != named.Stopping {
+		if now := phase(ctx, name); now != registry.Starting && now != registry.Stopping {
 			break
 		}
 		time.Sleep(20 * time.Millisecond)

@@ -20,7 +20,7 @@ const pausePatience = 5 * time.Second
 // control carries out a request from the control socket, on that request's goroutine.
 func (w *workload) control(request registry.Request) (response registry.Response, err error) {
 	switch op := request.Op; op {
-	case registry.Inspect, registry.Examine, registry.ExamineArgs, registry.Interim:
+	case registry.Progress, registry.Inspect, registry.Examine, registry.ExamineArgs, registry.Interim:
 		response.Snapshot = w.snapshot(op)
 	case registry.Stop, registry.Kill:
 		stop := wire.Stop{Reason: report.Canceled}
@@ -81,7 +81,12 @@ func (w *workload) snapshot(op registry.Op) *registry.Snapshot {
 		close(taken)
 	}
 	queued := false
-	if w.post(func() { queued = w.onTree(&w.views, read, describe) }); queued {
+	if op == registry.Progress {
+		queued = w.post(describe)
+	} else {
+		w.post(func() { queued = w.onTree(&w.views, read, describe) })
+	}
+	if queued {
 		select {
 		case <-taken:
 			return s

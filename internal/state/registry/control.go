@@ -28,6 +28,7 @@ const (
 	Kill   Op = "kill"
 	Wait   Op = "wait"
 
+	Progress    Op = "progress" // Inspect, with only whether it is starting or stopping
 	Inspect     Op = "inspect"
 	Examine     Op = "examine"      // Inspect, with what each process waits for
 	ExamineArgs Op = "examine-args" // Examine, with each process's arguments

@@ -72,7 +72,7 @@ func (c *Claim) respond(req Request, conn connection, handle Handler) (response 
 		c.handOver(conn, req)
 		return Response{}, false
 	case Ping, Wait:
-	case Inspect, Examine, ExamineArgs, Interim, Pause, Resume, Signal, Stop, Kill, Environ, Terminal, Allow, Revoke, Recent:
+	case Progress, Inspect, Examine, ExamineArgs, Interim, Pause, Resume, Signal, Stop, Kill, Environ, Terminal, Allow, Revoke, Recent:
 		response, err = handle(req)
 	default:
 		err = fmt.Errorf("the supervisor is too old for %q: %w", req.Op, errors.ErrUnsupported)

@@ -235,7 +235,7 @@ func inheritName(c *wire.Custody) (*registry.Claim, registry.Record) {
 		switch request.Op {
 		case registry.Stop, registry.Kill:
 			return registry.Response{}, nil
-		case registry.Inspect, registry.Examine, registry.ExamineArgs, registry.Interim:
+		case registry.Progress, registry.Inspect, registry.Examine, registry.ExamineArgs, registry.Interim:
 			return registry.Response{Snapshot: &registry.Snapshot{Phase: registry.Stopping}}, nil
 		default:
 			return registry.Response{}, errors.New("it is ending")
