@@ -215,6 +215,20 @@ func TestOverlayFollowsGitOutside(t *testing.T) {
 	}
 }
 
+func TestOverlayCommitsAfterBothSidesHavePacked(t *testing.T) {
+	needProgram(t, "git")
+	p := newProject(t, caller{}, committed+"git switch -qc topic/one")
+	inside := p.session(dev)
+	for range 3 {
+		inside("echo in >>f; git commit -qam inside; git gc -q; echo in >>f; git commit -qam inside")
+		p.contain("apply try", 0)
+		inside("git gc -q")
+		p.contain("apply try", 0)
+		p.bare("echo out >>g; git commit -qam outside; git pack-refs --all")
+	}
+	wantText(t, p.bare("git status -s; git rev-list --count HEAD"), "10\n")
+}
+
 func TestOverlayRemakesAnAppliedDirectory(t *testing.T) {
 	p := newProject(t, caller{}, "mkdir -p build old; touch old/f")
 	inside := p.session("")

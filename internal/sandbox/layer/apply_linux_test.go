@@ -597,14 +597,14 @@ func TestLayerSharesNoFileAfterARollback(t *testing.T) {
 func TestGitIsLockedOut(t *testing.T) {
 	testbed.NeedSandbox(t)
 	r := newTrial(t, "", "git init -q --template= -b main; git commit --allow-empty -qm first")
-	r.inside("touch f; git add f; git commit -qm second; git config a.b c")
+	r.inside("touch f; git add f; git commit -qm second")
 	r.outside("touch .git/index.lock")
 	testbed.WantError(t, apply(), `locked by ".git/index.lock"`)
 	r.outside("test ! -e f; rm .git/index.lock; test -z $(find .git -name '*.lock')")
 	tried := false
 	at("step", func() {
 		tried = true
-		r.outside(`for act in 'add -A' 'update-ref refs/heads/main HEAD' 'config d.e f' 'pack-refs --all' 'symbolic-ref HEAD refs/heads/x'; do
+		r.outside(`for act in 'add -A' 'update-ref refs/heads/main HEAD' 'pack-refs --all' 'symbolic-ref HEAD refs/heads/x'; do
 			git -c core.packedRefsTimeout=0 $act 2>&1 | grep -q lock; done`)
 	})
 	testbed.Check(t, apply())

@@ -89,15 +89,6 @@ func (p packedCache) value(t *tree, name string) string {
 	return p[dir]["refs/"+ref]
 }
 
-// changed returns the ctime of the packed-refs that would hold a ref.
-func (packedCache) changed(t *tree, name string) int64 {
-	dir, _, _ := strings.Cut(name, "/refs/")
-	if info := t.peek(join(dir, packedRefs)); info != nil {
-		return stat(info).Ctim.Nano()
-	}
-	return 0
-}
-
 // readPackedRefs returns a stamp for each ref in a Git directory's packed-refs.
 func readPackedRefs(t *tree, dir string) map[string]string {
 	name := join(dir, packedRefs)

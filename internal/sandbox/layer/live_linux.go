@@ -199,7 +199,7 @@ func (l *Layer) openView(root *tree) (view *tree, err error) {
 // recordHidden brings the base up to date for the paths that the layer has come to hide since the last
 // refresh. What the workspace had there by then is what the sandbox began from, whatever the survey says.
 func (l *Layer) recordHidden() error {
-	r := recorder{Layer: l, facts: map[string]fact{}, packed: packedCache{}, packedInside: packedCache{}}
+	r := recorder{Layer: l, facts: map[string]fact{}, packed: packedCache{}}
 	if info, err := os.Stat(l.dir + "/" + refreshedFile); err == nil {
 		r.since = info.ModTime().UnixNano()
 	} else if !l.live { // there has been none, and will be none
@@ -211,9 +211,9 @@ func (l *Layer) recordHidden() error {
 
 type recorder struct {
 	*Layer
-	since                int64
-	facts                map[string]fact
-	packed, packedInside packedCache
+	since  int64
+	facts  map[string]fact
+	packed packedCache
 }
 
 // walk records the entries of dir. It is steady if it has not been moved there since the refresh.
@@ -244,6 +244,10 @@ func (r *recorder) walk(dir string, info fs.FileInfo, steady, replaced bool) {
 		if !hides {
 			hides, _ = r.opaque(name)
 		}
+		// In a directory of refs that has been applied, it has still seen the packed ones move.
+		if known && hides && isRef(name) && isDir(after) && r.isApplied(name, after) {
+			r.walk(name, before, old || sameEntries, false)
+		}
 		if known && (hides || !strings.HasPrefix(f.Stamp, "d")) { // the sandbox has seen nothing of the workspace there since
 			continue
 		}
@@ -251,9 +255,7 @@ func (r *recorder) walk(dir string, info fs.FileInfo, steady, replaced bool) {
 			stamp := stampOf(r.lower, name, before)
 			if before == nil && isRef(name) {
 				stamp = r.packed.value(r.lower, name)
-				dir, _, _ := strings.Cut(name, "/refs/")
-				old = sameEntries && r.packed.changed(r.lower, name) < r.since &&
-					(r.upper.peek(join(dir, packedRefs)) == nil || r.packedInside.value(r.upper, name) == stamp)
+				old = sameEntries && r.sawPacked(name)
 			} else if before == nil || before.IsDir() {
 				old = old || sameEntries
 			}
@@ -268,6 +270,14 @@ func (r *recorder) walk(dir string, info fs.FileInfo, steady, replaced bool) {
 			r.walk(name, before, old || sameEntries, hides)
 		}
 	}
+}
+
+// sawPacked reports whether the sandbox has seen the workspace's packed-refs that would hold a ref, as that is now.
+func (r *recorder) sawPacked(ref string) bool {
+	dir, _, _ := strings.Cut(ref, "/refs/")
+	list := join(dir, packedRefs)
+	info := r.lower.peek(list)
+	return info == nil || stat(info).Ctim.Nano() < r.since && (!r.base.isRecorded(list) || r.base.has(r.lower, list, info))
 }
 
 // hidesAfresh reports whether the sandbox has changed a path that had been applied, and where it saw the workspace until then.
@@ -329,13 +339,13 @@ func (f *follower) follow(dir string, replaced bool) {
 	}
 	for _, last := range names {
 		name := join(dir, last)
-		if last == "objects" && !replaced && inRepository(dir) || f.isMounted(name) && name != ".git" {
+		if last == "objects" && !replaced && inRepository(dir) {
 			continue
 		}
 		before, after := f.lower.peek(name), f.upper.peek(name)
 		_, done := f.facts[name]
 		switch {
-		case done:
+		case done, isDir(after) && name != ".git" && f.isMounted(name):
 		case isDir(after) && isDir(before):
 			f.followMode(name, before, after)
 			f.follow(name, replaced)
