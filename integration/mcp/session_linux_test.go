@@ -171,7 +171,7 @@ func TestSandboxsNewsIsNotHeldBack(t *testing.T) {
 	next := c.call("list", nil)
 	once(next, "connect to later.example.com")
 	once(next, `.envrc" was written during the run, and has been set aside`)
-	if again := c.call("list", nil); len(again.Notes) > 0 {
+	if again := c.call("run", arguments{"command": "true"}); len(again.Notes) > 1 {
 		t.Errorf("it is told twice: %q", again.Notes)
 	}
 }

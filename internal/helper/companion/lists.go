@@ -37,6 +37,9 @@ func (l *Lists) All() iter.Seq[*wire.Findings] {
 	}
 }
 
+// Idle reports whether no command is running.
+func (l *Lists) Idle() bool { return len(l.commands) == 0 }
+
 // Lose notes a loss from something that began at that time. It is for the commands
 // that have been running since, or if there are none for the workload.
 func (l *Lists) Lose(began time.Time, text string) {

@@ -6,13 +6,17 @@ import (
 	"crypto/sha1" //nolint:gosec // it is how Git names objects
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"io"
+	"io/fs"
 	"iter"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/contain/contain/internal/sys/glob"
@@ -122,12 +126,52 @@ func (s *State) tips(repo *Repository) (tips []string) {
 
 // references returns the objects that a repository's references and worktrees name now.
 func (t Tool) references(common string) []string {
-	text, _ := t.run("/", nil, 1, "--git-dir="+common, "show-ref", "--head", "--hash") // without them nothing is trusted
+	// Git is not asked again while its files bear out its last answer, since a job wants this around each command.
+	last, asked := shownRefs.Load(common)
+	text, _ := last.(string)
+	if stored, ok := storedRefs(common); !asked || !ok || !slices.Equal(stored, objectIDs(text)) {
+		text, _ = t.run("/", nil, 1, "--git-dir="+common, "show-ref", "--head", "--hash") // without them nothing is trusted
+		shownRefs.Store(common, text)
+	}
 	entries, _ := os.ReadDir(common + "/worktrees")
 	for _, entry := range entries {
 		text += readLine(common+"/worktrees/"+entry.Name()+"/HEAD") + "\n"
 	}
 	return objectIDs(text)
+}
+
+// shownRefs has what git show-ref last printed, by common directory.
+var shownRefs sync.Map
+
+// storedRefs returns the objects that HEAD and the refs name in their files, if all of those are ordinary.
+func storedRefs(common string) (ids []string, ok bool) {
+	values := map[string]string{}
+	packed, err := readUpTo(common+"/packed-refs", 1<<26)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) || exists(common+"/reftable") {
+		return nil, false
+	}
+	for line := range strings.Lines(packed) {
+		if id, ref, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " "); strings.HasPrefix(ref, "refs/") && values[ref] == "" {
+			values[ref] = id
+		} else if line[0] != '#' && line[0] != '^' {
+			return nil, false
+		}
+	}
+	read := func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		text, err := readUpTo(path, 1<<10)
+		if id := strings.TrimSuffix(text, "\n"); err == nil && !strings.HasPrefix(id, "ref: refs/") && !slices.Equal(objectIDs(id), []string{id}) {
+			return fs.ErrInvalid
+		}
+		values[path[len(common)+1:]] = text
+		return err
+	}
+	if cmp.Or(filepath.WalkDir(common+"/HEAD", read), filepath.WalkDir(common+"/refs", read)) != nil {
+		return nil, false
+	}
+	return objectIDs(strings.Join(slices.Collect(maps.Values(values)), "\n")), true
 }
 
 // objectIDs returns the names of objects in text, sorted.

@@ -138,6 +138,9 @@ func (g *guard) answer(question wire.Brief) wire.Findings {
 		delete(g.commands, question.Command)
 		g.look(betweenCommands)
 	}
+	if question.Command == wire.Recent {
+		g.unheard = nil
+	}
 	findings := g.lists.Answer(question, false)
 	findings.OnlyGuarded = true
 	return findings

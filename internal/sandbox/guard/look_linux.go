@@ -96,11 +96,10 @@ func (in *inspector) tell(u report.Unprotected) {
 		return
 	}
 	in.told[u] = true
-	lists := slices.Collect(in.lists.All())
-	for _, list := range lists {
+	for list := range in.lists.All() {
 		list.Unprotected = in.listed(list.Unprotected, u)
 	}
-	if len(lists) == 1 { // the workload's own
+	if in.lists.Idle() {
 		in.unheard = in.listed(in.unheard, u)
 	}
 }
