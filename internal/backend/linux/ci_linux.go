@@ -1,6 +1,7 @@
 package linux
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"slices"
@@ -34,6 +35,9 @@ func (t *tree) ExposeStep() {
 		exposed[s.PID] = s.Start
 	}
 	t.exposed = exposed
+	if t.meter.counters("memory.events")["oom_kill"] == 0 {
+		t.beforeKill.Store(&exposed)
+	}
 }
 
 func (t *tree) StopStep(sig syscall.Signal, recent time.Duration) {
@@ -42,7 +46,16 @@ func (t *tree) StopStep(sig syscall.Signal, recent time.Duration) {
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // it cannot fail
 	latest := uint64(max(0, time.Duration(now.Nano())-recent) / tick)
 	// The list comes first, so that what the leader starts on seeing the step end is left to run.
-	t.step = t.withDescendants(func(s procfs.Stat) bool { return s.PID != t.leader.PID && (recent == 0 || s.Start <= latest) })
+	members, listed := slices.Collect(t.members()), map[int]bool{}
+	for _, s := range members {
+		listed[s.PID] = true
+	}
+	earlier := *cmp.Or(t.beforeKill.Load(), &map[int]uint64{})
+	t.step = withDescendants(members, func(s procfs.Stat) bool {
+		// A step can run out of memory at once, so youth alone does not show that a process is of the next one.
+		ofNextStep := recent > 0 && s.Start > latest && listed[s.Parent] && earlier[s.PID] != s.Start
+		return s.PID != t.leader.PID && !ofNextStep
+	})
 	if sig == unix.SIGKILL {
 		t.KillStep()
 	} else {
@@ -55,7 +68,7 @@ func (t *tree) KillStep() {
 	for _, s := range t.step {
 		starts[s.PID] = s.Start
 	}
-	for _, s := range t.withDescendants(func(s procfs.Stat) bool {
+	for _, s := range withDescendants(slices.Collect(t.members()), func(s procfs.Stat) bool {
 		start, listed := starts[s.PID]
 		return listed && start == s.Start
 	}) {
@@ -64,8 +77,8 @@ func (t *tree) KillStep() {
 }
 
 // withDescendants lists the members that are chosen, or descend from one that is.
-func (t *tree) withDescendants(chosen func(procfs.Stat) bool) []procfs.Stat {
-	members, taken := slices.Collect(t.members()), map[int]bool{}
+func withDescendants(members []procfs.Stat, chosen func(procfs.Stat) bool) []procfs.Stat {
+	taken := map[int]bool{}
 	for more := true; more; { // those that only the cgroup lists come in any order
 		more = false
 		for _, s := range members {

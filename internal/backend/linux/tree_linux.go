@@ -71,8 +71,9 @@ type tree struct {
 	tally    backend.Tally
 
 	killingSince time.Time
-	step         []procfs.Stat  // that StopStep has signalled
-	exposed      map[int]uint64 // the start of each member that ExposeStep has seen
+	step         []procfs.Stat                  // that StopStep has signalled
+	exposed      map[int]uint64                 // the start of each member that ExposeStep has seen
+	beforeKill   atomic.Pointer[map[int]uint64] // the last of those lists that no kill for memory had preceded
 
 	childless atomic.Pointer[chan struct{}] // set once only companions are left; closed when they are reaped
 }
