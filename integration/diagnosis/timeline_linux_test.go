@@ -85,7 +85,7 @@ func TestWrittenOnEveryEnding(t *testing.T) {
 	check(r.wait(125), "lost its supervisor")
 
 	wantText(t, begin(t, "--timeline t.txt", "true").wait(125).stderr, "must end in .html or .json")
-	wantText(t, begin(t, "--timeline no/t.json", "true").wait(125).stderr, "cannot write the timeline to no/t.json")
+	wantText(t, begin(t, "--timeline no/t.json", "true").wait(125).stderr, "cannot write the timeline to /", "/no/t.json: no such file")
 	wantText(t, begin(t, "--timeline t.json --events ./t.json", "true").wait(125).stderr, "go there too")
 	wantText(t, begin(t, "--summary /dev/full", "true").wait(125).stderr, "write the summary")
 }
