@@ -262,6 +262,9 @@ type Variables struct {
 	Unset []string
 	// Files are .env files of up to 128 KiB, whose variables are set next. Their values are never stored.
 	Files []string
+	// Verbatim reads Files as foreman does. A value is the rest of its line, with no $NAME and
+	// no comment, less any quotes around it. A line that does not begin with NAME= is passed over.
+	Verbatim bool
 	// Set has NAME=VALUE, or a bare NAME for the caller's value if there is one. Unlike
 	// a value in Env, one that is given here is stored for [RestartCommand] with the arguments.
 	Set []string

@@ -23,7 +23,7 @@ const maxEnvFile = 128 << 10
 func (v Variables) apply(env config.Env) (_ config.Env, err error) {
 	env = config.Variables{Unset: v.Unset}.Apply(env)
 	for _, name := range v.Files {
-		values, failure := readEnvFile(name, env)
+		values, failure := v.readFile(name, env)
 		if failure != nil && err == nil {
 			err = fmt.Errorf("contain: %s: %w", config.Name("Variables.Files"), failure)
 		}
@@ -34,8 +34,8 @@ func (v Variables) apply(env config.Env) (_ config.Env, err error) {
 	return config.Variables{Set: v.Set}.Apply(env), err
 }
 
-// readEnvFile never quotes the file in an error, as the library would.
-func readEnvFile(name string, env config.Env) (map[string]string, error) {
+// readFile never quotes the file in an error, as the library would.
+func (v Variables) readFile(name string, env config.Env) (map[string]string, error) {
 	file, err := os.Open(name)
 	if err != nil {
 		return nil, err
@@ -51,6 +51,9 @@ func readEnvFile(name string, env config.Env) (map[string]string, error) {
 		return nil, errors.New(name + " is not text in UTF-8")
 	}
 	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
+	if v.Verbatim {
+		return parseVerbatim(string(text)), nil
+	}
 	values, ok := parseEnv(markReferences(text))
 	if !ok {
 		return nil, fmt.Errorf("%s:%d: want NAME=VALUE, with any quote closed", name, firstBadLine(text))
@@ -69,6 +72,15 @@ func readEnvFile(name string, env config.Env) (map[string]string, error) {
 		}
 	}
 	return values, nil
+}
+
+func parseVerbatim(text string) map[string]string {
+	values, escape := map[string]string{}, regexp.MustCompile(`\\(.)`)
+	for _, entry := range regexp.MustCompile(`(?m)^(\w+)=(?:'(.*)'|"(.*)"|(.*))$`).FindAllStringSubmatch(text, -1) {
+		single, double, bare := entry[2], entry[3], entry[4]
+		values[entry[1]] = single + escape.ReplaceAllString(strings.ReplaceAll(double, `\n`, "\n"), "$1") + bare
+	}
+	return values
 }
 
 // markReferences begins text with a definition of each $NAME in it as NAME between two NULs. The library

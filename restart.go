@@ -43,7 +43,7 @@ func RestartCommand(ctx context.Context, name string) (*Cmd, error) {
 		c.Env, err = c.environ()
 	} else if len(k.Variables.Files) > 0 { // which may have been edited
 		typed := slices.DeleteFunc(slices.Clone(k.Variables.Set), func(entry string) bool { return !strings.Contains(entry, "=") })
-		c.Env, err = Variables{Files: k.Variables.Files, Set: typed}.apply(c.Env)
+		c.Env, err = Variables{Files: k.Variables.Files, Verbatim: k.Variables.Verbatim, Set: typed}.apply(c.Env)
 	}
 	if c.Variables = (Variables{}); err != nil {
 		return nil, err
@@ -66,9 +66,9 @@ func (c *Cmd) storedVariables(env config.Env) config.Variables {
 	if !c.Detach {
 		return v
 	}
-	stored := config.Variables{Clear: v.Clear || c.Env != nil, Unset: v.Unset, Files: v.Files}
+	stored := config.Variables{Clear: v.Clear || c.Env != nil, Unset: v.Unset, Files: v.Files, Verbatim: v.Verbatim}
 	if r := c.restart; r != nil && c.Env != nil {
-		stored.Files = slices.Concat(r.variables.Files, v.Files)
+		stored.Files, stored.Verbatim = slices.Concat(r.variables.Files, v.Files), v.Verbatim || r.variables.Verbatim
 		stored.Clear, stored.Unset, stored.Set = v.Clear || r.variables.Clear, slices.Concat(r.variables.Unset, v.Unset), slices.Clone(r.variables.Set)
 	}
 	for _, entry := range c.Env {

@@ -56,13 +56,15 @@ func (s *Stack) read() (*plan, error) {
 
 func (s *Stack) parse(text []byte) (p *plan, err error) {
 	p = &plan{text: text, apart: map[string]bool{}}
-	if strings.HasSuffix(s.File, ".toml") {
+	if !s.isProcfile() {
 		p.Stack, err = settings.ParseStack(s.File, s.dir(), text)
 	} else if p.Stack, err = settings.ParseProcfile(s.File, text); err == nil {
 		err = s.addForemanVariables(p)
 	}
 	return p, err
 }
+
+func (s *Stack) isProcfile() bool { return !strings.HasSuffix(s.File, ".toml") }
 
 // addForemanVariables gives the services of a Procfile its .env, and each a PORT and a PS.
 func (s *Stack) addForemanVariables(p *plan) error {
@@ -71,7 +73,7 @@ func (s *Stack) addForemanVariables(p *plan) error {
 	if file := filepath.Join(s.dir(), ".env"); isFile(file) { // it may be a directory of Python's
 		shared = []settings.Value{{Setting: settings.Find(table, "env-file"), Text: file}}
 	}
-	w, err := settings.Apply(&contain.Cmd{}, settings.Library, shared)
+	w, err := settings.Apply(&contain.Cmd{Variables: contain.Variables{Verbatim: true}}, settings.Library, shared)
 	if err != nil {
 		return err
 	}
@@ -122,6 +124,7 @@ func (s *Stack) check(p *plan) error {
 func (s *Stack) command(ctx context.Context, service settings.Service) (*contain.Cmd, error) {
 	cmd := blank(ctx)
 	cmd.Name, cmd.Dir, cmd.Detach = s.Workload(service.Name), s.dir(), true
+	cmd.Variables.Verbatim = s.isProcfile()
 	w, err := settings.Apply(cmd, settings.Start, service.Values)
 	if err != nil {
 		return nil, err

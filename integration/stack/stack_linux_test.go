@@ -271,6 +271,22 @@ func TestProcfile(t *testing.T) {
 	p.AssertGone()
 }
 
+// What is wanted is what foreman 0.87 gives.
+func TestProcfileTakesValuesAsTheyAre(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "")
+	p.write("Procfile", `web: printf '[%s]' "$A" "$B" "$C" "$D" "$E"; echo; exec fixture . publish web hang`+"\n")
+	p.write(".env", "# five\nA=pa$$WORD #1\nB='$A' \nC=\"say \\\"$A\\\"\"\nD='a\\b'\n#E=off\n")
+	const want = `[pa$$WORD #1]['$A' ][say "$A"][a\b][]`
+	p.must("up --detach")
+	p.Await("web")
+	p.again("web", func() { p.must("restart web") })
+	p.must("down")
+	if log := p.must("logs web"); strings.Count(log, want) != 2 {
+		t.Errorf("want %s before and after the restart, in:\n%s", want, log)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	t.Parallel()
 	const good = "[services.db]\ncommand = 'touch started'\n[services.web]\ncommand = 'true'\n"

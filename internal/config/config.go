@@ -92,10 +92,11 @@ func (s Streams) any() bool { return s.Stdin != nil || s.Stdout != nil || s.Stde
 
 // Variables are changes to an environment.
 type Variables struct {
-	Clear bool
-	Unset []string // patterns
-	Files []string `json:",omitzero"` // which the caller reads; [Variables.Apply] does not
-	Set   []string // NAME=VALUE, or a bare NAME for the caller's value
+	Clear    bool
+	Unset    []string // patterns
+	Files    []string `json:",omitzero"` // which the caller reads; [Variables.Apply] does not
+	Verbatim bool     `json:",omitzero"`
+	Set      []string // NAME=VALUE, or a bare NAME for the caller's value
 }
 
 // A Job names the workload inside which a command is to run.
