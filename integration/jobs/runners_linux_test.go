@@ -357,7 +357,7 @@ func testPipelines(t *testing.T, passed string, launch launcher) {
 			pipeline: pipeline{script: "sleep 100"}, flags: "--timeout 8s", plain: "exit 1", outcomes: []ci.Outcome{ci.Outcome(report.Timeout)}, added: "the job timed out",
 		},
 		"out of memory": {
-			pipeline: pipeline{script: strings.Replace(swell, "200M", "400M", 1)}, flags: "--memory 250M --sampled-limits", plain: "exit 1",
+			pipeline: pipeline{script: strings.Replace(swell, "200M", "400M", 1)}, flags: "--private --memory 250M --sampled-limits", plain: "exit 1",
 			outcomes: []ci.Outcome{ci.Outcome(report.OOM)}, added: "the job ran out of memory",
 		},
 	} {
