@@ -117,8 +117,8 @@ func TestUser(t *testing.T) {
 		u.env = append(u.env, "XDG_CACHE_HOME="+u.Path("roots"))
 		testbed.Check(t, os.WriteFile(secret, []byte("[user]\nemail = root\n"), 0o600))
 		u.must("run --user builder sh -c", "git config --global user.name Builder; mkdir -p ~/.config/git; ln -s "+secret+" ~/.config/git/config")
-		u.expect("Builder", "run --user builder --profile dev sh -c", `touch "$XDG_CACHE_HOME/made" && git config user.name; git config user.email; true`)
-		if made, _ := filepath.Glob(b.home + "/.cache/contain/dev/*/cache/made"); len(made) != 1 || u.Has("roots") {
+		u.expect("Builder", "run --user builder --profile dev sh -c", `mkdir -p ~/.cache && touch ~/.cache/made && git config user.name; git config user.email; true`)
+		if made, _ := filepath.Glob(b.home + "/.cache/contain/dev/*/*/home/.cache/made"); len(made) != 1 || u.Has("roots") {
 			t.Errorf("the user's cache has %q, and root's was made: %t", made, u.Has("roots"))
 		}
 		testbed.Check(t, filepath.Walk(b.home, func(path string, info fs.FileInfo, err error) error {
