@@ -259,7 +259,7 @@ func TestServiceRestartsAfterAnOOM(t *testing.T) {
 	})
 }
 
-const restarted = "sh ran out of memory; starting it again"
+const restarted = "ran out of memory; starting it again"
 
 // twice returns a script whose first two runs are of script, and whose third succeeds.
 func twice(script string) string {
