@@ -45,7 +45,7 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"a job outlives its runner", "ci/gitlab_linux.go", "cmp.Or(c.LeasePID, os.Getppid())", "0", "./integration/jobs", "GitLabJobEndsWithItsRunner"},
 	{"a sandbox's supervisor is trusted", "internal/state/registry/enter_linux.go", "proc.CheckPeer(fd, false) }); err != nil", "proc.CheckPeer(fd, false) }); false", "./integration/jobs", "SandboxsWorkloadIsNotTrusted"},
 	{"another tool's sandbox may enter", "internal/state/registry/serve.go", "checkClient(conn, req.Op == Enter ||", "checkClient(conn,", "./integration/jobs", "AnotherToolsSandbox"},
-	{"a readiness command leaves the sandbox", "internal/host/readiness.go", "case of.Sandbox != nil:", "case false:", "./integration/jobs", "ReadyCommandStaysInTheSandbox"},
+	{"a readiness command leaves the sandbox", "internal/host/readiness.go", "case of.Sandbox != nil ||", "case false ||", "./integration/jobs", "ReadyCommandStaysInTheSandbox"},
 	{"a readiness command is not called off", "internal/host/readiness.go", "_ = s.Kill()", "_ = s", "./integration/jobs", "ReadyCommandIsContained/the_workload_ends"},
 	{"a workload's process is adopted away", "internal/backend/linux/adopt_linux.go", `g != "/"; g`, `g == "/"; g`, "./integration/jobs", "TestAdopt"},
 	{"elders not spared", "internal/backend/linux/adopter_linux.go", "a.shared = true", "", core, "ChildrenFromBeforeAreNeverSignalled"},
