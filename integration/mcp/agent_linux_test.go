@@ -42,7 +42,8 @@ func configured(t *testing.T, settings, dir string, env []string) *exec.Cmd {
 func TestTheGuide(t *testing.T) {
 	t.Parallel()
 	o := testbed.Observe(t)
-	env := append(serverIn(t, o.Dir).Env, "PATH="+filepath.Dir(testbed.Contain(t))+":"+os.Getenv("PATH"))
+	env := serverIn(t, o.Dir).Env
+	env = append(env, "PATH="+filepath.Dir(testbed.Contain(t))+":"+os.Getenv("PATH"))
 	shell := func(script string) string {
 		cmd := exec.Command("sh", "-ec", script)
 		cmd.Dir, cmd.Env, cmd.Stderr = o.Dir, env, os.Stderr

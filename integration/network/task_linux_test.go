@@ -68,7 +68,7 @@ func (m *model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // call has the model use a tool, and checks that it is shown each of texts.
-func (m *model) call(tool string, args map[string]any, texts ...string) string {
+func (m *model) call(tool string, args map[string]any, texts ...string) {
 	m.t.Helper()
 	input, _ := json.Marshal(args)
 	quoted, _ := json.Marshal(string(input))
@@ -87,12 +87,11 @@ func (m *model) call(tool string, args map[string]any, texts ...string) string {
 			m.t.Fatalf("%s %s: want %q in %s", tool, input, text, result)
 		}
 	}
-	return result
 }
 
-func (m *model) run(command string, texts ...string) string {
+func (m *model) run(command string, texts ...string) {
 	m.t.Helper()
-	return m.call("run", map[string]any{"command": command}, texts...)
+	m.call("run", map[string]any{"command": command}, texts...)
 }
 
 // begin runs a script until its agent first turns to the model. It returns a function that

@@ -176,9 +176,10 @@ func (s *session) readText(ctx context.Context, path string) (string, []string, 
 
 // script runs a file tool's script on a path, and returns what it printed and what the sandbox has to say.
 func (s *session) script(ctx context.Context, script, input, path string, args ...string) ([]byte, []string, error) {
-	if path == "" {
+	switch path {
+	case "":
 		return nil, nil, errors.New("path is empty")
-	} else if path == "-" { // which programs take for their input
+	case "-": // which programs take for their input
 		path = "./-"
 	}
 	if err := cmp.Or(s.jobEnd(), checkText("path", path)); err != nil {

@@ -80,7 +80,7 @@ type Sandbox struct {
 	LayerLock *os.File // the host's shared lock on the layer of a Layered mount
 }
 
-// LayerSocket, in the directory of the first Layered mount, reaches the sandbox's init. For each
+// LayerSocket reaches the sandbox's init, from the directory of the first Layered mount. For each
 // connection the init drops the overlays' caches, and sends the sandbox's root directory or the text of an error.
 const LayerSocket = "control"
 

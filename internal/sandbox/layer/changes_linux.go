@@ -67,7 +67,7 @@ func (l *Layer) compare(selected selection) (changes, idle []Change, err error) 
 	c.changes, c.idle = selected.filter(c.changes), selected.filter(c.idle)
 	c.merge()
 	for _, dir := range c.gitDirs {
-		if _, ok := selected.find(dir); ok {
+		if selected.has(dir) {
 			c.deletePacked(dir)
 		}
 	}
@@ -335,8 +335,8 @@ func (c *comparison) markProtected() {
 		if change := &c.changes[i]; change.After != nil && !change.Skipped {
 			name := c.lowerPath(change.Path)
 			change.Protected = slices.ContainsFunc(c.Protected, func(pattern text) bool {
-				return forbids(string(pattern), name, change) &&
-					!(strings.HasPrefix(string(pattern), IfNew) && strings.HasSuffix(string(pattern), anyRepository) && c.isNewRepository(change))
+				excused := strings.HasPrefix(string(pattern), IfNew) && strings.HasSuffix(string(pattern), anyRepository) && c.isNewRepository(change)
+				return !excused && forbids(string(pattern), name, change)
 			})
 		}
 	}

@@ -242,7 +242,7 @@ func (x *transaction) lockGit() error {
 // placeLock makes a lock that has its text from the start. As a link, it needs no room on the disk.
 func (x *transaction) placeLock(lock entry) error {
 	err := unix.Linkat(x.scratch.root, lockFile, lock.dir, lock.name, 0)
-	if !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.EMLINK) && !errors.Is(err, unix.EOPNOTSUPP) {
+	if !cannotLink(err) {
 		return err
 	}
 	const draft = lockFile + ".new"

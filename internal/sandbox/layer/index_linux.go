@@ -112,6 +112,17 @@ func readTracked(workspace, dir string) map[string]indexEntry {
 	return tracked
 }
 
+// readNumber decodes one of Git's numbers of any length, and returns where it ends.
+func readNumber(data []byte, at int) (n, end int) {
+	for n = -1; at < len(data) && n < 1<<23; {
+		n, at = (n+1)<<7|int(data[at]&0x7f), at+1
+		if data[at-1] < 0x80 {
+			break
+		}
+	}
+	return n, at
+}
+
 // digestIndex sums up an index of gitformat-index(5), less its caches. It returns nil if that is malformed.
 // It calls visit, unless that is nil, with each entry.
 func digestIndex(index []byte, hashSize int, visit func(name []byte, e indexEntry)) []byte {
@@ -135,13 +146,8 @@ func digestIndex(index []byte, hashSize int, visit func(name []byte, e indexEntr
 			at += 2
 		}
 		drop := len(name)
-		if index[7] == 4 { // a number of any length says how much of the last name to drop
-			for drop = -1; at < len(rest) && drop < len(index); {
-				drop, at = (drop+1)<<7|int(rest[at]&0x7f), at+1
-				if rest[at-1] < 0x80 {
-					break
-				}
-			}
+		if index[7] == 4 { // a number says how much of the last name to drop
+			drop, at = readNumber(rest, at)
 		}
 		length := bytes.IndexByte(rest[min(at, len(rest)):], 0)
 		end := at + length + 1

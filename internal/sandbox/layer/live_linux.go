@@ -226,50 +226,58 @@ func (r *recorder) walk(dir string, info fs.FileInfo, steady, replaced bool) {
 	// An entry cannot come or go without a change to its directory.
 	sameEntries := steady && (info == nil || stat(info).Ctim.Nano() < r.since)
 	for _, last := range names {
-		name := join(dir, last)
-		if last == "objects" && inRepository(dir) {
-			continue
-		}
 		if last == "index" && inRepository(dir) && steady && !replaced {
 			r.recordBranch(dir)
 		}
-		before, after := r.lower.peek(name), r.upper.peek(name)
-		old := steady && before != nil && stat(before).Ctim.Nano() < r.since
-		f := r.base.get(name)
-		known := r.base.isRecorded(name)
-		if r.hidesAfresh(name, f.Applied, before, after) {
-			known, f.Applied = false, ""
-		}
-		hides := replaced || !isDir(after)
-		if !hides {
-			hides, _ = r.opaque(name)
-		}
-		// In a directory of refs that has been applied, it has still seen the packed ones move.
-		if known && hides && isRef(name) && isDir(after) && r.isApplied(name, after) {
-			r.walk(name, before, old || sameEntries, false)
-		}
-		if known && (hides || !strings.HasPrefix(f.Stamp, "d")) { // the sandbox has seen nothing of the workspace there since
-			continue
-		}
-		if !known && (hides || !isDir(before) || r.base.isRecorded(name)) {
-			stamp := stampOf(r.lower, name, before)
-			if before == nil && isRef(name) {
-				stamp = r.packed.value(r.lower, name)
-				old = sameEntries && r.sawPacked(name)
-			} else if before == nil || before.IsDir() {
-				old = old || sameEntries
-			}
-			if stamp != f.Stamp && old && (!replaced || before == nil || !r.mayBeHidden(name, before)) {
-				if f = (fact{Stamp: stamp}); isMergedWhole(name) {
-					r.keepOriginal(r.lower, name, before)
-				}
-			}
-			r.facts[name] = f
-		}
-		if isDir(before) || isDir(after) {
-			r.walk(name, before, old || sameEntries, hides)
+		if last != "objects" || !inRepository(dir) {
+			r.visit(join(dir, last), steady, sameEntries, replaced)
 		}
 	}
+}
+
+// visit is walk for one entry.
+func (r *recorder) visit(name string, steady, sameEntries, replaced bool) {
+	before, after := r.lower.peek(name), r.upper.peek(name)
+	old := steady && before != nil && stat(before).Ctim.Nano() < r.since
+	f, recorded := r.base.get(name), r.base.isRecorded(name)
+	afresh := r.hidesAfresh(name, f.Applied, before, after)
+	hides := replaced || !isDir(after)
+	if !hides {
+		hides, _ = r.opaque(name)
+	}
+	switch {
+	case afresh, !recorded && (hides || !isDir(before)):
+		seen := old
+		if before == nil && isRef(name) {
+			seen = sameEntries && r.sawPacked(name)
+		} else if before == nil || before.IsDir() {
+			seen = old || sameEntries
+		}
+		r.record(name, before, seen && (!replaced || before == nil || !r.mayBeHidden(name, before)))
+	case recorded && hides && isRef(name) && isDir(after) && r.isApplied(name, after): // it has still seen the packed refs move
+		hides = false
+	case recorded && (hides || !strings.HasPrefix(f.Stamp, "d")): // the sandbox has seen nothing of the workspace there since
+		return
+	}
+	if isDir(before) || isDir(after) {
+		r.walk(name, before, old || sameEntries, hides)
+	}
+}
+
+// record notes that the layer hides a path. If the sandbox has seen what the workspace has there, it began from that.
+func (r *recorder) record(name string, before fs.FileInfo, seen bool) {
+	f, stamp := r.base.get(name), stampOf(r.lower, name, before)
+	if before == nil && isRef(name) {
+		stamp = r.packed.value(r.lower, name)
+	}
+	f.Applied = ""
+	if seen && stamp != f.Stamp {
+		f = fact{Stamp: stamp}
+		if isMergedWhole(name) {
+			r.keepOriginal(r.lower, name, before)
+		}
+	}
+	r.facts[name] = f
 }
 
 // sawPacked reports whether the sandbox has seen the workspace's packed-refs that would hold a ref, as that is now.

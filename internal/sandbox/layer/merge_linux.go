@@ -234,9 +234,10 @@ func (c *comparison) mergeGit(change *Change) {
 			return
 		}
 		merge := mergeLog
-		if name == packedRefs {
+		switch name {
+		case packedRefs:
 			merge = c.mergePacked
-		} else if name == "index" {
+		case "index":
 			merge = c.mergeIndex
 		}
 		if merged, ok := merge(change, outside, inside); ok {
@@ -396,14 +397,7 @@ func (c *comparison) mergeIndex(change *Change, outside, inside []byte) (merged 
 	if hashSizeOf(outside) > 20 {
 		files[".git/config"] = []byte("[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n")
 	}
-	for _, t := range []*tree{c.lower, c.upper} {
-		names, _ := t.list(change.gitDir())
-		for _, last := range names {
-			if name := join(change.gitDir(), last); strings.HasPrefix(last, "sharedindex.") && isFile(t.peek(name)) {
-				files[".git/"+last], _ = read(t, name, t.peek(name)) // or Git fails
-			}
-		}
-	}
+	c.addSharedIndexes(files, change.gitDir())
 	err := withFiles(files, func(dir string) (err error) {
 		git := func(index, input string, args ...string) string {
 			output, failure := runGit(dir, append(isolatedGit(dir), "GIT_INDEX_FILE="+dir+"/"+index), input, args...)
@@ -427,28 +421,47 @@ func (c *comparison) mergeIndex(change *Change, outside, inside []byte) (merged 
 		for _, path := range conflicts {
 			change.Sides += fmt.Sprintf("%q was staged or committed on both sides\n", path)
 		}
-		var removals, additions strings.Builder
-		for path, entry := range ours {
-			if entries[path] != entry {
-				removals.WriteString("0 " + strings.Fields(entry)[1] + "\t" + path + "\x00")
-			}
-		}
-		for path, entry := range entries {
-			if ours[path] != entry {
-				additions.WriteString(entry)
-			}
-		}
-		if merged = outside; conflicts != nil || removals.Len()+additions.Len() == 0 {
+		updates := indexUpdates(ours, entries)
+		merged = outside
+		if conflicts != nil || updates == "" {
 			return nil
 		}
 		// With an early time, Git trusts none of the times in it, and will look at each file again.
 		_ = unix.UtimesNano(dir+"/outside", []unix.Timespec{{Sec: 1}, {Sec: 1}})
-		if git("outside", removals.String()+additions.String(), "update-index", "--no-split-index", "-z", "--index-info"); err == nil {
+		if git("outside", updates, "update-index", "--no-split-index", "-z", "--index-info"); err == nil {
 			merged, err = os.ReadFile(dir + "/outside")
 		}
 		return err
 	})
 	return merged, err == nil && change.Sides == ""
+}
+
+// addSharedIndexes adds to files what the split indexes of both sides need.
+func (c *comparison) addSharedIndexes(files map[string][]byte, gitDir string) {
+	for _, t := range []*tree{c.lower, c.upper} {
+		names, _ := t.list(gitDir)
+		for _, last := range names {
+			if name := join(gitDir, last); strings.HasPrefix(last, "sharedindex.") && isFile(t.peek(name)) {
+				files[".git/"+last], _ = read(t, name, t.peek(name)) // or Git fails
+			}
+		}
+	}
+}
+
+// indexUpdates returns the input with which git update-index turns one set of entries into another.
+func indexUpdates(from, to map[string]string) string {
+	var updates strings.Builder
+	for path, entry := range from {
+		if to[path] != entry {
+			updates.WriteString("0 " + strings.Fields(entry)[1] + "\t" + path + "\x00")
+		}
+	}
+	for path, entry := range to {
+		if from[path] != entry {
+			updates.WriteString(entry)
+		}
+	}
+	return updates.String()
 }
 
 // keepCheckouts leaves a working tree on its branch, with its index, if both sides have

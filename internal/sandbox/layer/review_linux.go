@@ -62,15 +62,15 @@ func (l *Layer) selectPaths(paths []string) (selection, error) {
 	return s, nil
 }
 
-// find returns the selected path that a path is, or is beneath.
-func (s selection) find(name string) (string, bool) {
+// has reports whether a path is, or is beneath, a selected one.
+func (s selection) has(name string) bool {
 	for s != nil && !s[name] {
 		if name == "" {
-			return "", false
+			return false
 		}
 		name, _ = split(name)
 	}
-	return name, true
+	return true
 }
 
 // filter returns the selected changes, and the new directories that those need.
@@ -80,15 +80,14 @@ func (s selection) filter(changes []Change) []Change {
 	}
 	needed := map[string]bool{}
 	for _, c := range changes {
-		if _, ok := s.find(c.Path); ok && c.After != nil && !c.Skipped {
+		if s.has(c.Path) && c.After != nil && !c.Skipped {
 			for dir, _ := split(c.Path); dir != "" && !needed[dir]; dir, _ = split(dir) {
 				needed[dir] = true
 			}
 		}
 	}
 	return slices.DeleteFunc(changes, func(c Change) bool {
-		_, ok := s.find(c.Path)
-		return !ok && (!needed[c.Path] || isDir(c.Before))
+		return !s.has(c.Path) && (!needed[c.Path] || isDir(c.Before))
 	})
 }
 
@@ -214,7 +213,7 @@ func (l *Layer) ignored(names []string) map[string]bool {
 	for fields := strings.Split(string(output), "\x00"); len(fields) > 4; fields = fields[4:] {
 		pattern, name := fields[2], strings.TrimPrefix(fields[3], "./")
 		// To Git, "dir/*" matches "dir/", though it leaves the directory itself alone.
-		if !strings.HasPrefix(pattern, "!") && !(strings.HasSuffix(name, "/") && strings.HasSuffix("/"+pattern, "/*")) {
+		if !strings.HasPrefix(pattern, "!") && (!strings.HasSuffix(name, "/") || !strings.HasSuffix("/"+pattern, "/*")) {
 			ignored[strings.TrimSuffix(name, "/")] = true
 		}
 	}

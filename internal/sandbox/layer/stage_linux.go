@@ -69,7 +69,7 @@ func (x *transaction) stage() error {
 			err := x.scratch.in("copy", to, func(e entry) error {
 				if first, ok := copies[m.Inode]; ok && !c.Merged {
 					err := linked.in("link", first, func(from entry) error { return unix.Linkat(from.dir, from.name, e.dir, e.name, 0) })
-					if !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.EMLINK) && !errors.Is(err, unix.EOPNOTSUPP) {
+					if !cannotLink(err) {
 						return err
 					}
 					addNote(c, "its hard link is a copy")
@@ -78,18 +78,9 @@ func (x *transaction) stage() error {
 					x.Steps[i].New[j].Shared, shared = true, true
 					return nil
 				}
-				if c.Merged && c.inGit != "" { // which the layer may lack
-					return copyFile(x.lower, c, e)
-				}
-				return copyFile(x.upper, c, e)
+				return copyFile(x.sourceOf(c), c, e)
 			})
-			if x.live && x.isRewritten(c) {
-				return fmt.Errorf("the sandbox is changing %q; try again, or name other paths", c.Path)
-			}
-			if err != nil {
-				return fmt.Errorf("copying %q: %w", c.Path, errors.Unwrap(err))
-			}
-			if err := x.checkVetted(c, to); err != nil {
+			if err := x.checkCopy(c, to, err); err != nil {
 				return err
 			}
 			if m.Linked {
@@ -101,6 +92,29 @@ func (x *transaction) stage() error {
 		return x.saveJournal()
 	}
 	return nil
+}
+
+// cannotLink reports whether an error of link(2) says that a copy will have to do.
+func cannotLink(err error) bool {
+	return errors.Is(err, unix.EPERM) || errors.Is(err, unix.EMLINK) || errors.Is(err, unix.EOPNOTSUPP)
+}
+
+func (x *transaction) sourceOf(c *Change) *tree {
+	if c.Merged && c.inGit != "" { // which the layer may lack
+		return x.lower
+	}
+	return x.upper
+}
+
+// checkCopy says what is wrong with a staged file, whose copying ended in err.
+func (x *transaction) checkCopy(c *Change, staged string, err error) error {
+	switch {
+	case x.live && x.isRewritten(c):
+		return fmt.Errorf("the sandbox is changing %q; try again, or name other paths", c.Path)
+	case err != nil:
+		return fmt.Errorf("copying %q: %w", c.Path, errors.Unwrap(err))
+	}
+	return x.checkVetted(c, staged)
 }
 
 // isRewritten reports whether a copy of the layer's file may be torn. One that has only grown, as a log does, is not.
@@ -188,8 +202,10 @@ func copyFile(from *tree, c *Change, to entry) error {
 		return err
 	}
 	if c.Merged {
-		for rest, n := c.merged, 0; len(rest) > 0 && err == nil; rest = rest[max(n, 0):] {
+		for rest := c.merged; len(rest) > 0 && err == nil; {
+			var n int
 			n, err = unix.Write(fd, rest)
+			rest = rest[max(n, 0):]
 		}
 	} else if !c.After.IsDir() {
 		err = copyContent(fd, source, s)
