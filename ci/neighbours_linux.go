@@ -76,8 +76,8 @@ func share(c *contain.Cmd, paths ...string) {
 			continue
 		}
 		for path = filepath.Clean(path); path != "/"; path = filepath.Dir(path) {
-			if real, err := filepath.EvalSymlinks(path); err == nil {
-				if !slices.Contains(tempDirs, real) {
+			if resolved, err := filepath.EvalSymlinks(path); err == nil {
+				if !slices.Contains(tempDirs, resolved) {
 					c.Private.Share = append(c.Private.Share, path)
 				}
 				break

@@ -15,7 +15,7 @@ func TestNoWayOutOfASandbox(t *testing.T) {
 	u.must("start --name outside", u.Argv("publish outside hang")...)
 	outside := u.Await("outside")
 	// It can write to the state directory, and so connect on any kernel.
-	box := sandbox(t) + "--waive unix-sockets --write " + u.state + " "
+	box := sandbox(t) + "--waive unix-sockets --env CONTAIN_STATE_DIR --write " + u.state + " "
 	u.must("start --name box --empty" + box)
 	for _, via := range []string{"run" + box, "exec box "} {
 		for _, attempt := range []string{"stop outside", "stop --kill outside", "pause outside", "signal outside KILL", "restart outside", "exec outside touch escaped", "exec box touch escaped"} {

@@ -348,7 +348,8 @@ func TestWhatAJobLeavesLying(t *testing.T) {
 	for _, runner := range []string{"gitlab", "buildkite", ""} {
 		for _, private := range []string{"--private", ""} {
 			t.Run(runner+private, func(t *testing.T) {
-				u, op, log := newUser(t), newOperator(t), ""
+				var log string
+				u, op := newUser(t), newOperator(t)
 				flags := private + " --user builder --ledger ledger "
 				if runner == "gitlab" {
 					j := newGitLabJob(t, op, flags)

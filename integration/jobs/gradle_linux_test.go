@@ -20,7 +20,7 @@ func TestGradleDaemonsStayInTheirJobs(t *testing.T) {
 	if !inOwnNamespaces(t) {
 		return
 	}
-	for call, passes := range map[string]bool{"run ": false, "ci" + newOperator(t).flags: true} {
+	for call, passes := range map[string]bool{"run": false, "ci" + newOperator(t).flags: true} {
 		u := newUser(t)
 		u.env = append(u.env, "GRADLE_USER_HOME="+u.Path("home"), "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1")
 		testbed.Check(t, os.WriteFile(u.Path("settings.gradle"), []byte(`if (new File(rootDir, "idle").exists()) {
@@ -28,7 +28,7 @@ func TestGradleDaemonsStayInTheirJobs(t *testing.T) {
 			while (!new File(rootDir, "finish").exists()) sleep 50
 		}`), 0o644))
 		start := func(script string) *exec.Cmd {
-			job := u.command(append(strings.Fields(call+"--timeout 10m -- sh -c"), *gradle+" --offline --quiet help"+script)...)
+			job := u.command(append(strings.Fields(call+" --timeout 10m -- sh -c"), *gradle+" --offline --quiet help"+script)...)
 			testbed.Start(t, job)
 			return job
 		}

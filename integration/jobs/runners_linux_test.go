@@ -422,11 +422,11 @@ func testDatabases(t *testing.T, passed string, launch launcher) {
 	if len(found) == 0 {
 		testbed.Skip(t, "needs Debian's PostgreSQL server")
 	}
-	for flags, want := range map[string]int{"": 1, "--private --share ": 4} {
+	for flags, want := range map[string]int{"": 1, "--private": 4} {
 		u := newUser(t)
 		u.must("run --user builder "+found[0]+"/initdb --no-sync --auth=trust", u.Path("template"))
 		if flags != "" {
-			flags += u.Dir
+			flags += " --share " + u.Dir
 		}
 		s := launch(t, u, flags)
 		script := fmt.Sprintf(`PATH=%s:$PATH; cp -a %s/template data; up=0; pg_ctl -D data -l log -o "-p 5432 -k /tmp -c fsync=off -c cluster_name=job$ID" start || up=1; `+
