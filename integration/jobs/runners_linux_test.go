@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -463,7 +464,7 @@ func essence(log string, u *user) string {
 	return log
 }
 
-// BenchmarkPrivateJob compares the start and end of a private job with an empty job on the plain executor of a runner.
+// BenchmarkPrivateJob compares the time until a private job's first output with an empty job on the plain executor of a runner.
 func BenchmarkPrivateJob(b *testing.B) {
 	if *gitLabRunner == "" {
 		b.Skip("needs -gitlab-runner")
@@ -476,8 +477,18 @@ func BenchmarkPrivateJob(b *testing.B) {
 	u, jobs := newUser(b), 0
 	s := newGitLab(u)
 	s.startGitLabRunner(`executor = "shell"`)
-	private := testbed.Program(b, "private", u.Dir, "contain", "ci", "--private", "--user", "builder", "--state-dir", u.Path("ci"), "--", "true")
-	testbed.Compare(b, 1, private, testbed.Contender{Name: "gitlab", Run: func() time.Duration {
+	private := func() time.Duration {
+		job := u.command("ci", "--private", "--user", "builder", "--state-dir", u.Path("ci"), "--", "echo")
+		out, err := job.StdoutPipe()
+		testbed.Check(b, err)
+		began := time.Now()
+		testbed.Check(b, job.Start())
+		_, err = out.Read(make([]byte, 1))
+		started := time.Since(began)
+		testbed.Check(b, errors.Join(err, job.Wait()))
+		return started
+	}
+	testbed.Compare(b, 1, testbed.Contender{Name: "private", Run: private}, testbed.Contender{Name: "gitlab", Run: func() time.Duration {
 		s.submit(pipeline{script: "true"})
 		jobs++
 		s.await(jobs)
