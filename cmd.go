@@ -332,7 +332,10 @@ func (c *Cmd) Environ() []string {
 	return env
 }
 
-func (c *Cmd) environ() (config.Env, error) {
+func (c *Cmd) environ() (config.Env, error) { return c.Variables.apply(c.baseEnv()) }
+
+// baseEnv is the environment that Variables changes.
+func (c *Cmd) baseEnv() config.Env {
 	env := (&exec.Cmd{Env: c.Env, Dir: c.Dir, SysProcAttr: c.SysProcAttr}).Environ()
 	switch {
 	case c.Variables.Clear:
@@ -348,7 +351,7 @@ func (c *Cmd) environ() (config.Env, error) {
 	if c.user != nil && (c.Env == nil || c.Variables.Clear) {
 		env = c.user.Environ(env)
 	}
-	return c.Variables.apply(env)
+	return env
 }
 
 func (c *Cmd) argv() []string {

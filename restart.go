@@ -34,21 +34,24 @@ func RestartCommand(ctx context.Context, name string) (*Cmd, error) {
 			return nil, err
 		}
 	}
-	if c.Env = k.Env; k.Env == nil {
-		if missing := k.Variables.Missing(); len(missing) > 0 {
-			return nil, fmt.Errorf("contain: cannot restart %s: it was started with the caller's %s, which this caller does not have",
-				name, printable.Escape(strings.Join(missing, ", ")))
-		}
-		c.Variables = Variables(k.Variables)
-		c.Env, err = c.environ()
-	} else if len(k.Variables.Files) > 0 { // which may have been edited
-		typed := slices.DeleteFunc(slices.Clone(k.Variables.Set), func(entry string) bool { return !strings.Contains(entry, "=") })
-		c.Env, err = Variables{Files: k.Variables.Files, Verbatim: k.Variables.Verbatim, Set: typed}.apply(c.Env)
+	c.Env, c.Variables = k.Env, Variables(k.Variables)
+	if k.Env != nil { // it is running, and the removals have been made
+		c.Variables.Clear, c.Variables.Unset = false, nil
+		c.Variables.Set = withValues(k.Variables.Set, k.Env)
 	}
-	if c.Variables = (Variables{}); err != nil {
+	missing := config.Variables(c.Variables).Missing()
+	// A running sandbox with no secrets can lack only the first caller's proxy, which it never got.
+	onlyProxy := k.Env != nil && k.Sandbox != nil && len(k.Sandbox.Secrets) == 0
+	if len(missing) > 0 && !onlyProxy {
+		return nil, fmt.Errorf("contain: cannot restart %s: it was started with the caller's %s, which this caller does not have",
+			name, printable.Escape(strings.Join(missing, ", ")))
+	}
+	inherited := c.inheritedEnv()
+	if c.Env, err = c.environ(); err != nil {
 		return nil, err
 	}
-	c.restart = &restart{from: k.From, env: slices.Clone(c.Env), variables: k.Variables}
+	c.Variables = Variables{}
+	c.restart = &restart{from: k.From, env: slices.Clone(c.Env), inherited: inherited, variables: k.Variables}
 	c.ctx, c.Cancel = ctx, func() error { return c.Process.Stop() }
 	return c, nil
 }
@@ -57,7 +60,41 @@ func RestartCommand(ctx context.Context, name string) (*Cmd, error) {
 type restart struct {
 	from      string           // the directory of the first caller
 	env       []string         // the Env that it was given
-	variables config.Variables // how that came about
+	inherited config.Env       // that Env before files and typed values changed it
+	variables config.Variables // how it came about
+}
+
+// withValues gives each bare name in set its value in env. One that env lacks, as it
+// does any that holds a sandbox's secret, stays bare, and so gets the caller's.
+func withValues(set []string, env config.Env) []string {
+	set = slices.Clone(set)
+	for i, name := range set {
+		if value, ok := env.Lookup(name); ok {
+			set[i] = name + "=" + value
+		}
+	}
+	return set
+}
+
+// inheritedEnv returns the environment without what files and typed values add to it.
+// A restart adds those anew, so that nothing remains of a line that has left its file.
+func (c *Cmd) inheritedEnv() config.Env {
+	env := c.baseEnv()
+	if r := c.restart; r != nil {
+		for _, entry := range r.env {
+			if changedByCaller := !slices.Contains(env, entry); changedByCaller || slices.Contains(r.inherited, entry) {
+				continue
+			}
+			name, _, _ := strings.Cut(entry, "=")
+			if value, ok := r.inherited.Lookup(name); ok {
+				env = env.With(name, value)
+			} else {
+				env = env.Without(name)
+			}
+		}
+	}
+	bare := slices.DeleteFunc(slices.Clone(c.Variables.Set), func(entry string) bool { return strings.Contains(entry, "=") })
+	return config.Variables{Unset: c.Variables.Unset, Set: bare}.Apply(env)
 }
 
 // storedVariables says how env came about, with no value but those that were typed into Variables.
@@ -74,7 +111,8 @@ func (c *Cmd) storedVariables(env config.Env) config.Variables {
 	for _, entry := range c.Env {
 		name, _, _ := strings.Cut(entry, "=")
 		known := c.restart != nil && slices.Contains(c.restart.env, entry)
-		if !v.Clear && !known && name != "" && !c.user.Sets(name) {
+		overridden := !slices.Contains(env, entry)
+		if !v.Clear && !known && !overridden && name != "" && !c.user.Sets(name) {
 			stored.Set = append(stored.Set, name)
 		}
 	}

@@ -62,6 +62,9 @@ func (c *Cmd) launch() (*host.Session, *Result, error) {
 	if c.Pool != nil {
 		caller.Pool = &c.Pool.pool
 	}
+	if c.Detach {
+		caller.Inherited = c.inheritedEnv()
+	}
 	if c.restart != nil {
 		if err == nil {
 			caller.Predecessor, err = c.replace(k)

@@ -105,7 +105,7 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"pushes not judged", gateway + "intercept/request.go", "len(x.rules.Refs) > 0 && mayPush(r)", "false", network, "PushesOnlyToAllowedRefs"},
 	{"one connection too many", gateway + "delivery_linux.go", "len(ls.open) >= ls.most", "len(ls.open) > ls.most", network, "ConnectionsAreBounded"},
 	{"the proxy's password inherited", "internal/sandbox/prepare_linux.go", "p.Env = network.WithoutProxy(p.Env)", "_ = network.WithoutProxy", network, "BehindAProxy"},
-	{"the proxy's password restarted", "internal/host/name.go", "naming.Env = network.WithoutProxy(c.Env)", "_ = network.WithoutProxy", network, "BehindAProxy"},
+	{"the proxy's password restarted", "internal/host/name.go", "network.WithoutProxy(naming.Env)", "naming.Env", network, "BehindAProxy"},
 	{"a given-up kill taken for success", "internal/supervisor/finish.go", "if !w.machine.Empty() {", "if false {", "./internal/supervisor", "EveryOrder"},
 	{"the loop waits for its host", "internal/supervisor/supervisor.go", "s.outbox.Add(func() { _ = s.lease.Send(notice) })", "_ = s.lease.Send(notice)", "./internal/supervisor", "EveryOrder"},
 }

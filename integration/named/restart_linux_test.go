@@ -53,13 +53,18 @@ func TestRestartKeepsEverySettingFromAnyDirectory(t *testing.T) {
 func TestRestartThatCannotStartStopsNothing(t *testing.T) {
 	t.Parallel()
 	testbed.NeedSandbox(t)
-	for gone, says := range map[string]string{"data": "cannot let the sandbox read", "app/serve": "cannot run", "app": "chdir", "out": "cannot write"} {
+	for gone, says := range map[string]string{"data": "cannot let the sandbox read", "app/serve": "cannot run", "app": "chdir", "out": "cannot write", "src": "--watch"} {
 		u, dir := newUser(t), testbed.Dir(t)
 		write(t, dir+"/app/serve", "#!/bin/sh\nexec sleep 100")
 		write(t, dir+"/data/file", "")
 		write(t, dir+"/out/file", "")
+		write(t, dir+"/src/file", "")
 		u.in(dir + "/app")
-		u.ok("start", "--name", "web", "--sandbox", "--read", dir+"/data", "--report", dir+"/out/report", "--", "./serve")
+		flags := []string{"start", "--name", "web", "--sandbox", "--read", dir + "/data", "--report", dir + "/out/report"}
+		if gone == "src" {
+			flags = append(flags, "--read", dir, "--watch", dir+"/src/*.go")
+		}
+		u.ok(append(flags, "--", "./serve")...)
 		before := u.Watch("the server", *u.inspect("web").PID)
 		u.in("/")
 		testbed.Check(t, os.Rename(dir+"/"+gone, dir+"/moved"))
@@ -93,6 +98,20 @@ func TestRestartAfterACrashTakesTheCallersVariables(t *testing.T) {
 		u.want(3, []string{"wait", "web"})
 	}
 	if log := u.ok("logs", "web"); log != "FIRST-SECRET SECOND-SECRET TYPED \nA B TYPED \nA B TYPED \n" {
+		t.Errorf("the log is %q", log)
+	}
+}
+
+func TestFileStillOverridesEnvAfterARestart(t *testing.T) {
+	u := newUser(t)
+	t.Setenv("CONTAIN_STATE_DIR", u.state)
+	u.save(t, "env", "A=file")
+	cmd := contain.Command("sh", "-c", `echo "$A $B"; exec /bin/sleep 100`)
+	cmd.Name, cmd.Detach, cmd.Env, cmd.Variables.Files = "web", true, []string{"A=env", "B=env"}, []string{u.Path("env")}
+	testbed.Check(t, cmd.Start())
+	u.awaitLog(t, "\n", 1)
+	u.ok("restart", "web")
+	if log := u.awaitLog(t, "\n", 2); log != "file env\nfile env\n" {
 		t.Errorf("the log is %q", log)
 	}
 }

@@ -140,6 +140,34 @@ func TestWatch(t *testing.T) {
 	u.want(127, strings.Fields("start --name web --restart always -- ./absent"))
 }
 
+func TestServiceFailsForLeftovers(t *testing.T) {
+	t.Parallel()
+	u := newDeveloper(t)
+	u.ok("start", "--name", "web", "--restart", "on-failure", "--leftovers", "fail", "--linger", "0", "--", "sh", "-c", "sleep 100 &")
+	u.want(123, []string{"wait", "web"})
+	if log := u.ok("logs", "web"); strings.Count(log, "the command left behind") != 6 {
+		t.Errorf("the log is %q", log)
+	}
+}
+
+func TestRestartReadsAnEnvFileAsAStartDoes(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.in(u.Dir, "PASSED=flag", "LIST=a", "SHADOWED=inherited")
+	u.save(t, "env", "PASSED=file\nLIST=$LIST:b\nSHADOWED=file\nGONE=file")
+	u.ok("start", "--name", "web", "--env-file", "env", "--env", "PASSED", "--ready-log", "flag|file", "--",
+		"sh", "-c", `echo "$PASSED $LIST $SHADOWED ${GONE-unset}"; exec sleep 100`)
+	u.in("/")
+	u.ok("restart", "web")
+	u.save(t, "env", "PASSED=file\nLIST=$LIST:b")
+	u.ok("restart", "web")
+	if log := u.ok("logs", "web"); log != "flag a:b file file\nflag a:b file file\nflag a:b inherited unset\n" {
+		t.Errorf("the log is %q", log)
+	}
+	u.ok("start", "--name", "piped", "--env-file", "/dev/stdin", "--", "sleep", "100")
+	u.want(125, []string{"restart", "piped"}, "a descriptor", "--env-file")
+}
+
 func TestEnvFile(t *testing.T) {
 	t.Parallel()
 	u := newDeveloper(t)

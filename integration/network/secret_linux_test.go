@@ -437,6 +437,20 @@ func TestRestartTakesTheSecretFromItsCaller(t *testing.T) {
 	u.expectNoToken()
 }
 
+func TestRestartKeepsAVariableThatHoldsTheSecret(t *testing.T) {
+	u := withSecret(t)
+	without := slices.Clone(u.env)
+	with := append(u.env, "HEADER=Bearer "+token)
+	u.env = with
+	u.start("job", "--empty --env HEADER --secret TOKEN@"+guarded(t).name)
+	u.env = without
+	u.fail(u.contain("restart job"), "HEADER")
+	u.env = with
+	u.succeed(u.contain("restart job"))
+	u.succeed(u.contain("exec job -- sh -c", `test "$HEADER" = "Bearer $TOKEN"`))
+	u.expectNoToken()
+}
+
 func TestRevokeEndsAStreamThatIsRead(t *testing.T) {
 	u := withSecret(t)
 	news := make(chan bool, 2)

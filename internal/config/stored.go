@@ -30,7 +30,7 @@ func (c *Config) Describe() ([]byte, error) {
 	return json.Marshal(mapStrings(reflect.ValueOf(d), escape).Interface())
 }
 
-// obstacle returns the field that has what only this caller could lend.
+// obstacle returns the field that holds a descriptor or a process, which a restart could not get again.
 func (c *Config) obstacle() string {
 	switch {
 	case c.Adopt != 0:
@@ -39,13 +39,19 @@ func (c *Config) obstacle() string {
 		return "LeaseFile"
 	case slices.ContainsFunc(c.ExtraFiles, func(file *os.File) bool { return file != nil }):
 		return "ExtraFiles"
+	case slices.ContainsFunc(c.Variables.Files, namesDescriptor):
+		return "Variables.Files"
 	}
 	for field, path := range map[string]string{"ReportPath": c.ReportPath, "EventsPath": c.EventsPath, "TimelinePath": c.TimelinePath, "SummaryPath": c.SummaryPath} {
-		if strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/dev/std") || strings.HasPrefix(path, "/proc/self/") {
+		if namesDescriptor(path) {
 			return field
 		}
 	}
 	return ""
+}
+
+func namesDescriptor(path string) bool {
+	return strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/dev/std") || strings.HasPrefix(path, "/proc/self/")
 }
 
 // Restore is the inverse of [Config.Describe]. It fails for a workload that cannot be restarted.
@@ -58,7 +64,7 @@ func Restore(stored []byte) (*Config, error) {
 	} else if err != nil || d.Version > storedVersion {
 		return nil, fmt.Errorf("it was started by a later version of contain: %w", errors.ErrUnsupported)
 	}
-	if strings.HasSuffix(d.Obstacle, "Path") {
+	if strings.HasSuffix(d.Obstacle, "Path") || d.Obstacle == "Variables.Files" {
 		return nil, Unsupported("it was started with a descriptor of its caller's as " + Name(d.Obstacle))
 	} else if d.Obstacle != "" {
 		return nil, Unsupported("it was started with " + Name(d.Obstacle))

@@ -35,6 +35,9 @@ type Caller struct {
 	Pool *Pool
 	// Predecessor, if not nil, is the workload that this one restarts.
 	Predecessor *Predecessor
+	// Inherited is a detached workload's environment without what files and typed values
+	// have added. Its supervisor holds that in memory, for a restart.
+	Inherited config.Env
 
 	probe bool // it is the host's own, and inherits no descriptor
 }

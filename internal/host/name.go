@@ -38,9 +38,9 @@ func (r *run) planName(ctx context.Context) (naming wire.Naming, err error) {
 		if err != nil {
 			return naming, err
 		}
-		// Whoever restarts it may have another proxy, and would not know this one.
-		if naming.Description, naming.Env = string(description), c.Env; c.Sandbox != nil && !c.Sandbox.HostNetwork {
-			naming.Env = network.WithoutSecrets(network.WithoutProxy(c.Env), c.Sandbox) // which a restart takes from its caller
+		naming.Description, naming.Env = string(description), r.Inherited
+		if c.Sandbox != nil && !c.Sandbox.HostNetwork { // a restart takes the proxy and the secrets from its own caller
+			naming.Env = network.WithoutSecrets(network.WithoutProxy(naming.Env), c)
 		}
 	}
 	return naming, endLostNamesake(ctx, naming)

@@ -11,16 +11,18 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/host/ready"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/sys/remedy"
 	"github.com/contain/contain/report"
 )
 
 // Recall returns the Config with which a named workload was started. Its Env is
-// nil unless the workload is still running, since that is never stored.
+// [Caller.Inherited], or nil once the workload has ended, since that is never stored.
 func Recall(ctx context.Context, name string) (c *config.Config, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, answerPatience, registry.ErrSilent)
 	defer cancel()
@@ -57,7 +59,7 @@ func Recall(ctx context.Context, name string) (c *config.Config, err error) {
 // Try finds out whether c could start, without running its command or taking anything that a
 // workload of the same name may hold. It goes through a whole start, of a file that is no program.
 func Try(ctx context.Context, c config.Config) error {
-	if err := cmp.Or(c.Validate(), checkResultDirs(&c)); err != nil {
+	if err := cmp.Or(c.Validate(), checkResultDirs(&c), checkWatched(c.Service), checkProbe(c.Ready)); err != nil {
 		return ours(err)
 	}
 	if !c.Commandless() {
@@ -87,6 +89,14 @@ func Try(ctx context.Context, c config.Config) error {
 		return err
 	}
 	return nil
+}
+
+// checkProbe finds out whether a request for readiness over https could be made.
+func checkProbe(r *config.Readiness) (err error) {
+	if r != nil && strings.HasPrefix(strings.ToLower(r.HTTP), "https:") {
+		_, err = ready.TLS()
+	}
+	return err
 }
 
 func checkResultDirs(c *config.Config) error {

@@ -21,12 +21,8 @@ func planService(c config.Config) (_ config.Config, err error) {
 	if c.Service == nil {
 		return c, nil
 	}
-	for _, pattern := range c.Service.Watch {
-		if fixed, rest := glob.Split(pattern); rest != "" {
-			if _, err := os.Stat(fixed); err != nil {
-				return c, fmt.Errorf("%s: %w", config.Name("Service.Watch"), err)
-			}
-		}
+	if err := checkWatched(c.Service); err != nil {
+		return c, err
 	}
 	forRuntime := config.Variables{Unset: []string{"GODEBUG", "GOGC", "GOMEMLIMIT", "GOTRACEBACK"}}
 	run := config.ServiceRun{Restart: c.Service.Restart, Patterns: len(c.Service.Watch), Ending: c.Ending, Memory: config.MemoryLimit(c.Resources)}
@@ -52,4 +48,19 @@ func planService(c config.Config) (_ config.Config, err error) {
 		c.Sandbox.Read = append(slices.Clip(c.Sandbox.Read), c.Path)
 	}
 	return c, nil
+}
+
+// checkWatched refuses a pattern that begins in a directory that does not exist. The service may be nil.
+func checkWatched(s *config.Service) error {
+	if s == nil {
+		return nil
+	}
+	for _, pattern := range s.Watch {
+		if fixed, rest := glob.Split(pattern); rest != "" {
+			if _, err := os.Stat(fixed); err != nil {
+				return fmt.Errorf("%s: %w", config.Name("Service.Watch"), err)
+			}
+		}
+	}
+	return nil
 }

@@ -26,6 +26,8 @@ const (
 	firstDelay = 100 * time.Millisecond // which doubles after each short run
 	shortRun   = 10 * time.Second
 	crashLoop  = 6 // short runs in a row
+
+	statusLeftovers = 123 // as contain's own, under --leftovers fail
 )
 
 func init() { helper.Enter(config.ServiceRole, lead) }
@@ -70,10 +72,13 @@ func lead() error {
 		}
 	}
 	last, err := s.loop()
-	if err == nil {
-		exitAs(last)
+	if err != nil {
+		return err
+	} else if s.leaked(last) {
+		syscall.Exit(statusLeftovers)
 	}
-	return err
+	exitAs(last)
+	return nil
 }
 
 // loop returns the last run's report.
@@ -97,12 +102,12 @@ func (s *service) loop() (*report.Report, error) {
 			continue
 		case again && s.short < crashLoop:
 			wait := firstDelay << max(s.short-1, 0)
-			say("%s; starting it again in %v", ending(result), wait)
+			say("%s; starting it again in %v", s.ending(result), wait)
 			delay = time.After(wait)
 		case again:
-			say("%s; giving up%s, after %d short runs in a row", ending(result), s.untilChange(), s.short)
+			say("%s; giving up%s, after %d short runs in a row", s.ending(result), s.untilChange(), s.short)
 		case s.changes != nil:
-			say("%s; waiting for a change", ending(result))
+			say("%s; waiting for a change", s.ending(result))
 		}
 		if delay == nil && s.changes == nil {
 			return result, nil
@@ -191,8 +196,16 @@ func fromTerminal(sig os.Signal) bool {
 }
 
 func (s *service) succeeded(r *report.Report) bool {
-	leaked := s.command.Ending.Leftovers == config.Fail && r.LeftoverCount > 0
-	return r.Reason == report.Exit && r.ExitCode != nil && *r.ExitCode == 0 && !leaked
+	return exitedWell(r) && !s.leaked(r)
+}
+
+// leaked reports whether a run failed only by leaving processes behind.
+func (s *service) leaked(r *report.Report) bool {
+	return exitedWell(r) && s.command.Ending.Leftovers == config.Fail && r.LeftoverCount > 0
+}
+
+func exitedWell(r *report.Report) bool {
+	return r.Reason == report.Exit && r.ExitCode != nil && *r.ExitCode == 0
 }
 
 func (s *service) untilChange() string {
@@ -213,8 +226,10 @@ func say(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, "contain: the command", fmt.Sprintf(format, args...))
 }
 
-func ending(r *report.Report) string {
+func (s *service) ending(r *report.Report) string {
 	switch {
+	case s.leaked(r):
+		return "left behind " + printable.List(r.Leftovers, r.LeftoverCount)
 	case r.Reason == report.OOM:
 		return "ran out of memory"
 	case r.Signal != nil:

@@ -138,7 +138,7 @@ type Naming struct {
 	IfKept   bool   // it is registered only if its leftovers are kept
 
 	// Description is stored for a restart, if it is not empty. Env, which is
-	// the environment that the host was given, is only ever kept in memory.
+	// the environment that the restart begins from, is only ever kept in memory.
 	Description string
 	Env         config.Env
 

@@ -87,13 +87,13 @@ func WithSecretNames(env config.Env, box *config.Sandbox) config.Env {
 	return env
 }
 
-// WithoutSecrets returns env without any variable that holds the value of one of the sandbox's secrets.
-func WithoutSecrets(env config.Env, box *config.Sandbox) config.Env {
+// WithoutSecrets returns env without any variable that holds the value of one of c's secrets.
+func WithoutSecrets(env config.Env, c *config.Config) config.Env {
 	kept := slices.Clone(env)
-	for _, secret := range box.Secrets {
+	for _, secret := range c.Sandbox.Secrets {
 		name, _, _ := strings.Cut(secret, "@")
-		if value := secretValue(env, name); value != "" {
-			kept = slices.DeleteFunc(kept, func(entry string) bool { return strings.Contains(entry, value) })
+		for _, value := range []string{secretValue(c.Env, name), secretValue(env, name)} { // they differ if a file has set it
+			kept = slices.DeleteFunc(kept, func(entry string) bool { return value != "" && strings.Contains(entry, value) })
 		}
 	}
 	return kept
