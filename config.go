@@ -22,7 +22,7 @@ import (
 )
 
 // A Cmd has as many flat fields as it will ever have. A new setting goes into one of its
-// groups, which convert to those of a Config whole, and so needs no line in this file.
+// groups, which convert to those of a Config whole. Only a path needs a line here, in makeAbsolute.
 
 // config is the Cmd as the one description that the rest of the package works from.
 func (c *Cmd) config() (*config.Config, error) {
@@ -136,7 +136,7 @@ func (c *Cmd) checkCommand() error {
 	}
 	if _, err := os.Stat(c.Dir); err != nil {
 		return &fs.PathError{Op: "chdir", Path: c.Dir, Err: errors.Unwrap(err)}
-	} else if c.restart != nil { // whose directory may have been inherited, which takes no permission
+	} else if c.restart != nil { // the first run may have inherited a directory that its user cannot enter
 		return nil
 	}
 	return account.CheckEnter(c.SysProcAttr, c.Dir)

@@ -107,7 +107,8 @@ func (s *Session) release(leftovers bool) error {
 // Wake continues the supervisor, in case it has been stopped.
 func (s *Session) Wake() { s.link.wake() }
 
-// Lasts reports whether much of the run is left, although the leader has gone.
+// Lasts reports whether the run goes on after its leader, for leftovers that it waits for or a slow
+// reader of its output. If so, a wrapper still suspends itself on Ctrl-Z.
 func (s *Session) Lasts() bool {
 	if s.plan.Ending.Leftovers == config.Wait {
 		if members, _ := s.link.members(); len(members) > 0 {

@@ -39,7 +39,7 @@ type Caller struct {
 	// have added. Its supervisor holds that in memory, for a restart.
 	Inherited config.Env
 
-	probe bool // it is the host's own, and inherits no descriptor
+	probe bool // the host runs it as a check, and it inherits no descriptor
 }
 
 // An Outcome is how a run went: the one result, and the errors that only the host can give.
@@ -102,7 +102,7 @@ func (r *run) prepare(ctx context.Context) error {
 		return ours(err)
 	} else if r.Err != nil {
 		return r.Err
-	} else if r.config.Service != nil && r.config.Job == nil { // whose launch would try only its helper
+	} else if r.config.Service != nil && r.config.Job == nil { // the launch runs the service's leader, and would not notice a missing command
 		if err := checkProgram(ctx, r.config); err != nil {
 			return err
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/contain/contain/internal/wire"
 )
 
-// A lineage is what bears on a leader's lineage, besides its SysProcAttr.
+// A lineage is what decides a leader's process group and session, besides its SysProcAttr.
 type lineage struct {
 	OwnGroup bool // a process group is what holds the workload together
 	Detach   bool

@@ -36,7 +36,7 @@ func (r *run) makePlan(ctx context.Context) (_ *wire.Start, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.Detach && p.Ending.Leftovers == config.Keep { // there is no later release for them to await
+	if p.Detach && p.Ending.Leftovers == config.Keep { // it is released from the start, so keeping is waiting
 		p.Ending.Leftovers = config.Wait
 	}
 	if p.BeforeStop != "" {
@@ -84,7 +84,7 @@ func (r *run) makePlan(ctx context.Context) (_ *wire.Start, err error) {
 	p.Isolation, p.Companions, p.Env = box.Isolation, append(p.Companions, box.Companions...), box.Env
 	p.Naming, p.Relayed = r.naming, r.streams.Sources()
 	p.Delivers = r.streams.Relays() > 0 || r.watch != nil
-	p.Roomy = r.Pool == nil && reserve.Roomy() // a pool pays only once
+	p.Roomy = r.Pool == nil && reserve.Roomy() // a pool's supervisor starts its threads only once, so it need not put that off
 	p.Streams, p.ExtraFiles = config.Streams{}, nil
 	return &p, nil
 }
@@ -154,7 +154,7 @@ func (r *run) planFiles(c *config.Config) (_ []*os.File, err error) {
 	return files, nil
 }
 
-// planLineage settles the leader's place among the host's processes.
+// planLineage settles the leader's process group and session, and what it inherits from the host.
 func (r *run) planLineage(c config.Config, stdin *os.File, pooled bool) (_ config.Config, from wire.Inheritance, err error) {
 	c, from, err = planInheritance(c, lineage{
 		Detach: c.Detach || r.job != nil, Pooled: pooled, Stdin: stdin, Terminal: r.streams.Terminal,

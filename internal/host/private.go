@@ -73,7 +73,7 @@ func (p *privacy) close() {
 	}
 }
 
-// Dial and Inside make a privacy the network in which readiness is looked for.
+// Dial and Inside implement [ready.Network], so that probes reach the workload's own localhost.
 func (p *privacy) Dial(ctx context.Context, port int) (net.Conn, error) {
 	return network.DialPrivate(ctx, p.Offers, port)
 }

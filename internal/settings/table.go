@@ -263,7 +263,7 @@ func environment() []*Setting {
 		Name: "user", Value: "USER", Kind: Number, For: every,
 		Help: "run the command as USER, with that user's groups and home; needs root",
 		set:  store(nonEmpty("a user's name or number"), func(w *Workload) *string { return &w.User }),
-	}, { // It and the next take any text, because the error of a setting quotes all of that.
+	}, { // --env and --unset-env are checked by package config: an error from here would quote a value, which may be secret.
 		Name: "env", Value: "NAME[=VALUE]", Repeats: true, Field: "Variables.Set", For: every,
 		Help: "set a variable with NAME[=VALUE]; a bare name passes the caller's value",
 		set:  add(anyText, func(w *Workload) *[]string { return &w.Variables.Set }),
@@ -361,7 +361,7 @@ func network() []*Setting {
 		Help: "let the sandbox connect to HOST[:PORT]: a name, *.name, an address or localhost (default ports 80 and 443)",
 		set:  add(checked(checkHost), func(w *Workload) *[]string { return &w.box.AllowHosts }),
 	}, {
-		// It and the next take any text, because the error of a setting quotes all of that.
+		// --secret and --allow-http are checked later: an error from here would quote the text, which may hold a secret.
 		Name: "secret", Value: "NAME@HOST[:PORT]", Repeats: true, Field: "Sandbox.Secrets", For: own, Sandboxed: true,
 		Help: "with NAME@HOST[:PORT], let it send the variable NAME to HOST over HTTPS, and never read it",
 		set:  add(anyText, func(w *Workload) *[]string { return &w.box.Secrets }),

@@ -208,7 +208,7 @@ func (w *Workload) settleSandbox(use Use, values []Value) error {
 	if info, err := os.Stat(w.policy); err == nil && info.Mode().IsRegular() {
 		w.box.DenyWrite = append(w.box.DenyWrite, glob.Quote(w.policy))
 	}
-	if w.Sandbox = &w.box; w.given["chdir"] { // which grants nothing
+	if w.Sandbox = &w.box; w.given["chdir"] { // the workspace stays the caller's directory, so --chdir opens nothing
 		w.box.Workspace = cmp.Or(w.box.Workspace, ".")
 	}
 	return nil

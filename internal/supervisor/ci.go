@@ -19,7 +19,7 @@ type ciTree interface {
 	KillSingly()
 	// ExposeStep has the kernel choose any other member before the leader, however large that is.
 	ExposeStep()
-	// StopStep signals every member but the leader, and but what that has started in the last recent.
+	// StopStep signals the members. It spares the leader, and what the leader started less than recent ago.
 	StopStep(sig syscall.Signal, recent time.Duration)
 	// KillStep kills what the last StopStep signalled, and its descendants.
 	KillStep()

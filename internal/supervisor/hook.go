@@ -58,7 +58,7 @@ func (w *workload) CallOffHook() {
 	}
 }
 
-// dropHook follows the last moment at which the hook could be wanted.
+// dropHook is called once the hook can no longer be run.
 func (w *workload) dropHook() {
 	w.CallOffHook()
 	w.hook.output.Close()

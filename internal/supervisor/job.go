@@ -152,7 +152,7 @@ func (j *job) log() io.Writer {
 	return j.owner.naming.log.stored
 }
 
-// shed ends commands until the job's total is within a sampled limit, or the rest is the job's own doing.
+// shed ends commands until the job's total is within a sampled limit, or the excess is in the job's own processes.
 func (j *job) shed(reason report.Reason, limit uint64, total *uint64, readings []backend.Reading, measure func(backend.Reading) uint64) {
 	if j == nil || j.refusal != nil || limit == 0 || *total <= limit {
 		return
@@ -252,7 +252,7 @@ func (j *inJob) launch(start *wire.Start) (backend.Tree, error) {
 	return j.door.Run(start)
 }
 
-// standAlone has no requests to give: those for this process are the job's.
+// standAlone returns no stop requests, since a signal to this process is meant for the whole job.
 func (j *inJob) standAlone() <-chan os.Signal {
 	j.unattend()
 	return nil

@@ -21,7 +21,7 @@ type Workload interface {
 	Signal(syscall.Signal) error
 	// Stop begins the ending, with sig as the stop signal unless that is 0.
 	Stop(sig syscall.Signal) error
-	// Lasts reports whether much of the run is left, although the leader has gone.
+	// Lasts reports whether the run goes on after its leader, for leftovers or a slow reader.
 	Lasts() bool
 	// Wake continues the supervisor, in case it has been stopped.
 	Wake()

@@ -29,8 +29,8 @@ const (
 	// WalkPatience is how long a walk of the tree may hold an ending up.
 	WalkPatience = 3 * time.Second
 
-	// A tree in which nobody is seen is looked at again, so often and so far apart.
-	// Most likely it is about to be found empty.
+	// A tree that is not yet empty, but shows no process, is most likely about to be.
+	// It is looked at again up to maxChecks times, checkPause apart.
 	maxChecks  = 50
 	checkPause = 20 * time.Millisecond
 )
@@ -61,7 +61,7 @@ type World interface {
 	Kill()
 	// OfferRelease tells the host that it may leave the leftovers running.
 	OfferRelease()
-	// Hurry says, once, that the workload is no longer wanted, nor is a wait for its readers.
+	// Hurry tells the host to stop waiting for slow readers. It is sent once.
 	Hurry(cause report.Reason)
 	// SetTimer asks for one call of [Machine.TimerFired], replacing any earlier request.
 	SetTimer(time.Duration)
@@ -292,7 +292,7 @@ func (m *Machine) Emptied() { m.state, m.empty = done, m.empty || m.state != don
 // GaveUp reports that killing has stopped helping.
 func (m *Machine) GaveUp() { m.state = done }
 
-// act follows a look, or the wait for one.
+// act takes the next step of the ending, once the tree has been listed or that has taken too long.
 func (m *Machine) act() {
 	if m.provisional {
 		m.state = waiting
