@@ -19,7 +19,8 @@ func first() *Config {
 		Path: "/bin/\xff", Args: []string{"", `"\`, "é\n"}, Dir: "/dir", From: "/from", User: "me", Empty: true, Name: "web", Detach: true, LogLimit: 1,
 		Variables: Variables{Clear: true, Unset: []string{"A*"}, Set: []string{"B=\xfe", "C"}},
 		Ready:     &Readiness{Ports: []int{1}, HTTP: "http://a", Log: "b", Notify: true, Command: "c", Timeout: 2},
-		Timeout:   3, Idle: Idle{4, CPU | IO}, CPUTime: 5, LeasePID: 6, Ending: Ending{7, 8, 9, StopLeader, Wait, 10}, BeforeStop: "d",
+		Timeout:   3, Idle: Idle{4, CPU | IO}, CPUTime: 5, LeasePID: 6, BeforeStop: "d",
+		Ending:  Ending{Linger: 7, Grace: 8, StopSignal: 9, StopTarget: StopLeader, Leftovers: Wait, BeforeStop: 10},
 		Backend: "cgroup", CgroupParent: "/e", Resources: &specs.LinuxResources{Unified: map[string]string{"pids.max": "11"}}, SampledLimits: true,
 		Sandbox: &Sandbox{
 			Read: []string{"/f"}, Write: []string{"/g"}, HostNetwork: true, AllowHosts: []string{"h"}, Publish: []report.PublishedPort{{Outside: 12, Inside: 13}},
