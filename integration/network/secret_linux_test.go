@@ -440,7 +440,7 @@ func TestRestartTakesTheSecretFromItsCaller(t *testing.T) {
 func TestRestartKeepsAVariableThatHoldsTheSecret(t *testing.T) {
 	u := withSecret(t)
 	without := slices.Clone(u.env)
-	with := append(u.env, "HEADER=Bearer "+token)
+	with := slices.Concat(u.env, []string{"HEADER=Bearer " + token})
 	u.env = with
 	u.start("job", "--empty --env HEADER --secret TOKEN@"+guarded(t).name)
 	u.env = without

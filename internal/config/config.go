@@ -216,7 +216,7 @@ type Private struct {
 	Share   []string
 }
 
-// Spelling, if not nil, gives the flag for a field of Cmd. Only contain's own programs set it.
+// Spelling gives the flag for a field of Cmd. It is nil except in contain's own programs.
 var Spelling func(field string) string
 
 // Name returns the name by which the caller knows a field of Cmd, such as "Sandbox.Read", for a message.
