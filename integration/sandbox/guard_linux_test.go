@@ -76,6 +76,14 @@ func TestMachineIsNotShown(t *testing.T) {
 	})
 }
 
+func TestMachinesRegistrySettingsLoseTheirTokens(t *testing.T) {
+	testbed.NeedMounts(t)
+	p := newProject(t, caller{root: true}, "")
+	p.bare(`unshare --mount sh -ec 'mount -t tmpfs none /usr/local; mkdir /usr/local/etc
+		printf "registry=https://r.test/\n//r.test/:_authToken=made-up\n" >/usr/local/etc/npmrc; grep -q made-up /usr/local/etc/npmrc
+		test "$($CONTAIN run --sandbox cat /usr/local/etc/npmrc)" = registry=https://r.test/'`)
+}
+
 func TestSecretsAtAnyDepth(t *testing.T) {
 	needProgram(t, "git")
 	named := strings.Fields(`packages/svc/api/.env .netrc .dev.vars prod.env infra/terraform.tfstate config/master.key .claude/settings.local.json .env.production dist/a/.env`)
@@ -130,6 +138,31 @@ func TestGuardActsDuringACommand(t *testing.T) {
 		$CONTAIN run --timeout 30s --sandbox sh -ec 'echo >inside; read _ <outside
 			while cat .env >/dev/null 2>&1; do sleep 0.01; done
 			echo planted >.mcp.json; while test -e .mcp.json; do sleep 0.01; done'`, "new\n", ".mcp.json.untrusted")
+}
+
+// The command has run since the guard's last look, as an agent that waits for its user has.
+func TestSecretMadeOutsideDuringACommandIsHidden(t *testing.T) {
+	if _, err := os.Stat("/proc/self/sched"); err != nil {
+		testbed.Skip(t, "needs a kernel that says when a thread last ran")
+	}
+	eachUser(t, func(t *testing.T, c caller) {
+		p := newProject(t, c, "mkfifo ask answer")
+		p.bare(`$CONTAIN run --events ../events --timeout 1m --sandbox sh -c 'exec <ask >answer; while read act; do sh -c "$act"; echo $?; done' &
+			exec 3>ask 4<answer
+			inside() { echo "$1" >&3; read status <&4; return $status; }
+			await() { timeout 30 sh -c "until $1; do sleep 0.05; done"; }
+			inside 'echo A=1 >own.env'; await 'grep -q started ../events'
+			leader=/proc/$(sed -n '1s/.*"pid":\([0-9]*\).*/\1/p' ../events)
+			await "echo made-up >first.env; grep -q first.env $leader/mountinfo"
+			for name in second third; do
+				sleep 0.5 # or the guard's next look may come after the command has run, and settle it
+				inside true; await "grep -q 'State:.S' $leader/status"
+				sleep 0.1 # what is made in the same instant could be the command's
+				echo made-up >$name.env; await "grep -q $name.env $leader/mountinfo"
+				if inside "cat $name.env"; then exit 1; fi
+			done
+			inside 'grep -q A=1 own.env'; exec 3>&-; wait $!`)
+	})
 }
 
 func TestWhatToolsObeyIsSetAside(t *testing.T) {

@@ -96,6 +96,11 @@ func (l *layout) findDefaults(policy Policy, mounts bool) error {
 	survey := l.surveyGit(policy, found, mounts)
 	judge := protect.Judge{Git: survey.Tool, Env: w.Env, Memory: w.Memory}
 	secrets := found.Secrets
+	for _, name := range protect.MachineSettings() {
+		if real, _ := filepath.EvalSymlinks(name); mounts && real == name && l.exposes(name, wire.Hidden) {
+			secrets = append(secrets, name)
+		}
+	}
 	for _, dir := range policy.found.Search {
 		if dir, err := filepath.EvalSymlinks(dir); err == nil && !glob.Beneath(dir, l.workspace) {
 			more, err := search(&protect.Tree{Root: dir, Bounded: true})

@@ -42,13 +42,17 @@ const (
 // A Repair has a sandbox's init mount those of the covers that are not in place.
 type Repair struct {
 	Covers []Cover // parents first
+	// LastRun asks for [Repaired.LastRun], which costs a look at every thread.
+	LastRun bool
 }
 
 // Repaired answers a [Repair].
 type Repaired struct {
 	// Activity changes whenever a process of the workload runs. It is 0 if there is none.
 	Activity uint64
-	Failed   *Failure
+	// LastRun is a time, in nanoseconds, after which none has run. A workload that tries can run unseen.
+	LastRun int64
+	Failed  *Failure
 }
 
 // A Watch is what a sandbox's guard must know of the state of things at the start.

@@ -114,20 +114,26 @@ func (in *inspector) listed(list []report.Unprotected, u report.Unprotected) []r
 	return append(list, u)
 }
 
+// ask returns the init's answer, which is zero if the sandbox has ended.
+func (in *inspector) ask(request wire.Repair) (reply wire.Repaired) {
+	if in.init == nil {
+		return reply
+	}
+	err := in.init.Send(request)
+	if err == nil {
+		reply, err = in.init.Receive()
+	}
+	if err != nil {
+		in.init = nil
+	} else if reply.Failed != nil {
+		in.fail(reply.Failed)
+	}
+	return reply
+}
+
 // repair has the init mount covers, and returns the workload's activity.
 func (in *inspector) repair(covers []wire.Cover) uint64 {
-	var reply wire.Repaired
-	if in.init != nil {
-		err := in.init.Send(wire.Repair{Covers: covers})
-		if err == nil {
-			reply, err = in.init.Receive()
-		}
-		if err != nil { // the sandbox has ended
-			in.init = nil
-		} else if reply.Failed != nil {
-			in.fail(reply.Failed)
-		}
-	}
+	reply := in.ask(wire.Repair{Covers: covers})
 	switch vacant := in.Empty && len(in.commands) == 0; {
 	case in.init == nil && vacant && in.activity == 0:
 		return 0
@@ -297,11 +303,28 @@ func (in *inspector) hideSecrets(found *protect.Found, outside bool) (unsettled 
 		}
 		in.readable[name], changed = version, append(changed, name)
 	}
-	if outside && in.init != nil {
+	if len(changed) == 0 {
+		return false
+	}
+	if !outside {
+		changed = in.madeAtRest(changed)
+	}
+	if in.init != nil {
 		covers, _ := in.judge.Secrets(changed)
 		in.cover(covers...)
 	}
-	return len(changed) > 0
+	return true
+}
+
+// madeAtRest keeps those of the files that have changed since the workload last ran. A workload
+// could pass a file of its own off as such, which would only hide it; settings need surer proof.
+func (in *inspector) madeAtRest(files []string) []string {
+	const skew = 10 * time.Millisecond
+	ran, now := in.ask(wire.Repair{LastRun: true}).LastRun, time.Now().UnixNano()
+	return slices.DeleteFunc(files, func(name string) bool {
+		changed := in.readable[name].Changed
+		return changed < ran+int64(skew) || changed > now // a file server's clock may be ahead
+	})
 }
 
 // matchPatterns protects the new matches of the caller's patterns.

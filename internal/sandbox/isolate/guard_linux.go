@@ -206,12 +206,18 @@ func (c *coverer) serve(changesUser bool) error {
 			const noSetuidFixup = 1 << 2 // every thread changes its user
 			ready <- os.NewSyscallError("prctl(PR_SET_SECUREBITS)", unix.Prctl(unix.PR_SET_SECUREBITS, noSetuidFixup, 0, 0, 0))
 		}
+		var orphans reaped
 		for {
 			repair, err := conn.Receive()
 			if err != nil { // the supervisor ends a sandbox whose guard has died
 				select {}
 			}
-			_ = conn.Send(wire.Repaired{Failed: wire.Fail(wire.Supervising, c.repair(repair.Covers)), Activity: activity()}) // a failure shows at the next
+			reply := wire.Repaired{Failed: wire.Fail(wire.Supervising, c.repair(repair.Covers)), Activity: activity()}
+			if repair.LastRun {
+				reply.LastRun = lastRun()
+			}
+			reply.LastRun = max(reply.LastRun, orphans.last())
+			_ = conn.Send(reply) // a failure shows at the next
 		}
 	}()
 	return <-ready
@@ -274,6 +280,30 @@ func activity() (sum uint64) {
 	}
 	pid, _ := strconv.ParseUint(strings.TrimSpace(last()), 10, 64)
 	return sum*31 + pid
+}
+
+// lastRun is [wire.Repaired.LastRun] for the processes that are there. One that has gone woke its parent.
+func lastRun() int64 {
+	var pids []int
+	for s := range procfs.All() {
+		if s.PID != 1 {
+			pids = append(pids, s.PID)
+		}
+	}
+	return procfs.LastRun(pids).UnixNano()
+}
+
+// reaped follows the init's own children, whose exits wake no process of the workload.
+type reaped struct{ faults, at int64 }
+
+// last returns a time after which none has been reaped.
+func (r *reaped) last() int64 {
+	var used unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &used)       // cannot fail
+	if faults := int64(used.Minflt); faults != r.faults { //nolint:unconvert // it has 32 bits on some machines
+		r.faults, r.at = faults, time.Now().UnixNano()
+	}
+	return r.at
 }
 
 // guests holds the PIDs of the supervisors that the init has started for a job's commands.

@@ -55,6 +55,12 @@ func MachineSecrets() []string {
 		/etc/apt/auth.conf /etc/apt/auth.conf.d /etc/mysql/debian.cnf`)
 }
 
+// MachineSettings lists the files in the system's directories where tools look for a registry, and perhaps its token.
+func MachineSettings() []string {
+	return strings.Fields(`/etc/pip.conf /etc/xdg/pip/pip.conf /etc/uv/uv.toml /etc/conda/.condarc /etc/conda/condarc /etc/gemrc
+		/etc/npmrc /usr/etc/npmrc /usr/local/etc/npmrc /etc/yarnrc /usr/local/etc/yarnrc /etc/environment`)
+}
+
 // IsCredential reports whether a path is, holds or lies in one of the user's or the
 // machine's credentials, or has the name of a secret.
 func IsCredential(home, name string) bool {
@@ -100,7 +106,8 @@ func secrets() map[kind]string {
 		key:       `*.pem *.p8 *.asc *.priv id_* *_rsa *_ed25519 *_key *-key privkey service*.json gcp*.json firebase*.json *-key.json *_key.json *credentials.json`,
 		keyOrText: `*.key`,
 		mentioned: `.envrc .bundle/config auth.json token.json bunfig.toml uv.toml wp-config.php mise.local.toml .mise.local.toml`,
-		part:      `.npmrc .yarnrc .yarnrc.yml pip.conf .condarc gradle.properties local.properties`,
+		part: `.npmrc .yarnrc .yarnrc.yml pip.conf .condarc gradle.properties local.properties
+			etc/npmrc etc/yarnrc etc/gemrc conda/condarc etc/environment`,
 	}
 }
 
