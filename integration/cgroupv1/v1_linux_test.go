@@ -220,7 +220,8 @@ func TestLimitEndsOneCommand(t *testing.T) {
 		b.expect("contain exec --memory 30M job -- "+hog, 137, "30 MiB")
 		b.expect("contain exec --memory 1G job -- "+hog, 137, "limit of the job")
 		b.expect("contain exec job -- sh -c 'for i in $(seq 100); do sleep 100 & done; wait'", 137, "limit of the job")
-		if b.expect("contain exec job -- sh -c 'exit 3'", 3); bystander.Exited() {
+		b.expect("contain exec job -- sh -c 'exit 3'", 3)
+		if bystander.Exited() {
 			b.t.Error("the bystander died")
 		}
 		b.expect("contain stop job", 0)
@@ -293,7 +294,8 @@ func TestGCRemovesThem(t *testing.T) {
 				t.Fatalf("before gc, %s has %v", controller, left)
 			}
 		}
-		if b.expect("contain gc --cgroup-parent "+string(b.parent), 0); !leader.Exited() {
+		b.expect("contain gc --cgroup-parent "+string(b.parent), 0)
+		if !leader.Exited() {
 			t.Error("the leader outlived gc")
 		}
 	})

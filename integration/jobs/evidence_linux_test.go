@@ -104,14 +104,16 @@ func testLimit(t *testing.T, c limitCase, flags func(*testing.T) string) {
 	t.Run("buildkite", func(t *testing.T) {
 		u := newUser(t)
 		r := u.contain("ci buildkite --ledger ledger"+flags(t)+c.flags+" -- /bin/bash -c", "("+step+"); "+after)
-		if check(u, r.errOut); r.status != 124 && r.status != 137 {
+		check(u, r.errOut)
+		if r.status != 124 && r.status != 137 {
 			t.Errorf("the job exited with %d", r.status)
 		}
 	})
 	t.Run("github", func(t *testing.T) {
 		u := newUser(t)
 		r := u.finish(gitHubWorker(u, testbed.Dir(t), " --ledger ledger"+flags(t)+c.flags, "("+step+"); "+after))
-		if check(u, r.errOut); r.status != 9 {
+		check(u, r.errOut)
+		if r.status != 9 {
 			t.Errorf("the worker exited with %d", r.status)
 		}
 	})
@@ -244,7 +246,8 @@ func TestLedgerOfManyJobsAtOnce(t *testing.T) {
 		}
 		seen[e.ID] = true
 	}
-	if testbed.ReadReport(t, u.Path("out.json")); len(seen) != count {
+	testbed.ReadReport(t, u.Path("out.json"))
+	if len(seen) != count {
 		t.Errorf("the ledger has the jobs %v", seen)
 	}
 	u.refused("cannot write the ledger", "ci"+op.flags+"--ledger /nowhere/ledger -- touch ran")

@@ -57,7 +57,8 @@ func TestGitLabRunner(t *testing.T) {
 			gitLab.submit(job)
 			u.Await("job1")
 			u.Await("leak1")
-			if gitLab.submit(job); c.checkouts[0] != c.checkouts[1] {
+			gitLab.submit(job)
+			if c.checkouts[0] != c.checkouts[1] {
 				u.Await("job2")
 			} else {
 				testbed.Await(t, "the second job to wait", func() bool {

@@ -102,7 +102,8 @@ func TestRecipes(t *testing.T) {
 				t.Errorf("status %d; the database stopped after the server: %t", status, first.Has("in-order"))
 			}
 			second.Await("web")
-			if second.Tell("serve"); c.tests { // cancel it
+			second.Tell("serve")
+			if c.tests { // cancel it
 				second.Await("e2e")
 				pid, _ := strconv.Atoi(testbed.Read(t, second.Path("shell")))
 				second.Watch("shell", pid).Signal(syscall.SIGKILL)

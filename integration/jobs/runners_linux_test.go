@@ -155,7 +155,8 @@ func newGitLab(u *user) *service {
 		}
 	})
 	status := func(w http.ResponseWriter, cancelled bool) {
-		if w.Header().Set("X-GitLab-Trace-Update-Interval", "1"); cancelled {
+		w.Header().Set("X-GitLab-Trace-Update-Interval", "1")
+		if cancelled {
 			w.Header().Set("Job-Status", "canceling")
 		}
 	}
@@ -382,7 +383,8 @@ func testPipelines(t *testing.T, passed string, launch launcher) {
 			plain, ours := services[0].await(1), services[1].await(1)
 			wantAll(t, ours.log, c.added)
 			if c.plain != "" {
-				if wantAll(t, ours.log, "after the script"); ours.status == passed || ours.artifact != "saved\n" || plain.artifact != ours.artifact {
+				wantAll(t, ours.log, "after the script")
+				if ours.status == passed || ours.artifact != "saved\n" || plain.artifact != ours.artifact {
 					t.Errorf("the job ended as %q with the artifact %q", ours.status, ours.artifact)
 				}
 			} else if plain.log, ours.log = essence(plain.log, users[0]), essence(ours.log, users[1]); plain != ours {

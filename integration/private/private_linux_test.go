@@ -229,7 +229,8 @@ func TestManyConnectionsLeaveNothing(t *testing.T) {
 		t.Errorf("the server got %d connections", all.Load())
 	}
 	holder := u.helper("job", "contain-private")
-	if u.expect("contain stop job", ""); !gateway.Gone() || !holder.Gone() {
+	u.expect("contain stop job", "")
+	if !gateway.Gone() || !holder.Gone() {
 		t.Error("a companion outlived its job")
 	}
 }

@@ -82,7 +82,8 @@ func TestWhatNoMountHoldsIsReported(t *testing.T) {
 			{Path: p.dir + "/new.sh", Cause: report.LapseCreated}, {Path: p.dir + "/a/new", Cause: report.LapseCreated},
 		}
 		got := testbed.ReadReport(t, p.dir+"/report").Sandbox.Unprotected
-		if slices.SortFunc(got, func(a, b report.Unprotected) int { return strings.Compare(b.Path, a.Path) }); !slices.Equal(got, want) {
+		slices.SortFunc(got, func(a, b report.Unprotected) int { return strings.Compare(b.Path, a.Path) })
+		if !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	})

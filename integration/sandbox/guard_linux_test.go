@@ -195,7 +195,8 @@ func TestOrdinaryWorkTripsNothing(t *testing.T) {
 	p := newProject(t, caller{}, put+"put A=1 .env.example; put 1 .vscode/settings.json\n"+firstCommit+"git switch -qc side; put 2 .vscode/settings.json .vscode/tasks.json; git add -A; git commit -qm side; git switch -q -")
 	output := p.confined("--sandbox", put+`put x node_modules/p/.vscode/settings.json node_modules/p/.env vendor/p/.gitmodules .go/pkg/mod/p@v1.0.0/.envrc; cp .env.example .env
 		put x tmp/fixture/.mcp.json; git switch -q side; git init -q own; cat .env tmp/fixture/.mcp.json; rm -r tmp`, 0)
-	if p.bare("git diff --exit-code"); output != "A=1\nx\n" {
+	p.bare("git diff --exit-code")
+	if output != "A=1\nx\n" {
 		t.Errorf("got %q", output)
 	}
 }

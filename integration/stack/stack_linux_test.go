@@ -82,7 +82,8 @@ func TestEndings(t *testing.T) {
 				p.Await("db")
 				p.Await("web")
 				for _, name := range escapes {
-					if testbed.Await(t, name, func() bool { return p.Has(name + "/escapee.pid") }); !locked(p.Path(name + "/lock")) {
+					testbed.Await(t, name, func() bool { return p.Has(name + "/escapee.pid") })
+					if !locked(p.Path(name + "/lock")) {
 						t.Fatalf("%s is not alive before the ending", name)
 					}
 				}
@@ -227,7 +228,8 @@ func TestNames(t *testing.T) {
 			t.Error("want down to stop its own checkout's service alone, though that was restarted")
 		}
 		third := a.again("web", func() { a.must("up -d") })
-		if a.must("stop web"); !third.Gone() {
+		a.must("stop web")
+		if !third.Gone() {
 			t.Error("a namesake that had ended before still hides the service")
 		}
 	})
@@ -311,7 +313,8 @@ func TestRefusals(t *testing.T) {
 	} {
 		p := newProject(t, "")
 		p.write(c.name, c.text)
-		if p.expect(125, "up -d", c.want); p.Has("started") {
+		p.expect(125, "up -d", c.want)
+		if p.Has("started") {
 			t.Errorf("something was started for %q", c.text)
 		}
 	}
@@ -467,7 +470,8 @@ func TestPackage(t *testing.T) {
 		testbed.Check(t, s.Down(context.Background()))
 		p.AssertGone()
 		p.wantOrder("db migrate web web-stopped db-stopped")
-		if slices.Sort(lines); !slices.Equal(lines, []string{"db: listening", "web: serving"}) {
+		slices.Sort(lines)
+		if !slices.Equal(lines, []string{"db: listening", "web: serving"}) {
 			t.Errorf("the output was %q", lines)
 		}
 	}

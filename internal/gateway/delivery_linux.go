@@ -160,10 +160,10 @@ func (l *link) holdsData() bool {
 func (g *gateway) fail(l *link, cause error, lost bool) {
 	l.failing.Do(func() {
 		if l.account != nil {
-			g.ledger.fail(l.account, cause, 1)
+			g.tally.fail(l.account, cause, 1)
 		}
 		if lost {
-			g.ledger.lose(l.began, fmt.Sprintf("could not deliver all that it sent to %s: %v", l.peer, cause))
+			g.tally.lose(l.began, fmt.Sprintf("could not deliver all that it sent to %s: %v", l.peer, cause))
 		}
 	})
 }

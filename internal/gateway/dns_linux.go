@@ -109,15 +109,15 @@ func (g *gateway) lookUp(q dnsmessage.Question) (netip.Addr, dnsmessage.RCode) {
 	case err == nil:
 		return addr, dnsmessage.RCodeSuccess
 	case !errors.Is(err, errNotAllowed):
-		g.ledger.deny(name, "", count)
+		g.tally.deny(name, "", count)
 		if ports := g.rules.now().Ports(name); len(ports) > 0 { // unless it has just been revoked
-			g.ledger.fail(g.account(name, ports[0]), err, count)
+			g.tally.fail(g.account(name, ports[0]), err, count)
 		}
 		return addr, dnsmessage.RCodeServerFailure
 	case valid && !rule.IsMetadataName(name):
-		g.ledger.deny(name, rule.Remedy(name, 0), count)
+		g.tally.deny(name, rule.Remedy(name, 0), count)
 	default:
-		g.ledger.deny(name, "", count)
+		g.tally.deny(name, "", count)
 	}
 	return addr, dnsmessage.RCodeNameError
 }
@@ -131,7 +131,7 @@ func (g *gateway) lookUpOther(name string, kind dnsmessage.Type) dnsmessage.RCod
 	}
 	switch {
 	case len(g.rules.now().Ports(name)) == 0 && len(g.rules.now().Ports(host)) == 0:
-		g.ledger.deny(host, "", 0)
+		g.tally.deny(host, "", 0)
 		return dnsmessage.RCodeNameError
 	case kind == dnsmessage.TypeSRV, kind == dnsmessage.TypeMX, kind == dnsmessage.TypeTXT:
 		return dnsmessage.RCodeNotImplemented // to say that there are none might be false

@@ -42,7 +42,7 @@ type gateway struct {
 	rules   *permits
 	inside  *inside.Channel
 	outside *outside
-	ledger  *ledger
+	tally   *tally
 	names   *names
 	links   links
 
@@ -66,11 +66,11 @@ func start(s *wire.Gateway, parent companion.Parent, intercept func(*wire.Interc
 	if err != nil {
 		return nil, err
 	}
-	g := &gateway{rules: newPermits(rules), ledger: newLedger(), patience: stallPatience, listeners: map[netip.AddrPort]listener{}}
+	g := &gateway{rules: newPermits(rules), tally: newTally(), patience: stallPatience, listeners: map[netip.AddrPort]listener{}}
 	if s.Audited {
-		g.ledger.audit = func(event report.Event) { parent.Tell(wire.Findings{Event: &event}) }
+		g.tally.audit = func(event report.Event) { parent.Tell(wire.Findings{Event: &event}) }
 	}
-	go g.ledger.keepTelling(parent.Tell)
+	go g.tally.keepTelling(parent.Tell)
 	g.services.inside = s.OwnPorts
 	g.outside = newOutside(g.rules, s.Proxy, s.NoProxy)
 	if i := s.Interception; i != nil {
@@ -171,8 +171,8 @@ func (g *gateway) Findings(question wire.Brief) wire.Findings {
 	for _, s := range sources {
 		s.catchUp()
 	}
-	pending := question.Finish && g.deliver(g.ledger.began(question.Command), question.Cut)
-	findings := g.ledger.findings(question, pending)
+	pending := question.Finish && g.deliver(g.tally.began(question.Command), question.Cut)
+	findings := g.tally.findings(question, pending)
 	if question.Permit != nil {
 		findings.Permitted = g.permit(question.Permit)
 	}

@@ -22,7 +22,7 @@ import (
 // detached returns a gateway that has no sockets.
 func detached(allow ...string) *gateway {
 	rules, _ := rule.ParseAll(allow)
-	return &gateway{rules: newPermits(rules), ledger: newLedger(), names: newNames(newPermits(rules), maxListeners, func(string, netip.Addr, []int) error { return nil })}
+	return &gateway{rules: newPermits(rules), tally: newTally(), names: newNames(newPermits(rules), maxListeners, func(string, netip.Addr, []int) error { return nil })}
 }
 
 func query(name string, kind dnsmessage.Type) []byte {
@@ -48,10 +48,10 @@ func TestEachNameKeepsAnAddressOfItsOwn(t *testing.T) {
 func TestTheLedgerIsBounded(t *testing.T) {
 	g := detached("*.example.com")
 	for i := range 1000 {
-		g.ledger.connected(g.account(fmt.Sprint("n", i, ".example.com"), 443))
+		g.tally.connected(g.account(fmt.Sprint("n", i, ".example.com"), 443))
 		g.answer(query(fmt.Sprint("n", i, ".example.org."), dnsmessage.TypeA))
 	}
-	f := g.ledger.findings(wire.Brief{}, false)
+	f := g.tally.findings(wire.Brief{}, false)
 	if rest := f.Hosts[len(f.Hosts)-1]; len(f.Hosts) != maxAccounts+1 || rest.Host != "*.example.com" || rest.Connections != 1000-maxAccounts {
 		t.Errorf("%d hosts, and the last is %+v", len(f.Hosts), rest)
 	}
@@ -69,7 +69,7 @@ func TestRemediesAreTrue(t *testing.T) {
 		g.answer(query(name, dnsmessage.TypeA))
 	}
 	var got []string
-	for _, d := range g.ledger.findings(wire.Brief{}, false).Denied {
+	for _, d := range g.tally.findings(wire.Brief{}, false).Denied {
 		got = append(got, fmt.Sprint(d.Target, " ", d.Count, " ", *cmp.Or(d.Remedy, new("none"))))
 	}
 	if want := []string{"deb.example.org 1 --allow-host deb.example.org", "example.net 1 none", "metadata.google.internal 1 none"}; !slices.Equal(got, want) {
@@ -108,7 +108,7 @@ func TestPeerThatStallsIsGivenUp(t *testing.T) {
 	}
 	workload.Close()
 	testbed.Await(t, "the peer to be given up", func() bool { return !g.deliver(time.Time{}, false) })
-	if lost := g.ledger.findings(wire.Brief{}, false).Lost; !strings.HasSuffix(lost, "example.com:7000: it took nothing for 50ms") {
+	if lost := g.tally.findings(wire.Brief{}, false).Lost; !strings.HasSuffix(lost, "example.com:7000: it took nothing for 50ms") {
 		t.Errorf("got %q", lost)
 	}
 }

@@ -55,20 +55,20 @@ func (w Way) Dial(host string, port int) (net.Conn, error) {
 	a := g.account(host, port)
 	conn, err := g.hold(outer.(*net.TCPConn), to, a) //nolint:forcetypeassert // dial makes no other
 	if err == nil {
-		g.ledger.connected(a)
+		g.tally.connected(a)
 	}
 	return conn, err
 }
 
 // Fail notes why a host could not be reached.
-func (w Way) Fail(host string, port int, err error) { w.g.ledger.fail(w.g.account(host, port), err, 1) }
+func (w Way) Fail(host string, port int, err error) { w.g.tally.fail(w.g.account(host, port), err, 1) }
 
 // Record adds to the audit trail.
-func (w Way) Record(event report.Event) { w.g.ledger.record(event) }
+func (w Way) Record(event report.Event) { w.g.tally.record(event) }
 
 // Refuse lists a request in the result. An empty remedy is none.
 func (w Way) Refuse(request, remedy string) {
-	w.g.ledger.list(report.AccessRequest, request, remedy, 1)
+	w.g.tally.list(report.AccessRequest, request, remedy, 1)
 }
 
 // A held is a connection of the interceptor's. It has a place among the links, so that it is bounded and can be revoked.
@@ -88,7 +88,7 @@ func (g *gateway) hold(conn net.Conn, to *destination, a *account) (net.Conn, er
 	}
 	h := &held{conn, a, sync.OnceFunc(func() {
 		g.links.remove(l)
-		g.ledger.change(func() {}) // for its bytes
+		g.tally.change(func() {}) // for its bytes
 	})}
 	if to != nil && !g.rules.now().Allows(to.host, to.port) {
 		h.Close()
@@ -129,7 +129,7 @@ func (g *gateway) intercept(file *os.File, to *destination) {
 	case to == nil && err == nil:
 		go g.interceptor.ServeAgent(conn)
 	case err == nil:
-		g.ledger.recordVerdict(report.EventHostAllowed, rule.Join(to.host, to.port))
+		g.tally.recordVerdict(report.EventHostAllowed, rule.Join(to.host, to.port))
 		go g.interceptor.ServeWeb(conn, to.host, to.port)
 	case to != nil:
 		Way{g}.Fail(to.host, to.port, err)
@@ -159,7 +159,7 @@ func (g *gateway) refuseSSH(l *link) {
 	next := l.down.first
 	l.down.first = func(data []byte) {
 		if strings.HasPrefix(string(data), "SSH-") || strings.Contains(string(data), "\nSSH-") {
-			g.ledger.deny(l.peer, "", 1)
+			g.tally.deny(l.peer, "", 1)
 			g.fail(l, errSSH, false)
 			reset(l.inner)
 			l.nudge()

@@ -69,7 +69,7 @@ func (g *gateway) forward(conn *os.File, to *destination) {
 	l := g.newLink(conn, rule.Join(to.host, to.port), g.account(to.host, to.port))
 	l.to = to
 	if !g.links.add(l) {
-		g.ledger.deny(l.peer, "", 1)
+		g.tally.deny(l.peer, "", 1)
 		g.fail(l, fmt.Errorf("the sandbox already has %d connections", g.links.most), l.holdsData() && l.inner.abandoned())
 		reset(conn)
 		return
@@ -80,7 +80,7 @@ func (g *gateway) forward(conn *os.File, to *destination) {
 			reset(conn)
 			return
 		}
-		g.ledger.recordVerdict(report.EventHostAllowed, l.peer)
+		g.tally.recordVerdict(report.EventHostAllowed, l.peer)
 		outer, err := g.outside.dial(to)
 		if err != nil {
 			g.noteBadAnswer(to, err)
@@ -88,8 +88,8 @@ func (g *gateway) forward(conn *os.File, to *destination) {
 			reset(conn)
 			return
 		}
-		g.ledger.connected(l.account)
-		defer g.ledger.change(func() {}) // for its bytes
+		g.tally.connected(l.account)
+		defer g.tally.change(func() {}) // for its bytes
 		l.connect(&side{socket: outer})
 		switch {
 		case l.severed.Load():
@@ -104,7 +104,7 @@ func (g *gateway) forward(conn *os.File, to *destination) {
 
 func (g *gateway) noteBadAnswer(to *destination, err error) {
 	if bad, ok := errors.AsType[badAnswer](err); ok {
-		g.ledger.deny(rule.Join(to.host, to.port), bad.objection.Remedy(to.host, bad.addr, to.port), 1)
+		g.tally.deny(rule.Join(to.host, to.port), bad.objection.Remedy(to.host, bad.addr, to.port), 1)
 	}
 }
 
@@ -171,16 +171,16 @@ func (g *gateway) refuse(refusal *inspect.Refusal, to *destination, a *account) 
 	text := "contain: " + refusal.Error()
 	switch host, valid := rule.Claimed(refusal.Host); {
 	case refusal.Screened: // the host is allowed
-		g.ledger.record(report.Event{Kind: report.EventRequestRefused, Host: rule.Join(to.host, to.port), Detail: refusal.Problem})
-		g.ledger.fail(a, refusal, 1)
+		g.tally.record(report.Event{Kind: report.EventRequestRefused, Host: rule.Join(to.host, to.port), Detail: refusal.Problem})
+		g.tally.fail(a, refusal, 1)
 	case refusal.Problem != "":
-		g.ledger.deny(rule.Join(to.host, to.port), "", 1)
-		g.ledger.fail(a, refusal, 1)
+		g.tally.deny(rule.Join(to.host, to.port), "", 1)
+		g.tally.fail(a, refusal, 1)
 	case valid && rule.Remedy(host, to.port) != "" && !g.web.Reads(host, to.port):
-		g.ledger.deny(rule.Join(host, to.port), rule.Remedy(host, to.port), 1)
+		g.tally.deny(rule.Join(host, to.port), rule.Remedy(host, to.port), 1)
 		text += "; to allow it: " + rule.Remedy(host, to.port)
 	default:
-		g.ledger.deny(refusal.Host, "", 1)
+		g.tally.deny(refusal.Host, "", 1)
 	}
 	if refusal.TLS {
 		const alert, fatal, accessDenied = 21, 2, 49

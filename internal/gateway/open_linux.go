@@ -140,7 +140,8 @@ func (w *wayOut) dial(f flow, a *attempt) {
 	time.AfterFunc(acceptPatience, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if forget(); a.outer != nil {
+		forget()
+		if a.outer != nil {
 			reset(a.outer)
 		}
 	})

@@ -47,12 +47,12 @@ func (g *gateway) permit(change *wire.Permit) *wire.Permitted {
 	if err != nil {
 		return &wire.Permitted{Refusal: err.Error()}
 	}
-	g.ledger.forgetVerdicts()
+	g.tally.forgetVerdicts()
 	for _, host := range change.Allow {
-		g.ledger.record(report.Event{Kind: report.EventPermissionGranted, Host: host})
+		g.tally.record(report.Event{Kind: report.EventPermissionGranted, Host: host})
 	}
 	for _, host := range change.Revoke {
-		g.ledger.record(report.Event{Kind: report.EventPermissionRevoked, Host: host})
+		g.tally.record(report.Event{Kind: report.EventPermissionRevoked, Host: host})
 	}
 	return &wire.Permitted{Hosts: after.Strings()}
 }

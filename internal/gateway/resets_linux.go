@@ -36,9 +36,9 @@ func (g *gateway) noteReset(fd int, hasIPHeader bool) (more bool) {
 	switch {
 	case addr.IsLoopback() && !g.services.has(port): // the workload called a server of its own
 	case addr.IsLinkLocalUnicast() || rule.IsMetadata(addr) || port == 0: // a cloud's credentials are there, and SDKs try it unasked
-		g.ledger.deny(rule.Join(host, port), "", 1)
+		g.tally.deny(rule.Join(host, port), "", 1)
 	default:
-		g.ledger.deny(rule.Join(host, port), rule.Remedy(host, port), 1)
+		g.tally.deny(rule.Join(host, port), rule.Remedy(host, port), 1)
 	}
 	return true
 }

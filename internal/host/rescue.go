@@ -29,7 +29,7 @@ func (r *run) rescue(leader wire.Started, cause error) (o Outcome) {
 	if r.wrapper != nil {
 		adopter = r.wrapper.Adopter
 	}
-	o.Report, o.Lost = keeper.Rescue(&wire.Custody{Site: r.place.Site, Leader: leader, Isolation: r.plan.Isolation}, adopter, death)
+	o.Report, o.Lost = keeper.Rescue(&wire.Handover{Site: r.place.Site, Leader: leader, Isolation: r.plan.Isolation}, adopter, death)
 	return o
 }
 

@@ -96,7 +96,8 @@ func explain(err error, userNamespace bool) string {
 // nameInherited also keeps those descriptors from the companions.
 func nameInherited(attr *syscall.ProcAttr) {
 	for _, fd := range descriptor.Inherited() {
-		if unix.CloseOnExec(fd); fd >= len(attr.Files) {
+		unix.CloseOnExec(fd)
+		if fd >= len(attr.Files) {
 			attr.Files = append(attr.Files, slices.Repeat([]uintptr{descriptor.Closed}, fd+1-len(attr.Files))...)
 		}
 		if attr.Files[fd] == descriptor.Closed {

@@ -90,7 +90,7 @@ func (w *workload) snapshot(op registry.Op) *registry.Snapshot {
 		select {
 		case <-taken:
 			return s
-		case <-w.tending.Done():
+		case <-w.treeHeld.Done():
 		}
 	}
 	return &registry.Snapshot{Phase: registry.Stopping}
@@ -132,7 +132,7 @@ func (w *workload) signalForClient(sig syscall.Signal) error {
 		if err := answer.Failure.Err(); !errors.Is(err, syscall.ESRCH) {
 			return err
 		}
-	case <-w.tending.Done():
+	case <-w.treeHeld.Done():
 		select {
 		case answer := <-answers: // the signal may be what ended it
 			return answer.Failure.Err()

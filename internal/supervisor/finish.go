@@ -23,7 +23,7 @@ const hostPatience = 3 * time.Second
 // finish cleans up after the tree, writes the one result, and reports whether
 // the supervisor is fit for another workload. The loop goes on meanwhile.
 func (w *workload) finish() (reusable bool) {
-	w.stopTending()
+	w.releaseTree()
 	w.wakeHost()
 	w.dropHook()
 	wall := time.Since(w.began)
@@ -102,7 +102,8 @@ func (w *workload) awaitDelivery() {
 	w.stepUntil(func() bool {
 		return settled() || (awaited && w.hurried.Err() != nil) || serial.Closed(w.within.stopping())
 	}, 0)
-	if w.stepUntil(settled, hostPatience); w.host.delivery == nil {
+	w.stepUntil(settled, hostPatience)
+	if w.host.delivery == nil {
 		w.result.OutputTruncated = len(w.relayed) > 0
 	}
 }

@@ -27,10 +27,10 @@ const (
 // A job is a named workload as a place for other commands. Each of those is a workload
 // too, with a host, a loop and a result of its own. Its methods may be called concurrently.
 type job struct {
-	owner   *workload
-	door    backend.Door
-	refusal error // why there is no door
-	limit   int   // of commands at a time
+	owner    *workload
+	launcher backend.Launcher
+	refusal  error // why there is no launcher
+	limit    int   // of commands at a time
 
 	mu       sync.Mutex
 	hosts    int       // that are being served
@@ -48,12 +48,12 @@ func (w *workload) openJob() {
 	}
 	j := &job{owner: w, limit: min(max(w.naming.spare/4/commandDescriptors, 1), maxCommands)}
 	if tree, ok := w.tree.(backend.Enterable); ok {
-		j.door, j.refusal = tree.Door()
+		j.launcher, j.refusal = tree.Launcher()
 	} else {
 		j.refusal = fmt.Errorf("a workload on the %s back end cannot be entered: %w", w.plan.Site.Backend, errors.ErrUnsupported)
 	}
 	if w.naming.job = j; w.plan.Empty && j.refusal == nil {
-		go j.door.Warm()
+		go j.launcher.Warm()
 	}
 }
 
@@ -74,7 +74,7 @@ func (j *job) serve(host lease) {
 	description.Layer = plan.Isolation.Plan.Layer().Source
 	err := j.refusal
 	if err == nil {
-		err = j.door.Describe(description)
+		err = j.launcher.Describe(description)
 	}
 	if err == nil {
 		err = j.admit()
@@ -141,7 +141,7 @@ func (j *job) stopping() <-chan struct{} {
 	if j == nil {
 		return nil
 	}
-	return j.door.Phases().Running.Done()
+	return j.launcher.Phases().Running.Done()
 }
 
 // log gets the output of kept leftovers that has nowhere else to go.
@@ -162,7 +162,7 @@ func (j *job) shed(reason report.Reason, limit uint64, total *uint64, readings [
 		use[r.PID] = measure(r)
 	}
 	for freed := uint64(1); freed > 0 && *total > limit; *total -= freed {
-		freed = j.door.Shed(reason, use)
+		freed = j.launcher.Shed(reason, use)
 	}
 }
 
@@ -219,7 +219,7 @@ func (w *workload) watchJob() {
 	if w.within == nil {
 		return
 	}
-	phases := w.within.door.Phases()
+	phases := w.within.launcher.Phases()
 	for _, phase := range []context.Context{phases.Running, phases.Grace} {
 		stop := context.AfterFunc(phase, func() { w.post(w.followJob) })
 		context.AfterFunc(w.ctx, func() { stop() })
@@ -231,7 +231,7 @@ func (w *workload) followJob() {
 	if w.within == nil {
 		return
 	}
-	switch phases := w.within.door.Phases(); {
+	switch phases := w.within.launcher.Phases(); {
 	case phases.Grace.Err() != nil:
 		w.machine.Kill(report.LeaseLost)
 	case phases.Running.Err() != nil:
@@ -249,7 +249,7 @@ func (j *inJob) launch(start *wire.Start) (backend.Tree, error) {
 	if j.owner.live.Err() != nil {
 		return nil, errEnding
 	}
-	return j.door.Run(start)
+	return j.launcher.Run(start)
 }
 
 // standAlone returns no stop requests, since a signal to this process is meant for the whole job.

@@ -111,29 +111,29 @@ func (playedSystem) startSuccessor(*registry.Successor)         {}
 func (playedSystem) continueHost()                              {}
 func (playedSystem) reusable() bool                             { return true }
 
-// A playedDoor leads into a job whose one command is the played tree.
-type playedDoor struct {
+// A playedLauncher leads into a job whose one command is the played tree.
+type playedLauncher struct {
 	tree       *playedTree
 	phases     backend.Phases
 	stop, kill context.CancelFunc
 }
 
-func newPlayedDoor(tree *playedTree) *playedDoor {
-	d := &playedDoor{tree: tree}
+func newPlayedLauncher(tree *playedTree) *playedLauncher {
+	d := &playedLauncher{tree: tree}
 	d.phases.Grace, d.kill = context.WithCancel(context.Background())
 	d.phases.Running, d.stop = context.WithCancel(d.phases.Grace)
 	return d
 }
 
-func (*playedDoor) Describe(*wire.Job) error                  { return nil }
-func (*playedDoor) Shed(report.Reason, map[int]uint64) uint64 { return 0 }
-func (*playedDoor) Warm()                                     {}
-func (d *playedDoor) Run(*wire.Start) (backend.Tree, error)   { return d.tree, nil }
-func (d *playedDoor) Phases() backend.Phases                  { return d.phases }
+func (*playedLauncher) Describe(*wire.Job) error                  { return nil }
+func (*playedLauncher) Shed(report.Reason, map[int]uint64) uint64 { return 0 }
+func (*playedLauncher) Warm()                                     {}
+func (d *playedLauncher) Run(*wire.Start) (backend.Tree, error)   { return d.tree, nil }
+func (d *playedLauncher) Phases() backend.Phases                  { return d.phases }
 
-func (d *playedDoor) job() *job {
+func (d *playedLauncher) job() *job {
 	owner := &workload{supervisor: &supervisor{system: playedSystem{d.tree}}, plan: &wire.Start{}, live: d.phases.Running}
-	return &job{owner: owner, door: d, limit: 1}
+	return &job{owner: owner, launcher: d, limit: 1}
 }
 
 // A playedTree is a leader and one other process.
@@ -203,7 +203,8 @@ func (p *playedTree) Members(int) ([]report.Process, int) {
 
 func (p *playedTree) Stop(syscall.Signal, bool) {
 	p.noteStop()
-	if p.walk(); p.temper == obedient {
+	p.walk()
+	if p.temper == obedient {
 		p.exit(true)
 	}
 }

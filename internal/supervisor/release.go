@@ -20,7 +20,8 @@ const drainPatience = 5 * time.Second
 // release takes over from the host.
 func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 	if w.machine.Ending() {
-		if release.Close(); !w.machine.Done() {
+		release.Close()
+		if !w.machine.Done() {
 			answer(refusalIf(true, errors.New("the workload is already ending")))
 		} else {
 			answer(refusalIf(true, syscall.ESRCH))
@@ -37,7 +38,8 @@ func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 		// The host is about to let go, so a failure can only break the pipe.
 		isTerminal := w.isTerminal(output.Source)
 		_ = w.relay(to, output.Source, func(err error) {
-			if output.Destination.Close(); err != nil && isTerminal {
+			output.Destination.Close()
+			if err != nil && isTerminal {
 				go w.post(func() { w.hangUp(nil) })
 			}
 		})
@@ -58,19 +60,19 @@ func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 		answer(released)
 		return
 	}
-	custody := w.custody()
-	custody.Journal, custody.Diagnosis = w.plan.Journal, w.plan.Diagnosis
+	handover := w.handover()
+	handover.Journal, handover.Diagnosis = w.plan.Journal, w.plan.Diagnosis
 	w.disk.Add(func() {
-		w.entrust(release.Keeper, custody)
+		w.entrust(release.Keeper, handover)
 		w.post(func() { answer(released) })
 	})
 }
 
-// custody is what a keeper needs to end the workload.
-func (w *workload) custody() *wire.Custody {
+// handover is what a keeper needs to end the workload.
+func (w *workload) handover() *wire.Handover {
 	isolation := w.plan.Isolation
 	isolation.Plan = nil
-	return &wire.Custody{Site: w.plan.Site, Leader: w.tree.Leader(), Isolation: isolation, Claims: w.claims}
+	return &wire.Handover{Site: w.plan.Site, Leader: w.tree.Leader(), Isolation: isolation, Claims: w.claims}
 }
 
 // keep writes the result of a run whose leftovers stay. They have no deadline, and cannot be idle.
@@ -84,7 +86,7 @@ func (w *workload) keep(release *wire.Release, answer func(*wire.Answer)) {
 	w.dropHook()
 	outcome, finished := w.outcome(), w.journal
 	outcome.Add(release.Delivery)
-	custody := w.custody()
+	handover := w.handover()
 	w.journal, _ = journal.Open(wire.Journal{})
 	w.disk.Add(func() {
 		outcome.Include(w.findings())
@@ -95,7 +97,7 @@ func (w *workload) keep(release *wire.Release, answer func(*wire.Answer)) {
 		finished.Finish(outcome, w.hurried.Done())
 		finished.Close()
 		if release.Keeper != nil {
-			w.entrust(release.Keeper, custody)
+			w.entrust(release.Keeper, handover)
 		}
 		w.post(func() { answer(&wire.Answer{Outcome: outcome}) })
 	})

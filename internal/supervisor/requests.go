@@ -24,7 +24,7 @@ type hostState struct {
 	hasResult bool // it has acknowledged that
 
 	asked    time.Time      // of an AskSilence that is still open
-	answers  []*wire.Notice // that it is owed, in order; one that is not ready has no Answer
+	answers  []*wire.Notice // to its requests, in order; one that is not ready has no Answer
 	delivery *wire.Delivery
 }
 
@@ -41,7 +41,8 @@ func (w *workload) handle(request wire.Request) {
 	case request.Acknowledge:
 		w.host.hasResult = true
 	case w.host.alone || w.host.finished: // it crossed with the release, or the end
-		if request.Release.Close(); request.Stop != nil {
+		request.Release.Close()
+		if request.Stop != nil {
 			w.hurry()
 		}
 	case request.Stop != nil:
@@ -57,18 +58,18 @@ func (w *workload) handle(request wire.Request) {
 	case request.Delivered != nil:
 		w.host.delivery = request.Delivered
 	case request.Ready:
-		w.owe()(refusalIf(!w.becomeReady(), errEnding))
+		w.nextAnswer()(refusalIf(!w.becomeReady(), errEnding))
 	case request.Signal != nil:
-		w.signalLeader(*request.Signal, w.owe())
+		w.signalLeader(*request.Signal, w.nextAnswer())
 	case request.Inspect != nil:
-		w.inspect(*request.Inspect, w.owe())
+		w.inspect(*request.Inspect, w.nextAnswer())
 	case request.Release != nil:
-		w.release(request.Release, w.owe())
+		w.release(request.Release, w.nextAnswer())
 	}
 }
 
-// owe returns the function that gives the answer to a request. Answers are sent in the order of the requests.
-func (w *workload) owe() func(*wire.Answer) {
+// nextAnswer returns the function that gives the answer to a request. Answers are sent in the order of the requests.
+func (w *workload) nextAnswer() func(*wire.Answer) {
 	h, notice := &w.host, &wire.Notice{}
 	h.answers = append(h.answers, notice)
 	return func(answer *wire.Answer) {
@@ -89,7 +90,7 @@ func (w *workload) stop(stop wire.Stop) {
 	switch {
 	case stop.Manner == wire.Noted:
 		w.machine.Note(stop.Reason)
-		w.owe()(refusalIf(w.machine.Done(), syscall.ESRCH))
+		w.nextAnswer()(refusalIf(w.machine.Done(), syscall.ESRCH))
 	case stop.Manner == wire.Forced:
 		w.machine.Kill(stop.Reason)
 	case stop.Reason == report.Canceled:

@@ -151,10 +151,10 @@ func simulate(t *testing.T, s scenario) {
 		host.requests <- wire.Request{Start: start}
 		served := make(chan error, 1)
 		began := time.Now()
-		door := newPlayedDoor(tree)
+		launcher := newPlayedLauncher(tree)
 		go func() {
 			if s.inJob {
-				door.job().serve(host)
+				launcher.job().serve(host)
 				served <- nil
 			} else {
 				served <- newSupervisor(host, playedSystem{tree}).serve()
@@ -162,16 +162,18 @@ func simulate(t *testing.T, s scenario) {
 		}()
 		synctest.Wait()
 		for i, event := range s.events {
-			play(event, host, door)
+			play(event, host, launcher)
 			if slices.Contains(jobEvents, event) { // which ends even what was kept
 				time.Sleep(2*ending.WalkPatience + grace + time.Second)
-				if synctest.Wait(); !tree.emptyOrAttacked() {
+				synctest.Wait()
+				if !tree.emptyOrAttacked() {
 					t.Fatalf("%+v: the command went on after %q", s, event)
 				}
 			}
 			if event == "memory grows" && s.limited && s.tree != stuck {
 				time.Sleep(time.Second + 2*ending.WalkPatience)
-				if synctest.Wait(); !tree.emptyOrAttacked() {
+				synctest.Wait()
+				if !tree.emptyOrAttacked() {
 					t.Fatalf("%+v: the sampled limit was not held", s)
 				}
 			}
@@ -208,12 +210,12 @@ func simulate(t *testing.T, s scenario) {
 	})
 }
 
-func play(event string, host *playedHost, door *playedDoor) {
-	switch tree := door.tree; event {
+func play(event string, host *playedHost, launcher *playedLauncher) {
+	switch tree := launcher.tree; event {
 	case "job stops":
-		door.stop()
+		launcher.stop()
 	case "job is killed":
-		door.kill()
+		launcher.kill()
 	case "guest dies":
 		tree.send(backend.Event{Orphaned: true})
 	case "leader exits", "all exit":
@@ -275,7 +277,8 @@ func judge(s scenario, host *playedHost, tree *playedTree, events []report.Event
 		causes = nil
 	}
 	lost := result.Reason == report.SupervisorLost && slices.Contains(s.events, "guest dies")
-	if delete(causes, result.Reason); lost && len(causes) == 1 { // it outweighs the first cause
+	delete(causes, result.Reason)
+	if lost && len(causes) == 1 { // it outweighs the first cause
 		causes = nil
 	}
 	switch {

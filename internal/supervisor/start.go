@@ -31,7 +31,7 @@ func (s *supervisor) start(start *wire.Start) (_ *workload, err error) {
 	w := &workload{supervisor: s, plan: start, requests: s.requests, tasks: make(chan func())}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 	w.live, w.endLife = context.WithCancel(w.ctx)
-	w.tending, w.stopTending = context.WithCancel(w.ctx)
+	w.treeHeld, w.releaseTree = context.WithCancel(w.ctx)
 	w.hurried, w.hurry = context.WithCancel(w.ctx)
 	w.result = report.Report{Version: report.Version, Backend: start.Site.Backend, Sandbox: start.Isolation.Protections}
 	w.naming.config = start.Naming

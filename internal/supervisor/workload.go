@@ -51,8 +51,8 @@ type workload struct {
 	// Each of these can stall without holding up the others.
 	signals, kills, readings, views, disk serial.Queue
 	busy                                  int             // jobs that may still touch the tree
-	tending                               context.Context // done when the tree is over, and no job may begin on it
-	stopTending                           context.CancelFunc
+	treeHeld                              context.Context // done when the tree is over, and no job may begin on it
+	releaseTree                           context.CancelFunc
 
 	host     hostState
 	relayed  []*relay.Parked // by the host
@@ -136,7 +136,7 @@ func (w *workload) onTree(queue *serial.Queue, job, done func()) (queued bool) {
 	}
 	w.busy++
 	queue.Add(func() {
-		if w.tending.Err() == nil {
+		if w.treeHeld.Err() == nil {
 			job()
 		}
 		w.post(func() { w.busy--; done() })
@@ -229,7 +229,8 @@ func (w *workload) gaveUpForMemory() bool {
 // It may be about to, so once it is needed it is continued again and again.
 func (w *workload) wakeHost() {
 	if w.host.suspended && !w.host.alone {
-		if w.system.continueHost(); w.machine.Done() {
+		w.system.continueHost()
+		if w.machine.Done() {
 			w.awake = time.After(wakeInterval)
 		}
 	}

@@ -89,7 +89,7 @@ func (w *workload) logSignal() {
 }
 
 func (w *workload) Kill() {
-	w.onTree(&w.kills, func() { backend.Kill(w.tending, w.tree.Kill) }, w.machine.GaveUp)
+	w.onTree(&w.kills, func() { backend.Kill(w.treeHeld, w.tree.Kill) }, w.machine.GaveUp)
 	w.result.Killed = true
 	w.mark("kill")
 	w.logSignal()

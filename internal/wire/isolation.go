@@ -19,8 +19,8 @@ type Plan struct {
 	// Program and ProgramFD are set by the supervisor, for a program that has been verified.
 	Program   string
 	ProgramFD int
-	// So are Door, which has the init start other supervisors on request, and Empty, for no leader.
-	Door, Empty bool
+	// So are Spawns, which has the init start other supervisors on request, and Empty, for no leader.
+	Spawns, Empty bool
 }
 
 // LayerLock returns the lock of the plan's overlay, or nil.

@@ -5,7 +5,7 @@ import "os"
 // A keeper stands in for a host that has left. Its connection carries requests and notices too:
 //
 //	Spawn → Spawned     from the host, if the keeper is to be the supervisor's parent
-//	Custody → Answer    from the supervisor, to which the host has passed its end in a [Release]
+//	Handover → Answer    from the supervisor, to which the host has passed its end in a [Release]
 //	Acknowledge         from the supervisor, once it has written the result
 
 // Spawn asks a keeper to start the supervisor.
@@ -26,8 +26,8 @@ type Keeper struct {
 	Conn *os.File
 }
 
-// Custody is all that it takes to end a workload, and to record that, without its supervisor.
-type Custody struct {
+// Handover is all that it takes to end a workload, and to record that, without its supervisor.
+type Handover struct {
 	Site       Site
 	Leader     Started
 	Supervisor Started

@@ -19,7 +19,7 @@ type Order struct {
 	Plan          Plan
 	UserNamespace bool
 
-	// Lease asks an init that keeps a door for a supervisor, run from Program unless that is nil.
+	// Lease asks the init of a plan that Spawns for a supervisor, run from Program unless that is nil.
 	Lease, Program *os.File
 	Child          *Child
 }

@@ -31,8 +31,8 @@ type Request struct {
 	Acknowledge bool
 
 	// These go to a keeper.
-	Spawn   *Spawn
-	Custody *Custody
+	Spawn    *Spawn
+	Handover *Handover
 }
 
 // A Claim names something that the host is about to create. The supervisor

@@ -214,7 +214,8 @@ func fetch(args []string) error {
 	buffer := make([]byte, 128<<10)
 	for i := range number(args[1]) + 1 {
 		request, _ := http.NewRequest(http.MethodGet, args[0], nil) //nolint:noctx // the sandbox has a timeout
-		if request.Header.Set("Authorization", "Bearer "+os.Getenv("TOKEN")); i == 0 {
+		request.Header.Set("Authorization", "Bearer "+os.Getenv("TOKEN"))
+		if i == 0 {
 			request.Method = http.MethodHead // which makes the connection
 		}
 		response, err := http.DefaultClient.Do(request)
@@ -222,7 +223,8 @@ func fetch(args []string) error {
 			return err
 		}
 		_, err = io.CopyBuffer(struct{ io.Writer }{io.Discard}, response.Body, buffer)
-		if response.Body.Close(); err != nil || response.StatusCode != http.StatusOK {
+		response.Body.Close()
+		if err != nil || response.StatusCode != http.StatusOK {
 			return errors.Join(err, errors.New(response.Status))
 		}
 		if i == 0 {

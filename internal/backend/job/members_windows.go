@@ -25,7 +25,8 @@ func describe(job windows.Job, leader, limit int) (listed []report.Process, coun
 		if p, err := job.Open(pid); err == nil {
 			times, _ := p.Times()
 			exited := p.Exited()
-			if p.Close(); exited {
+			p.Close()
+			if exited {
 				continue
 			}
 			birth = ticks(times.CreationTime)

@@ -41,9 +41,9 @@ func Adopt() *Adopter {
 	return a
 }
 
-// Tend reaps, until Close, the orphans that are not the workload's: as PID 1, or
+// ReapOrphans reaps, until Close, the orphans that are not the workload's: as PID 1, or
 // after an exec from a shell with jobs, nobody else would.
-func (a *Adopter) Tend(supervisor int) {
+func (a *Adopter) ReapOrphans(supervisor int) {
 	if a == nil || a.alone() {
 		return
 	}
@@ -62,7 +62,7 @@ func (a *Adopter) Tend(supervisor int) {
 	}()
 }
 
-// Close undoes Tend.
+// Close undoes ReapOrphans.
 func (a *Adopter) Close() {
 	if a != nil {
 		a.stop()

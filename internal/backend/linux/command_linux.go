@@ -34,7 +34,7 @@ const (
 // be proved from here, so a guest that is frozen, stopped or starved delays no ending.
 type command struct {
 	*tree
-	job   *door
+	job   *launcher
 	guest *guest
 	inner wire.Started // the leader, as the guest sees it
 
@@ -62,27 +62,27 @@ type orphans struct {
 }
 
 // Run has a guest launch the command.
-func (d *door) Run(start *wire.Start) (_ backend.Tree, err error) {
-	order, err := d.order(start)
+func (l *launcher) Run(start *wire.Start) (_ backend.Tree, err error) {
+	order, err := l.order(start)
 	if err != nil {
 		return nil, err
 	}
-	c := &command{job: d, tree: &tree{leaf: cgroup.Group(start.Site.Leaf), events: make(chan backend.Event, 8)}}
+	c := &command{job: l, tree: &tree{leaf: cgroup.Group(start.Site.Leaf), events: make(chan backend.Event, 8)}}
 	c.group, c.meter.family, c.meter.v1 = cgroup.Group(start.Site.Cgroup), &c.family, newV1Meter(start.Site.V1)
 	if len(start.Files) > 0 {
 		c.filters.noteInput([]uintptr{start.Files[0].Fd()})
 	}
-	if c.guest, err = d.take(); err != nil {
+	if c.guest, err = l.take(); err != nil {
 		return nil, err
 	}
 	c.root, c.parent = c.guest.PID, &c.guest.Stat
 	c.meter.reapedBefore = procfs.Look(c.root, 0).ChildCPU
-	c.inquiry.begin(d.tree)
+	c.inquiry.begin(l.tree)
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	d.track(c)
+	l.track(c)
 	if err := c.launch(order); err != nil {
 		c.cancel()
-		d.untrack(c)
+		l.untrack(c)
 		_, _ = c.Findings(wire.Brief{}) // which ends the inquiry
 		return nil, err
 	}
@@ -93,21 +93,21 @@ func (d *door) Run(start *wire.Start) (_ backend.Tree, err error) {
 }
 
 // order returns the part of a command's plan that its guest needs.
-func (d *door) order(start *wire.Start) (*wire.Start, error) {
+func (l *launcher) order(start *wire.Start) (*wire.Start, error) {
 	if start.Empty || start.Adopt != 0 || start.Isolation.Plan != nil {
 		return nil, errors.New("a command in a job cannot be a job itself")
 	}
 	order := &wire.Start{
 		Config: start.Config, Files: start.Files, Inheritance: start.Inheritance, Site: start.Site, Limits: start.Limits, Program: start.Program,
-		Step: &wire.Step{Search: d.start.Env.Get("PATH"), Sandboxed: d.start.Isolation.Protections != nil},
+		Step: &wire.Step{Search: l.start.Env.Get("PATH"), Sandboxed: l.start.Isolation.Protections != nil},
 	}
 	order.LeaseFile, order.BeforeStop, order.Site.Lock, order.Inheritance.NoDescriptors = nil, "", nil, true
 	if order.Sys == nil {
 		order.Sys = &syscall.SysProcAttr{}
 	}
-	isolated := d.start.Isolation.Plan != nil
+	isolated := l.start.Isolation.Plan != nil
 	// A guest in a sandbox or PID namespace is the job's user already, and may not even set the same groups again.
-	switch own, asked := d.user(), order.Sys.Credential; {
+	switch own, asked := l.user(), order.Sys.Credential; {
 	case !isolated && asked == nil:
 		order.Sys.Credential = own
 	case isolated && asked != nil && own != nil:
@@ -221,7 +221,7 @@ func (c *command) watch() {
 			return
 		case <-time.After(lookPause):
 		}
-		c.pursuit.follow(&c.family)
+		c.lateSignal.follow(&c.family)
 		zombies, dead := c.dead()
 		if overdue += lookPause; !dead {
 			overdue = 0
@@ -369,7 +369,7 @@ type inquiry struct {
 }
 
 func (q *inquiry) begin(job *tree) {
-	if len(job.door.start.Companions) > 0 {
+	if len(job.launcher.start.Companions) > 0 {
 		q.number = int(inquiries.Add(1))
 		all, _ := job.Findings(wire.Brief{Command: q.number}) // a companion's death ends the job
 		q.before = wire.Sum(all).Hosts

@@ -26,7 +26,7 @@ type family struct {
 	closed atomic.Bool  // nobody is to be signalled any more
 
 	companions companion.Set // root's children, and no members
-	door       *door         // whose guests are no members either; or nil
+	launcher   *launcher     // whose guests are no members either; or nil
 	nested     atomic.Bool   // a member has been seen that is a supervisor
 
 	// foreign tells which of root's descendants are not the workload's. It is
@@ -39,13 +39,13 @@ func (f *family) members() iter.Seq[procfs.Stat] {
 	return func(yield func(procfs.Stat) bool) {
 		seen := map[int]bool{f.init: true}
 		for s := range f.descendants() {
-			if !seen[s.PID] && s.Alive() && !f.door.isGuest(s) && !yield(f.note(s)) {
+			if !seen[s.PID] && s.Alive() && !f.launcher.isGuest(s) && !yield(f.note(s)) {
 				return
 			}
 			seen[s.PID] = true
 		}
 		for _, s := range f.strangers(seen) {
-			if !f.door.isGuest(s) && !yield(f.note(s)) {
+			if !f.launcher.isGuest(s) && !yield(f.note(s)) {
 				return
 			}
 		}
@@ -141,7 +141,7 @@ func (f *family) Members(limit int) (listed []report.Process, count int) {
 // escaped reports whether s has left the leader's group or, if the leader still
 // lives, its ancestry.
 func (f *family) escaped(s procfs.Stat, leader *procfs.Stat) bool {
-	if command, ok := f.door.commandOf(s); ok {
+	if command, ok := f.launcher.commandOf(s); ok {
 		return s.PID != command
 	}
 	if leader == nil {

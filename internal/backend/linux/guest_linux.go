@@ -31,20 +31,20 @@ const (
 // runtime to start. It is no member of the job, and exits when its lease is closed.
 type guest struct {
 	procfs.Stat
-	door   *door
-	lease  *wire.Host
-	outbox serial.Queue // it may be stopped
+	launcher *launcher
+	lease    *wire.Host
+	outbox   serial.Queue // it may be stopped
 }
 
-func (d *door) Warm() {
-	if g, err := d.take(); err == nil {
-		d.put(g)
+func (l *launcher) Warm() {
+	if g, err := l.take(); err == nil {
+		l.put(g)
 	}
 }
 
 // take returns a waiting guest, or else a new one.
-func (d *door) take() (*guest, error) {
-	for g := d.takeIdle(); g != nil; g = d.takeIdle() {
+func (l *launcher) take() (*guest, error) {
+	for g := l.takeIdle(); g != nil; g = l.takeIdle() {
 		if g.lease.Alive() {
 			return g, nil
 		}
@@ -52,11 +52,12 @@ func (d *door) take() (*guest, error) {
 	}
 	var g *guest
 	var err error
-	admitted := new(serial.Queue).Add(func() { g, err = d.admit() })
-	if late := d.await(admitted); late != nil {
+	admitted := new(serial.Queue).Add(func() { g, err = l.admit() })
+	if late := l.await(admitted); late != nil {
 		go func() {
-			if <-admitted; err == nil {
-				d.put(g)
+			<-admitted
+			if err == nil {
+				l.put(g)
 			}
 		}()
 		return nil, late
@@ -67,41 +68,41 @@ func (d *door) take() (*guest, error) {
 	return g, nil
 }
 
-func (d *door) takeIdle() (g *guest) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if n := len(d.idle); n > 0 {
-		g, d.idle = d.idle[n-1], d.idle[:n-1]
+func (l *launcher) takeIdle() (g *guest) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if n := len(l.idle); n > 0 {
+		g, l.idle = l.idle[n-1], l.idle[:n-1]
 	}
 	return g
 }
 
 // put keeps a guest for another command, if there may be one.
-func (d *door) put(g *guest) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.led.Err() != nil || len(d.idle) >= maxIdle {
+func (l *launcher) put(g *guest) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.led.Err() != nil || len(l.idle) >= maxIdle {
 		g.lease.Close()
 		return
 	}
-	d.idle = append(d.idle, g)
+	l.idle = append(l.idle, g)
 }
 
 // dismissIdle follows the end of the job's leader. Otherwise its tree would never be empty.
-func (d *door) dismissIdle() {
-	for g := d.takeIdle(); g != nil; g = d.takeIdle() {
+func (l *launcher) dismissIdle() {
+	for g := l.takeIdle(); g != nil; g = l.takeIdle() {
 		g.lease.Close()
 	}
 }
 
 // await waits for what a helper inside the job is doing, unless that is not to be expected.
-func (d *door) await(done <-chan struct{}) error {
+func (l *launcher) await(done <-chan struct{}) error {
 	for waited := time.Duration(0); waited < guestPatience; waited += retryPause {
 		select {
 		case <-done:
 			return nil
 		case <-time.After(retryPause):
-			if d.init != nil && d.paused() {
+			if l.init != nil && l.paused() {
 				return errPaused
 			}
 		}
@@ -114,7 +115,7 @@ func (g *guest) ask(stop wire.Stop) {
 	g.outbox.Add(func() { _ = g.lease.Send(wire.Request{Stop: &stop}) }) // a failure shows as the end of its notices
 }
 
-func (g *guest) kill() { _ = g.door.tree.signal(g.Stat, unix.SIGKILL) } // it may be dead already
+func (g *guest) kill() { _ = g.launcher.tree.signal(g.Stat, unix.SIGKILL) } // it may be dead already
 
 // remains kills the guest, and returns what is left of its command, whose cgroup
 // may be empty. It reports whether that is sure to be all.
@@ -122,16 +123,17 @@ func (g *guest) remains(group cgroup.Group, leader wire.Started) (_ backend.Rema
 	defer g.lease.Close()
 	// Its children are orphans only once it is dead, which can be after its lease has ended.
 	backend.Kill(context.Background(), func(int) backend.Progress {
-		if g.kill(); lives(g.Stat) {
+		g.kill()
+		if lives(g.Stat) {
 			return backend.Stalled
 		}
 		return backend.Gone
 	})
-	switch d := g.door; {
+	switch l := g.launcher; {
 	case group != "":
-		return reaped{Remains(group, leader, nil), d, string(group)}, true
-	case d.start.Empty:
-		return &strays{door: d, leader: leader}, true
+		return reaped{Remains(group, leader, nil), l, string(group)}, true
+	case l.start.Empty:
+		return &strays{launcher: l, leader: leader}, true
 	default: // its orphans cannot be told from those of the job's own command
 		return pgroup.Remains("", leader, false), false
 	}
@@ -140,14 +142,14 @@ func (g *guest) remains(group cgroup.Group, leader wire.Started) (_ backend.Rema
 // reaped is the remains of a cgroup whose processes this one is reaping.
 type reaped struct {
 	backend.Remains
-	door  *door
-	group string
+	launcher *launcher
+	group    string
 }
 
 func (r reaped) Kill(round int) backend.Progress {
 	progress := r.Remains.Kill(round)
 	zombie := func(pid int) bool { return inCgroup(pid, r.group) }
-	if progress == backend.Gone && slices.ContainsFunc(procfs.Children(r.door.adopter()), zombie) {
+	if progress == backend.Gone && slices.ContainsFunc(procfs.Children(r.launcher.adopter()), zombie) {
 		return backend.Stalled
 	}
 	return progress
@@ -155,25 +157,25 @@ func (r reaped) Kill(round int) backend.Progress {
 
 // strays are the processes of a job with no command that are beneath no living guest.
 type strays struct {
-	door   *door
-	leader wire.Started
-	tally  backend.Tally
+	launcher *launcher
+	leader   wire.Started
+	tally    backend.Tally
 }
 
 func (s *strays) family() *family {
 	guarded := map[int]bool{}
-	return &family{root: s.door.adopter(), companions: s.door.tree.companions, leader: procfs.Stat{PID: s.leader.PID, Start: s.leader.Birth}, foreign: func(p procfs.Stat) bool {
-		guarded[p.PID] = guarded[p.Parent] || (p.Alive() && s.door.isGuest(p))
+	return &family{root: s.launcher.adopter(), companions: s.launcher.tree.companions, leader: procfs.Stat{PID: s.leader.PID, Start: s.leader.Birth}, foreign: func(p procfs.Stat) bool {
+		guarded[p.PID] = guarded[p.Parent] || (p.Alive() && s.launcher.isGuest(p))
 		return guarded[p.PID]
 	}}
 }
 
 // lost reports whether the init has died. The job's own ending then does the work, and the init's PID is free for a stranger.
-func (s *strays) lost() bool { return s.door.init != nil && s.door.init.Gone() }
+func (s *strays) lost() bool { return s.launcher.init != nil && s.launcher.init.Gone() }
 
 func (s *strays) Members(limit int) ([]report.Process, int) {
-	s.door.admitting.Lock()
-	defer s.door.admitting.Unlock()
+	s.launcher.admitting.Lock()
+	defer s.launcher.admitting.Unlock()
 	if s.lost() {
 		return nil, 0
 	}
@@ -181,16 +183,16 @@ func (s *strays) Members(limit int) ([]report.Process, int) {
 }
 
 func (s *strays) Kill(int) backend.Progress {
-	s.door.admitting.Lock()
-	defer s.door.admitting.Unlock()
+	s.launcher.admitting.Lock()
+	defer s.launcher.admitting.Unlock()
 	if s.lost() {
-		return s.tally.Left(len(slices.Collect(s.door.tree.members())))
+		return s.tally.Left(len(slices.Collect(s.launcher.tree.members())))
 	}
 	left := len(s.family().kill())
 	// One that outran the walk has left a child or a zombie. A list that changes as it is read can lack it, so read two.
 	for range 2 {
-		for _, pid := range procfs.Children(s.door.adopter()) {
-			if child := procfs.Look(pid, 0); !s.door.tree.companions.Has(pid) && (!child.Alive() || !s.door.isGuest(child)) {
+		for _, pid := range procfs.Children(s.launcher.adopter()) {
+			if child := procfs.Look(pid, 0); !s.launcher.tree.companions.Has(pid) && (!child.Alive() || !s.launcher.isGuest(child)) {
 				left = max(left, 1)
 			}
 		}
@@ -198,26 +200,26 @@ func (s *strays) Kill(int) backend.Progress {
 	return s.tally.Left(left)
 }
 
-// isGuest reports whether s is a guest that came through the door.
-func (d *door) isGuest(s procfs.Stat) bool {
-	if d == nil {
+// isGuest reports whether s is a guest that the launcher started.
+func (l *launcher) isGuest(s procfs.Stat) bool {
+	if l == nil {
 		return false
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	known, ok := d.guests[s.PID]
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	known, ok := l.guests[s.PID]
 	return ok && (s.Hidden || known.Start == s.Start)
 }
 
-// commandOf reports whether s came through the door. If so it returns s's PID,
+// commandOf reports whether the launcher started s. If so it returns s's PID,
 // unless s has left the process group in which its command began.
-func (d *door) commandOf(s procfs.Stat) (pid int, ok bool) {
-	if d == nil {
+func (l *launcher) commandOf(s procfs.Stat) (pid int, ok bool) {
+	if l == nil {
 		return 0, false
 	}
-	for top := s; top.Parent > 1 && top.Parent != d.adopter(); {
+	for top := s; top.Parent > 1 && top.Parent != l.adopter(); {
 		parent := procfs.Look(top.Parent, 0)
-		if !d.isGuest(parent) {
+		if !l.isGuest(parent) {
 			top = parent
 			continue
 		}
@@ -231,23 +233,23 @@ func (d *door) commandOf(s procfs.Stat) (pid int, ok bool) {
 }
 
 // living lists the guests that have not exited.
-func (d *door) living() (guests []procfs.Stat) {
-	if d == nil {
+func (l *launcher) living() (guests []procfs.Stat) {
+	if l == nil {
 		return nil
 	}
-	d.mu.Lock()
-	for _, s := range d.guests {
+	l.mu.Lock()
+	for _, s := range l.guests {
 		guests = append(guests, s)
 	}
-	d.mu.Unlock()
+	l.mu.Unlock()
 	return slices.DeleteFunc(guests, func(s procfs.Stat) bool {
 		if lives(s) {
 			return false
 		}
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		if d.guests[s.PID].Start == s.Start {
-			delete(d.guests, s.PID)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.guests[s.PID].Start == s.Start {
+			delete(l.guests, s.PID)
 		}
 		return true
 	})
@@ -261,8 +263,8 @@ func lives(s procfs.Stat) bool {
 }
 
 // childChanged continues a helper that a command has stopped. The caller is the reaper, so the PID is safe.
-func (d *door) childChanged(change subreaper.Change) {
-	if d != nil && change.Status.Stopped() && (change.PID == d.tree.init || d.isGuest(procfs.Look(change.PID, 0))) {
+func (l *launcher) childChanged(change subreaper.Change) {
+	if l != nil && change.Status.Stopped() && (change.PID == l.tree.init || l.isGuest(procfs.Look(change.PID, 0))) {
 		_ = unix.Kill(change.PID, unix.SIGCONT) // cannot fail for an unreaped child of one's own user
 	}
 }

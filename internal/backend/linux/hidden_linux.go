@@ -68,16 +68,16 @@ func (f *family) descends(pid int) bool {
 	return pid == f.root && pid != 0
 }
 
-// A pursuit passes a signal on to those whom a hidden parent kept it from. With
+// A lateSignal passes a signal on to those whom a hidden parent kept it from. With
 // no cgroup they cannot be found until they are orphaned.
-type pursuit struct {
+type lateSignal struct {
 	mu     sync.Mutex
 	signal syscall.Signal // 0 until a hidden member has been sent one
 	told   map[int]bool
 }
 
 // begin notes that members have been sent sig.
-func (p *pursuit) begin(sig syscall.Signal, members []procfs.Stat) {
+func (p *lateSignal) begin(sig syscall.Signal, members []procfs.Stat) {
 	if !slices.ContainsFunc(members, func(s procfs.Stat) bool { return s.Hidden }) {
 		return
 	}
@@ -90,7 +90,7 @@ func (p *pursuit) begin(sig syscall.Signal, members []procfs.Stat) {
 }
 
 // follow signals the members that have come to light.
-func (p *pursuit) follow(f *family) {
+func (p *lateSignal) follow(f *family) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.signal == 0 || (f.parent != nil && !lives(*f.parent)) {

@@ -35,26 +35,26 @@ type jobLimits struct {
 }
 
 // strikes must be called with the lock held.
-func (d *door) strikes() (now strikes) {
-	l, m := &d.limits, &d.tree.meter
+func (l *launcher) strikes() (now strikes) {
+	limits, m := &l.limits, &l.tree.meter
 	if !m.limited {
 		return now
 	}
 	now.kills = m.counters("memory.events")["oom_kill"]
-	if m.counters("memory.events.local")["oom"] == l.ooms { // so any new kill was for another limit
-		l.blamed.kills = now.kills
+	if m.counters("memory.events.local")["oom"] == limits.ooms { // so any new kill was for another limit
+		limits.blamed.kills = now.kills
 	}
 	if local := m.counters("pids.events.local"); local != nil {
 		now.refusals = local["max"]
 		return now
 	}
 	// Older kernels count a refusal where it happened, which can be a cgroup that has gone since.
-	for c := range l.commands {
+	for c := range limits.commands {
 		if n := c.refusedHere(); n > c.refusals && c.meter.counters("pids.max")[""] == 0 {
-			l.refusals, c.refusals = l.refusals+n-c.refusals, n
+			limits.refusals, c.refusals = limits.refusals+n-c.refusals, n
 		}
 	}
-	now.refusals = l.refusals + d.tree.refusedHere()
+	now.refusals = limits.refusals + l.tree.refusedHere()
 	return now
 }
 
@@ -68,11 +68,11 @@ func (t *tree) refusedHere() uint64 {
 }
 
 // watchRefusals looks for a culprit whenever a fork is refused in t, until ctx is done.
-func (d *door) watchRefusals(ctx context.Context, t *tree) {
+func (l *launcher) watchRefusals(ctx context.Context, t *tree) {
 	for _, group := range []cgroup.Group{cmp.Or(t.meter.v1.pids, t.group), t.leaf} {
 		go group.Await(ctx, "pids.events", func(events map[string]uint64) bool { //nolint:errcheck // it may lack the controller
 			if events["max"] > 0 {
-				d.blame(nil, nil)
+				l.blame(nil, nil)
 			}
 			return false
 		})
@@ -80,83 +80,84 @@ func (d *door) watchRefusals(ctx context.Context, t *tree) {
 }
 
 // track comes before a command's launch.
-func (d *door) track(c *command) {
-	l := &d.limits
-	if t := d.tree; t.meter.limited {
-		l.prepared.Do(func() {
+func (l *launcher) track(c *command) {
+	limits := &l.limits
+	if t := l.tree; t.meter.limited {
+		limits.prepared.Do(func() {
 			// Without the controller the file is missing. The job's supervisor kills the rest if the job is to blame.
 			_ = procfs.WriteFile(t.group.File("memory.oom.group"), "0")
-			d.watchRefusals(d.phases.Grace, t)
+			l.watchRefusals(l.phases.Grace, t)
 		})
 		if c.group != "" {
-			d.watchRefusals(c.ctx, c.tree)
+			l.watchRefusals(c.ctx, c.tree)
 		}
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.commands == nil {
-		l.commands = map[*command]strikes{}
+	limits.mu.Lock()
+	defer limits.mu.Unlock()
+	if limits.commands == nil {
+		limits.commands = map[*command]strikes{}
 	}
-	l.commands[c] = d.strikes()
+	limits.commands[c] = l.strikes()
 }
 
 // untrack follows a command's end. A kill that no command has answered for is then the job's own, if that has processes.
-func (d *door) untrack(c *command) {
-	l := &d.limits
-	l.mu.Lock()
-	now := d.strikes()
-	if delete(l.commands, c); c.struck || (len(l.commands) == 0 && d.start.Empty) {
-		d.blameForKills(nil, now)
+func (l *launcher) untrack(c *command) {
+	limits := &l.limits
+	limits.mu.Lock()
+	now := l.strikes()
+	delete(limits.commands, c)
+	if c.struck || (len(limits.commands) == 0 && l.start.Empty) {
+		l.blameForKills(nil, now)
 	}
 
-	l.mu.Unlock()
-	if d.blame(nil, nil) {
-		go d.tree.exceed(d.phases.Grace)
+	limits.mu.Unlock()
+	if l.blame(nil, nil) {
+		go l.tree.exceed(l.phases.Grace)
 	}
 }
 
 // blame ends the commands that the job's limits have struck, and reports whether the job has run out
 // of memory itself. ended, unless nil, is a command whose leader has just had that exit, or whose guest has died.
-func (d *door) blame(ended *command, exit *wire.Exit) (outOfMemory bool) {
-	if !d.tree.meter.limited {
+func (l *launcher) blame(ended *command, exit *wire.Exit) (outOfMemory bool) {
+	if !l.tree.meter.limited {
 		return false
 	}
-	l := &d.limits
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := d.strikes()
-	if now.refusals > l.blamed.refusals {
-		d.blameForRefusals(now)
+	limits := &l.limits
+	limits.mu.Lock()
+	defer limits.mu.Unlock()
+	now := l.strikes()
+	if now.refusals > limits.blamed.refusals {
+		l.blameForRefusals(now)
 	}
-	if now.kills <= l.blamed.kills {
+	if now.kills <= limits.blamed.kills {
 		return false
 	}
-	if ended != nil && now.kills > l.commands[ended].kills && (exit == nil || d.looksKilled(exit)) {
-		d.blameForKills(ended, now)
+	if ended != nil && now.kills > limits.commands[ended].kills && (exit == nil || l.looksKilled(exit)) {
+		l.blameForKills(ended, now)
 		return false
 	}
-	for c, before := range l.commands {
-		if now.kills > before.kills && ((len(l.commands) == 1 && d.start.Empty) || c.hasVictim()) {
-			d.blameForKills(c, now)
+	for c, before := range limits.commands {
+		if now.kills > before.kills && ((len(limits.commands) == 1 && l.start.Empty) || c.hasVictim()) {
+			l.blameForKills(c, now)
 			return false
 		}
 	}
-	return len(l.commands) == 0
+	return len(limits.commands) == 0
 }
 
 // blameForRefusals spares a command that is too small to be the cause. Forks then just fail, as in any workload.
-func (d *door) blameForRefusals(now strikes) {
-	c, tasks := d.largest(func(s procfs.Stat) uint64 { return uint64(s.Threads) })
-	limit := d.tree.meter.counters("pids.max")[""]
-	if d.limits.blamed.refusals = now.refusals; c != nil && limit > 0 && tasks >= limit/3 && now.refusals > d.limits.commands[c].refusals {
+func (l *launcher) blameForRefusals(now strikes) {
+	c, tasks := l.largest(func(s procfs.Stat) uint64 { return uint64(s.Threads) })
+	limit := l.tree.meter.counters("pids.max")[""]
+	if l.limits.blamed.refusals = now.refusals; c != nil && limit > 0 && tasks >= limit/3 && now.refusals > l.limits.commands[c].refusals {
 		c.struck = true
 		c.send(backend.Event{Exceeded: report.PIDs})
 	}
 }
 
-func (d *door) blameForKills(c *command, now strikes) {
-	if d.limits.blamed.kills < now.kills {
-		d.limits.blamed.kills, d.limits.ooms = now.kills, d.tree.meter.counters("memory.events.local")["oom"]
+func (l *launcher) blameForKills(c *command, now strikes) {
+	if l.limits.blamed.kills < now.kills {
+		l.limits.blamed.kills, l.limits.ooms = now.kills, l.tree.meter.counters("memory.events.local")["oom"]
 	}
 	if c == nil {
 		return
@@ -168,19 +169,19 @@ func (d *door) blameForKills(c *command, now strikes) {
 }
 
 // outOfMemory reports whether a kill for the job's limit has been blamed on no command.
-func (d *door) outOfMemory() bool {
-	d.blame(nil, nil)
-	d.limits.mu.Lock()
-	defer d.limits.mu.Unlock()
-	return d.strikes().kills > d.limits.blamed.kills
+func (l *launcher) outOfMemory() bool {
+	l.blame(nil, nil)
+	l.limits.mu.Lock()
+	defer l.limits.mu.Unlock()
+	return l.strikes().kills > l.limits.blamed.kills
 }
 
 // looksKilled reports whether a leader was killed, or failed after waiting for what the kernel would choose: the largest process.
-func (d *door) looksKilled(exit *wire.Exit) bool {
+func (l *launcher) looksKilled(exit *wire.Exit) bool {
 	if exit.Status.Signal() == unix.SIGKILL || exit.Status.ExitStatus() == 128+int(unix.SIGKILL) {
 		return true
 	}
-	for s := range d.tree.members() {
+	for s := range l.tree.members() {
 		if s.Resident>>10 > int64(exit.Usage.Maxrss) { //nolint:unconvert // it is 32 bits on some systems
 			return false
 		}
@@ -203,8 +204,8 @@ func (c *command) hasVictim() bool {
 }
 
 // largest returns the command whose processes weigh the most. The lock must be held.
-func (d *door) largest(weigh func(procfs.Stat) uint64) (largest *command, most uint64) {
-	for c := range d.limits.commands {
+func (l *launcher) largest(weigh func(procfs.Stat) uint64) (largest *command, most uint64) {
+	for c := range l.limits.commands {
 		var weight uint64
 		for s := range c.members() {
 			weight += weigh(s)
@@ -216,11 +217,11 @@ func (d *door) largest(weigh func(procfs.Stat) uint64) (largest *command, most u
 	return largest, most
 }
 
-func (d *door) Shed(limit report.Reason, use map[int]uint64) (freed uint64) {
-	d.limits.mu.Lock()
-	defer d.limits.mu.Unlock()
+func (l *launcher) Shed(limit report.Reason, use map[int]uint64) (freed uint64) {
+	l.limits.mu.Lock()
+	defer l.limits.mu.Unlock()
 	own := maps.Clone(use)
-	c, freed := d.largest(func(s procfs.Stat) uint64 {
+	c, freed := l.largest(func(s procfs.Stat) uint64 {
 		delete(own, s.PID)
 		return use[s.PID]
 	})
@@ -242,7 +243,7 @@ func (d *door) Shed(limit report.Reason, use map[int]uint64) (freed uint64) {
 // the helpers that share the memory of an empty job. Among commands it still takes the largest.
 func (c *command) exposeToKills() {
 	const helperSize = 24 << 20
-	if d := c.job; !d.tree.meter.limited || !d.start.Empty || d.init == nil {
+	if l := c.job; !l.tree.meter.limited || !l.start.Empty || l.init == nil {
 		return
 	}
 	limit := c.job.tree.meter.counters("memory.max")[""]

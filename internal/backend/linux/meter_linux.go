@@ -41,7 +41,7 @@ func (m *meter) reaped() time.Duration {
 // watchMemory sends an event when the kernel kills for the workload's limit, until ctx is done.
 func (t *tree) watchMemory(ctx context.Context) {
 	exceeded := func(events map[string]uint64) bool {
-		if !t.meter.killedForLimit(events) || (t.door != nil && !t.door.blame(nil, nil)) {
+		if !t.meter.killedForLimit(events) || (t.launcher != nil && !t.launcher.blame(nil, nil)) {
 			return false
 		}
 		t.exceed(ctx)
@@ -64,7 +64,7 @@ func (t *tree) exceed(ctx context.Context) {
 // outOfMemory reports whether it has. It does not lag as the watch does.
 func (t *tree) outOfMemory() bool {
 	m := &t.meter
-	return m.limited && m.killedForLimit(m.counters("memory.events")) && (t.door == nil || t.door.outOfMemory())
+	return m.limited && m.killedForLimit(m.counters("memory.events")) && (t.launcher == nil || t.launcher.outOfMemory())
 }
 
 // killedForLimit tells a kill for this workload's limit from one for a nested

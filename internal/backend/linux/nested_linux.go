@@ -23,12 +23,12 @@ const (
 // their own to stop them, with their own signal, target and grace.
 func (t *tree) stopMembers(members []procfs.Stat, sig syscall.Signal) {
 	supervised := map[int]bool{}
-	for _, guest := range t.door.living() {
+	for _, guest := range t.launcher.living() {
 		supervised[guest.PID] = true
 	}
 	for _, member := range members {
 		switch {
-		case member.PID == t.leader.PID && t.door != nil && t.door.start.Ending.StopTarget == config.StopOthers:
+		case member.PID == t.leader.PID && t.launcher != nil && t.launcher.start.Ending.StopTarget == config.StopOthers:
 		case supervised[member.Parent]:
 			supervised[member.PID] = true
 		case t.filters.wasTold(member):
@@ -65,11 +65,11 @@ func hasSignal(pid int, field string, sig syscall.Signal) bool {
 // workload, so that their workloads do not end as lost. It reports false if there is
 // none, or their time is up. A process that borrows their name gains only that time.
 func (t *tree) killAroundSupervisors(round int) (spared bool) {
-	t.door.killing()
+	t.launcher.killing()
 	if round == 0 {
 		t.killingSince = time.Now()
 	}
-	guests := t.door.living()
+	guests := t.launcher.living()
 	if time.Since(t.killingSince) > reprieve {
 		for _, guest := range guests {
 			_ = t.signal(guest, unix.SIGKILL)

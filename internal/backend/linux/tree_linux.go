@@ -58,17 +58,17 @@ func AdoptOrphans(wanted bool) (err error) {
 // workload's cgroup, if it has one.
 type tree struct {
 	family
-	leaf     cgroup.Group
-	holder   *private.Holder // or nil
-	meter    meter
-	pursuit  pursuit
-	filters  filterState
-	events   chan backend.Event
-	unwatch  context.CancelFunc
-	reaped   atomic.Uint64
-	exempt   sync.Map // the PIDs of children whose usage is not the workload's
-	credited uint64   // reaped, at the last round of killing
-	tally    backend.Tally
+	leaf       cgroup.Group
+	holder     *private.Holder // or nil
+	meter      meter
+	lateSignal lateSignal
+	filters    filterState
+	events     chan backend.Event
+	unwatch    context.CancelFunc
+	reaped     atomic.Uint64
+	exempt     sync.Map // the PIDs of children whose usage is not the workload's
+	credited   uint64   // reaped, at the last round of killing
+	tally      backend.Tally
 
 	killingSince time.Time
 	step         []procfs.Stat                  // that StopStep has signalled
@@ -90,7 +90,7 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
 		v1.close()
 		return nil, err
 	}
-	door := newDoor(start)
+	launcher := newLauncher(start)
 	child, err := launch(start, attr, holder)
 	if err != nil {
 		companions.Discard()
@@ -103,9 +103,9 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
 	// Nothing has been reaped yet, so the PID is still the leader's.
 	leader := procfs.Look(child.Leader, cmp.Or(child.Init, os.Getpid()))
 	t.family = family{root: os.Getpid(), group: cgroup.Group(start.Site.Cgroup), leader: leader, init: child.Init}
-	t.companions, t.door, t.holder = companions, door, holder
+	t.companions, t.launcher, t.holder = companions, launcher, holder
 	t.filters.noteInput(attr.Files)
-	door.open(t, &child)
+	launcher.open(t, &child)
 	t.meter.family, t.meter.limited, t.meter.v1 = &t.family, start.Limits.Resources, v1
 	if t.meter.restarts = start.Service != nil; t.meter.restarts && t.meter.limited {
 		_ = procfs.WriteFile(t.group.File("memory.oom.group"), "0") // the file is missing without the controller
@@ -154,7 +154,7 @@ func (t *tree) reap(relayed <-chan subreaper.Change) {
 		if t.companions.Changed(change.PID, change.Status) {
 			return
 		}
-		t.door.childChanged(change)
+		t.launcher.childChanged(change)
 		ended := change.Status.Exited() || change.Status.Signaled()
 		if ended {
 			t.reaped.Add(1)
@@ -163,7 +163,8 @@ func (t *tree) reap(relayed <-chan subreaper.Change) {
 			}
 		}
 		if change.PID == leader && relayed == nil {
-			if t.leaderChanged(change); ended {
+			t.leaderChanged(change)
+			if ended {
 				leader = 0 // an orphan may be given the number
 			}
 		}
@@ -172,9 +173,10 @@ func (t *tree) reap(relayed <-chan subreaper.Change) {
 		reaping.Lock()
 		remaining := subreaper.Reap(collect)
 		reaping.Unlock()
-		if t.pursuit.follow(&t.family); remaining && !t.onlyCompanions() {
+		t.lateSignal.follow(&t.family)
+		if remaining && !t.onlyCompanions() {
 			subreaper.Wait()
-		} else if !t.door.awaitGuest() {
+		} else if !t.launcher.awaitGuest() {
 			if remaining {
 				t.reapRest(collect)
 			}
@@ -195,7 +197,7 @@ func (t *tree) leaderChanged(change subreaper.Change) {
 	switch status := change.Status; {
 	case status.Exited() || status.Signaled():
 		t.announceLimit()
-		t.events <- backend.Event{Exited: &wire.Exit{Status: status, Usage: change.Usage, Unknown: t.door.leaderExited(status)}}
+		t.events <- backend.Event{Exited: &wire.Exit{Status: status, Usage: change.Usage, Unknown: t.launcher.leaderExited(status)}}
 	case status.Stopped():
 		t.events <- backend.Event{Suspended: status.StopSignal()}
 	default:
@@ -210,7 +212,7 @@ func (t *tree) announceLimit() {
 }
 
 func (t *tree) SignalLeader(sig syscall.Signal) error {
-	if t.door != nil && t.door.start.Empty {
+	if t.launcher != nil && t.launcher.start.Empty {
 		return errNoLeader
 	}
 	return t.signal(t.leader, sig)
@@ -221,7 +223,7 @@ func (t *tree) Stop(sig syscall.Signal, leaderOnly bool) {
 	if t.group != "" {
 		defer t.group.Thaw() //nolint:errcheck // it may have been paused, too
 	}
-	defer t.door.stopping(!leaderOnly)
+	defer t.launcher.stopping(!leaderOnly)
 	if leaderOnly {
 		_ = t.signal(t.leader, sig, unix.SIGCONT)
 		return
@@ -234,7 +236,7 @@ func (t *tree) Stop(sig syscall.Signal, leaderOnly bool) {
 	// The list comes first, so that what a handler starts is left to run.
 	members := slices.Collect(t.members())
 	if !t.canFreeze() {
-		t.pursuit.begin(sig, members)
+		t.lateSignal.begin(sig, members)
 	}
 	t.stopMembers(members, sig)
 }
@@ -252,8 +254,8 @@ func (t *tree) Kill(round int) (progress backend.Progress) {
 		return backend.Dying
 	}
 	if progress == backend.Stalled || round%sweepEvery == 0 {
-		t.pursuit.begin(unix.SIGKILL, t.kill())
-		t.pursuit.follow(&t.family)
+		t.lateSignal.begin(unix.SIGKILL, t.kill())
+		t.lateSignal.follow(&t.family)
 	}
 	return progress
 }
@@ -264,7 +266,7 @@ func (t *tree) Usage() report.Usage { return t.meter.usage() }
 
 func (t *tree) Close() (report.Usage, error) {
 	t.unwatch()
-	t.door.close()
+	t.launcher.close()
 	t.holder.Close()
 	defer t.meter.v1.close()
 	return t.meter.usage(), t.removeGroup()

@@ -8,8 +8,8 @@ type Adopter struct{}
 // Adopt returns nil.
 func Adopt() *Adopter { return nil }
 
-// Tend does nothing.
-func (*Adopter) Tend(int) {}
+// ReapOrphans does nothing.
+func (*Adopter) ReapOrphans(int) {}
 
 // Close does nothing.
 func (*Adopter) Close() {}

@@ -67,7 +67,8 @@ func TestHTTPSaysWhatWasMissing(t *testing.T) {
 		ctx, ports := listening(t, owned)
 		probe, _ := HTTP(server.URL+"/?token=secret", ports, nil)
 		err := probe(ctx)
-		if testbed.WantError(t, err, want); err != nil && strings.Contains(err.Error(), "secret") {
+		testbed.WantError(t, err, want)
+		if err != nil && strings.Contains(err.Error(), "secret") {
 			t.Errorf("the query is in %q", err)
 		}
 	}

@@ -63,7 +63,7 @@ func Become(backend report.Backend) *Wrapper {
 // so that a pipe ends when the workload closes it, as it would with no wrapper.
 func (w *Wrapper) Start(workload Workload, stdin, stdout bool) {
 	w.workload = workload
-	w.Adopter.Tend(w.supervisor)
+	w.Adopter.ReapOrphans(w.supervisor)
 	if w.terminal != nil {
 		info, err := os.Stdout.Stat()
 		w.piped = err == nil && info.Mode()&os.ModeNamedPipe != 0

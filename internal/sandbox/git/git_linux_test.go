@@ -173,7 +173,8 @@ func TestGitmodulesIsJudgedByItsSettings(t *testing.T) {
 	h := newHome(t, "")
 	state := h.plan().State
 	for line, want := range map[string]bool{"url = ../a": true, "path = a/b": true, "path = .vscode": false, "path = ../a": false, "update = !x": false, "url = ext::x": false} {
-		if h.sh("printf '[submodule \"a\"]\n" + line + "\n' >.gitmodules"); state.Committed(h.work+"/.gitmodules") != want {
+		h.sh("printf '[submodule \"a\"]\n" + line + "\n' >.gitmodules")
+		if state.Committed(h.work+"/.gitmodules") != want {
 			t.Errorf("%s: want %v", line, want)
 		}
 	}
@@ -192,7 +193,8 @@ func TestAnEarlierSandboxsCommitIsNotTrusted(t *testing.T) {
 		}
 	}
 	state := h.plan().State
-	if h.sh("git checkout -q HEAD~2"); !state.Committed(h.work + "/f") {
+	h.sh("git checkout -q HEAD~2")
+	if !state.Committed(h.work + "/f") {
 		t.Error("the user's commit before it is not trusted")
 	}
 }

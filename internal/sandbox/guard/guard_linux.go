@@ -242,7 +242,8 @@ func (g *guard) watch(found *protect.Found) (added, complete bool) {
 	g.settled = map[string]bool{}
 	for _, s := range found.Settings {
 		if s.Zone == protect.Source && !g.exempt(s.Path) {
-			if want(path.Dir(s.Path), contents); s.Dir {
+			want(path.Dir(s.Path), contents)
+			if s.Dir {
 				want(s.Path, contents)
 				g.settled[s.Path] = true
 			}

@@ -84,7 +84,7 @@ func runInit(parent *helper.Parent, o *wire.Order, passed []int) error {
 	}
 	signals.DropHandlers() // the kernel discards what a PID 1 does not handle, where Go's handlers would exit
 	helper.SetTitle(role)
-	if err := prepareDoor(&o.Plan); err != nil {
+	if err := prepareSpawner(&o.Plan); err != nil {
 		return err
 	}
 
@@ -125,8 +125,8 @@ func runInit(parent *helper.Parent, o *wire.Order, passed []int) error {
 			leader = 0 // the number may be used again
 		}
 	}
-	if o.Plan.Door {
-		return keepDoor(parent, o.Plan.Empty, report)
+	if o.Plan.Spawns {
+		return serveSpawner(parent, o.Plan.Empty, report)
 	}
 	for subreaper.Reap(report) {
 		subreaper.Wait()

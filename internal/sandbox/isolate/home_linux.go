@@ -243,7 +243,10 @@ func (h *home) takeLayer() error {
 		}
 		if err = unix.Flock(dir, unix.LOCK_EX|unix.LOCK_NB); err == nil {
 			h.layer = name
-		} else if unix.Close(dir); !errors.Is(err, unix.EWOULDBLOCK) {
+			continue
+		}
+		unix.Close(dir)
+		if !errors.Is(err, unix.EWOULDBLOCK) {
 			return err
 		}
 	}

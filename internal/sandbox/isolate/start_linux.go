@@ -29,8 +29,8 @@ type Launch struct {
 	// Changes carries the leader's stops, continuations and exit, and is closed
 	// when Init has gone. It must be drained. It is nil if Init is 0.
 	Changes <-chan subreaper.Change
-	// Door is the way in, if the plan asked for one. It is nil if Init is 0.
-	Door *Door
+	// Spawner is the way in, if the plan asked for one. It is nil if Init is 0.
+	Spawner *Spawner
 }
 
 // Start starts a program as plan says. If the program cannot be executed, the
@@ -58,10 +58,10 @@ func Start(plan *wire.Plan, path string, argv []string, attr *syscall.ProcAttr, 
 			return
 		}
 		changes, leader := make(chan subreaper.Change, 1), launch.Leader
-		door := newDoor(child, plan)
-		launch.Init, launch.Changes, launch.Door = child.PID, changes, door
+		spawner := newSpawner(child, plan)
+		launch.Init, launch.Changes, launch.Spawner = child.PID, changes, spawner
 		close(started)
-		relay(door, leader, changes)
+		relay(spawner, leader, changes)
 	}()
 	<-started
 	return launch, err
@@ -135,7 +135,7 @@ func start(o wire.Order, attr *syscall.ProcAttr, spawn helper.Spawn) (child *hel
 	return child, leader, err
 }
 
-func relay(init *Door, leader int, changes chan<- subreaper.Change) {
+func relay(init *Spawner, leader int, changes chan<- subreaper.Change) {
 	defer close(changes)
 	ended := false
 	for change := init.nextChange(); change != nil; change = init.nextChange() {

@@ -429,7 +429,8 @@ func (x *transaction) retire() error {
 		return err
 	}
 	checkpoint("recorded")
-	if x.lower.rewind(); !x.live {
+	x.lower.rewind()
+	if !x.live {
 		x.dropApplied("")
 	}
 	x.journal = journal{}

@@ -323,7 +323,8 @@ func TestPartsAndMergesSurviveKills(t *testing.T) {
 			l, err := Open("try")
 			testbed.Check(t, err)
 			group = slices.DeleteFunc(slices.Clone(group), func(name string) bool { changes, _ := l.Changes(name); return len(changes) == 0 })
-			if l.Close(); len(group) == 0 {
+			l.Close()
+			if len(group) == 0 {
 				continue
 			}
 			t.Setenv(onlyPaths, strings.Join(group, " "))

@@ -146,7 +146,8 @@ func (x *transaction) outsideEdits(since int64) (edits []outsideEdit, err error)
 			}
 		}
 	}
-	if walk(""); edits == nil {
+	walk("")
+	if edits == nil {
 		return nil, nil
 	}
 	if err := x.readBase(); err != nil {

@@ -359,7 +359,8 @@ func (f *follower) follow(dir string, replaced bool) {
 			f.follow(name, replaced)
 		case isDir(after):
 			if f.isApplied(name, after) {
-				if f.follow(name, replaced); !inRepository(name) && f.view.in("remove", name, entry.rmdir) == nil {
+				f.follow(name, replaced)
+				if !inRepository(name) && f.view.in("remove", name, entry.rmdir) == nil {
 					f.copyIn(name)
 				}
 			}

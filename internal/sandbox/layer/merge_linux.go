@@ -428,7 +428,8 @@ func (c *comparison) mergeIndex(change *Change, outside, inside []byte) (merged 
 		}
 		// With an early time, Git trusts none of the times in it, and will look at each file again.
 		_ = unix.UtimesNano(dir+"/outside", []unix.Timespec{{Sec: 1}, {Sec: 1}})
-		if git("outside", updates, "update-index", "--no-split-index", "-z", "--index-info"); err == nil {
+		git("outside", updates, "update-index", "--no-split-index", "-z", "--index-info")
+		if err == nil {
 			merged, err = os.ReadFile(dir + "/outside")
 		}
 		return err

@@ -165,7 +165,8 @@ func (m *Machine) Late() {
 // Note records a cause, and leaves stopping the leader to someone else. The
 // rest is stopped once the leader has gone, whatever the policy for leftovers.
 func (m *Machine) Note(cause report.Reason) {
-	if m.blame(cause); m.leaderGone {
+	m.blame(cause)
+	if m.leaderGone {
 		m.Stop(cause)
 	}
 }
@@ -193,7 +194,8 @@ func (m *Machine) LeaderExited(how report.Reason) {
 // Stop begins a graceful ending, unless one has begun.
 func (m *Machine) Stop(cause report.Reason) {
 	m.noWrapUp = m.noWrapUp || !isLimit(cause)
-	if m.blame(cause); !wire.TimedOut(cause) {
+	m.blame(cause)
+	if !wire.TimedOut(cause) {
 		m.skipHook()
 	}
 	if m.sparingLeader() && !isLimit(cause) {
@@ -231,7 +233,8 @@ func (m *Machine) Kill(cause report.Reason) {
 		return
 	}
 	m.forced, m.noHook = true, true
-	if m.Stop(cause); m.state == stopping {
+	m.Stop(cause)
+	if m.state == stopping {
 		m.kill()
 	}
 }

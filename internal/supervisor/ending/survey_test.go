@@ -30,7 +30,8 @@ func TestPaceOfSurveys(t *testing.T) {
 		m.Watch(config.Idle{}, c.limits, now)
 		m.Record(c.recording, now)
 		now = now.Add(time.Hour)
-		if m.Sampled(wire.Sample{Survey: &c.survey}, now); world.sample != c.want {
+		m.Sampled(wire.Sample{Survey: &c.survey}, now)
+		if world.sample != c.want {
 			t.Errorf("%s: the next sample is in %v, want %v", c.name, world.sample, c.want)
 		}
 		if c.want != never && (m.SurveyDue(now.Add(c.want-1)) || !m.SurveyDue(now.Add(c.want))) {

@@ -38,7 +38,7 @@ var ErrSupervisorLost = errors.New("lost its supervisor")
 
 // Rescue kills the workload in c, whose supervisor is dead. It returns the report, and
 // the error in it, which quotes death. The adopter is nil unless this process is one.
-func Rescue(c *wire.Custody, adopter *native.Adopter, death error) (r report.Report, lost error) {
+func Rescue(c *wire.Handover, adopter *native.Adopter, death error) (r report.Report, lost error) {
 	remains, complete := native.Remains(c.Site, c.Leader, adopter, true)
 	if lost = fmt.Errorf("%w: %w", ErrSupervisorLost, death); !complete {
 		lost = fmt.Errorf("%w; processes that had detached themselves may still be running", lost)

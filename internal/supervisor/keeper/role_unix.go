@@ -73,7 +73,7 @@ func run() (err error) {
 	if errors.Is(err, wire.ErrProtocol) {
 		return err
 	}
-	if request.Custody == nil || !k.keep(request.Custody) {
+	if request.Handover == nil || !k.keep(request.Handover) {
 		_ = k.awaitDeath() // the supervisor or the host has written the result
 	}
 	return nil
@@ -161,7 +161,7 @@ func withdraw() {
 }
 
 // keep sleeps until the supervisor has written the result, or has died. It reports whether it had to take over.
-func (k *keeper) keep(c *wire.Custody) (tookOver bool) {
+func (k *keeper) keep(c *wire.Handover) (tookOver bool) {
 	reserve.Threads(Threads, false)
 	if k.adopter == nil && c.Site.Backend == report.Subreaper {
 		k.roots = childrenOf(c.Supervisor.PID)
@@ -191,7 +191,7 @@ func childrenOf(parent int) (children []wire.Started) {
 }
 
 // takeOver is all that the supervisor would have done at the end.
-func (k *keeper) takeOver(c *wire.Custody, results *journal.Journal, death error) {
+func (k *keeper) takeOver(c *wire.Handover, results *journal.Journal, death error) {
 	claim, record := inheritName(c)
 	if record.Report != nil { // it died with its work done
 		return
@@ -213,7 +213,7 @@ func (k *keeper) takeOver(c *wire.Custody, results *journal.Journal, death error
 }
 
 // inheritName answers for the workload's entry, if it has one that can still be read.
-func inheritName(c *wire.Custody) (*registry.Claim, registry.Record) {
+func inheritName(c *wire.Handover) (*registry.Claim, registry.Record) {
 	const connections = 32
 	if c.NameLock == nil {
 		return nil, registry.Record{}

@@ -18,68 +18,68 @@ import (
 
 var errClosed = errors.New("it has ended")
 
-// A Door has the init start supervisors. Forked from its restricted thread, they
+// A Spawner has the init start supervisors. Forked from its restricted thread, they
 // and their commands share the leader's namespaces, filter and Landlock domain.
-type Door struct {
+type Spawner struct {
 	init      *helper.Child
 	namespace bool
 	replies   chan wire.Reply
 	gone      atomic.Bool
 }
 
-func newDoor(init *helper.Child, plan *wire.Plan) *Door {
-	return &Door{init: init, namespace: plan.PIDNamespace, replies: make(chan wire.Reply, 1)}
+func newSpawner(init *helper.Child, plan *wire.Plan) *Spawner {
+	return &Spawner{init: init, namespace: plan.PIDNamespace, replies: make(chan wire.Reply, 1)}
 }
 
 // Admit is [helper.StartGuest] in the init. Calls must not overlap.
-func (d *Door) Admit(lease, program *os.File) (pid int, err error) {
-	if d.init.Send(wire.Order{Lease: lease, Program: program}) != nil {
+func (s *Spawner) Admit(lease, program *os.File) (pid int, err error) {
+	if s.init.Send(wire.Order{Lease: lease, Program: program}) != nil {
 		return 0, errClosed
 	}
-	switch reply, ok := <-d.replies; {
+	switch reply, ok := <-s.replies; {
 	case !ok:
 		return 0, errClosed
 	case reply.Failed != nil:
 		return 0, reply.Failed
-	case d.namespace:
-		return OuterPID(d.init.PID, reply.Forked)
+	case s.namespace:
+		return OuterPID(s.init.PID, reply.Forked)
 	default:
 		return reply.Forked, nil
 	}
 }
 
-// Vacate stands for the exit of the leader that an empty plan lacks.
-func (d *Door) Vacate() { _ = d.init.Send(wire.Order{}) } // an init that has died needs no telling
+// Dismiss stands for the exit of the leader that an empty plan lacks.
+func (s *Spawner) Dismiss() { _ = s.init.Send(wire.Order{}) } // an init that has died needs no telling
 
 // Gone reports whether the init has exited.
-func (d *Door) Gone() bool { return d.gone.Load() }
+func (s *Spawner) Gone() bool { return s.gone.Load() }
 
 // nextChange returns the init's next report on the leader, and passes on its other replies.
-func (d *Door) nextChange() *wire.Exit {
+func (s *Spawner) nextChange() *wire.Exit {
 	for {
-		reply, err := d.init.Receive()
+		reply, err := s.init.Receive()
 		if err != nil {
-			d.gone.Store(true)
-			close(d.replies)
+			s.gone.Store(true)
+			close(s.replies)
 			return nil
 		}
 		if reply.Changed != nil {
 			return reply.Changed
 		}
-		d.replies <- reply
+		s.replies <- reply
 	}
 }
 
-// A doorkeeper is the init's end of a [Door].
-type doorkeeper struct {
+// A spawnServer is the init's end of a [Spawner].
+type spawnServer struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	held    bool // it stays even with no child
 }
 
-// prepareDoor takes the threads that keepDoor needs, before the workload can use them up.
-func prepareDoor(plan *wire.Plan) error {
-	if plan.Door {
+// prepareSpawner takes the threads that serveSpawner needs, before the workload can use them up.
+func prepareSpawner(plan *wire.Plan) error {
+	if plan.Spawns {
 		reserve.Threads(3, false)
 	}
 	if plan.PIDNamespace {
@@ -90,20 +90,20 @@ func prepareDoor(plan *wire.Plan) error {
 	return subreaper.Enable()
 }
 
-// keepDoor forks on the calling thread, which is the restricted one, and reaps on another.
-func keepDoor(parent *helper.Parent, empty bool, report func(subreaper.Change)) error {
-	k := &doorkeeper{held: empty}
-	k.changed.L = &k.mu
-	go k.reap(report)
+// serveSpawner forks on the calling thread, which is the restricted one, and reaps on another.
+func serveSpawner(parent *helper.Parent, empty bool, report func(subreaper.Change)) error {
+	s := &spawnServer{held: empty}
+	s.changed.L = &s.mu
+	go s.reap(report)
 	for {
 		order, err := parent.Receive()
 		if err != nil {
 			return err
 		}
 		var reply wire.Reply
-		k.mu.Lock()
+		s.mu.Lock()
 		if order.Lease == nil {
-			k.held, reply.Changed = false, &wire.Exit{}
+			s.held, reply.Changed = false, &wire.Exit{}
 		} else if reply.Forked, err = helper.StartGuest(order.Lease, order.Program, syscall.ForkExec); err == nil {
 			guests.Store(reply.Forked, true)
 		}
@@ -111,12 +111,12 @@ func keepDoor(parent *helper.Parent, empty bool, report func(subreaper.Change)) 
 		order.Program.Close()
 		reply.Failed = wire.Fail(wire.Supervising, err)
 		_ = parent.Send(reply) // a failure shows at the next order
-		k.mu.Unlock()
-		k.changed.Signal()
+		s.mu.Unlock()
+		s.changed.Signal()
 	}
 }
 
-func (k *doorkeeper) reap(report func(subreaper.Change)) {
+func (s *spawnServer) reap(report func(subreaper.Change)) {
 	collect := func(c subreaper.Change) {
 		switch _, guest := guests.Load(c.PID); {
 		case !guest:
@@ -127,14 +127,14 @@ func (k *doorkeeper) reap(report func(subreaper.Change)) {
 			guests.Delete(c.PID)
 		}
 	}
-	for k.mu.Lock(); ; {
+	for s.mu.Lock(); ; {
 		switch {
 		case subreaper.Reap(collect):
-			k.mu.Unlock()
+			s.mu.Unlock()
 			subreaper.Wait()
-			k.mu.Lock()
-		case k.held:
-			k.changed.Wait()
+			s.mu.Lock()
+		case s.held:
+			s.changed.Wait()
 		default:
 			syscall.Exit(0)
 		}

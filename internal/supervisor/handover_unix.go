@@ -20,7 +20,7 @@ const keeperPatience = 30 * time.Second
 
 // entrust gives the keeper all that it needs to end the workload, and returns when it has that.
 // From then on each guards the other, as host and supervisor did. It is called on the disk's queue.
-func (w *workload) entrust(to *wire.Keeper, c *wire.Custody) {
+func (w *workload) entrust(to *wire.Keeper, c *wire.Handover) {
 	defer to.Conn.Close()
 	conn, err := keeper.Connect(to.Conn)
 	if err != nil {
@@ -40,7 +40,7 @@ func (w *workload) entrust(to *wire.Keeper, c *wire.Custody) {
 		_ = patiently(func() error { return conn.Send(wire.Request{Acknowledge: true}) }) // it may be dead
 	}
 	err = patiently(func() error {
-		unsent := conn.Send(wire.Request{Custody: c})
+		unsent := conn.Send(wire.Request{Handover: c})
 		if unsent != nil {
 			return unsent
 		}

@@ -18,8 +18,8 @@ const (
 	tellDelay = 250 * time.Millisecond
 )
 
-// A ledger keeps what goes into the report.
-type ledger struct {
+// A tally keeps what goes into the report.
+type tally struct {
 	changed chan struct{}
 	telling sync.Mutex // keeps an older copy from reaching the supervisor after a newer
 
@@ -33,7 +33,7 @@ type ledger struct {
 
 // An account is the traffic with one port of one host.
 type account struct {
-	report.Traffic // under the ledger's lock, and without its bytes
+	report.Traffic // under the tally's lock, and without its bytes
 	sent, received atomic.Uint64
 }
 
@@ -42,19 +42,19 @@ type verdict struct {
 	host string
 }
 
-func newLedger() *ledger {
-	return &ledger{changed: make(chan struct{}, 1), verdicts: map[verdict]bool{}}
+func newTally() *tally {
+	return &tally{changed: make(chan struct{}, 1), verdicts: map[verdict]bool{}}
 }
 
 // record adds to the audit trail.
-func (l *ledger) record(event report.Event) {
+func (l *tally) record(event report.Event) {
 	if l.audit != nil {
 		l.audit(event)
 	}
 }
 
 // recordVerdict does so unless it would repeat itself.
-func (l *ledger) recordVerdict(kind report.EventKind, host string) {
+func (l *tally) recordVerdict(kind report.EventKind, host string) {
 	if l.audit == nil {
 		return
 	}
@@ -70,14 +70,14 @@ func (l *ledger) recordVerdict(kind report.EventKind, host string) {
 	}
 }
 
-func (l *ledger) forgetVerdicts() {
+func (l *tally) forgetVerdicts() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	clear(l.verdicts)
 }
 
 // change runs f under the lock, and sees to it that the supervisor is told.
-func (l *ledger) change(f func()) {
+func (l *tally) change(f func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	f()
@@ -87,7 +87,7 @@ func (l *ledger) change(f func()) {
 }
 
 // keepTelling passes on the findings soon after they change, so that they outlast the gateway.
-func (l *ledger) keepTelling(tell func(wire.Findings)) {
+func (l *tally) keepTelling(tell func(wire.Findings)) {
 	for range l.changed {
 		time.Sleep(tellDelay)
 		l.telling.Lock()
@@ -100,12 +100,12 @@ func (l *ledger) keepTelling(tell func(wire.Findings)) {
 const longestTarget = 300
 
 // deny counts the refusal of a host. An empty remedy is none.
-func (l *ledger) deny(target, remedy string, count int) {
+func (l *tally) deny(target, remedy string, count int) {
 	l.recordVerdict(report.EventHostRefused, target[:min(len(target), longestTarget)])
 	l.list(report.AccessConnect, target, remedy, count)
 }
 
-func (l *ledger) list(kind report.Access, target, remedy string, count int) {
+func (l *tally) list(kind report.Access, target, remedy string, count int) {
 	denial := report.Denial{Kind: kind, Target: target[:min(len(target), longestTarget)], Count: count}
 	if remedy != "" {
 		denial.Remedy = &remedy
@@ -117,23 +117,23 @@ func (l *ledger) list(kind report.Access, target, remedy string, count int) {
 	})
 }
 
-func (l *ledger) lose(began time.Time, text string) { l.change(func() { l.lists.Lose(began, text) }) }
+func (l *tally) lose(began time.Time, text string) { l.change(func() { l.lists.Lose(began, text) }) }
 
-func (l *ledger) began(command int) time.Time {
+func (l *tally) began(command int) time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.lists.Began(command)
 }
 
-func (l *ledger) connected(a *account) { l.change(func() { a.Connections++ }) }
+func (l *tally) connected(a *account) { l.change(func() { a.Connections++ }) }
 
-func (l *ledger) fail(a *account, err error, count int) {
+func (l *tally) fail(a *account, err error, count int) {
 	l.change(func() { a.Failures, a.Error = a.Failures+count, new(err.Error()) })
 }
 
 // account returns that of an allowed port.
 func (g *gateway) account(host string, port int) *account {
-	l := g.ledger
+	l := g.tally
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	isIt := func(a *account) bool { return a.Host == host && a.Port == port }
@@ -149,13 +149,13 @@ func (g *gateway) account(host string, port int) *account {
 	return l.accounts[i]
 }
 
-func (l *ledger) findings(question wire.Brief, pending bool) wire.Findings {
+func (l *tally) findings(question wire.Brief, pending bool) wire.Findings {
 	l.telling.Lock()
 	defer l.telling.Unlock()
 	return l.copy(question, pending)
 }
 
-func (l *ledger) copy(question wire.Brief, pending bool) wire.Findings {
+func (l *tally) copy(question wire.Brief, pending bool) wire.Findings {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	f := l.lists.Answer(question, pending)

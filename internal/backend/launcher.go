@@ -9,13 +9,13 @@ import (
 
 // An Enterable is a [Tree] in which other commands may be run.
 type Enterable interface {
-	// Door returns the way in, or says why there is none.
-	Door() (Door, error)
+	// Launcher returns the way in, or says why there is none.
+	Launcher() (Launcher, error)
 }
 
-// A Door runs commands inside a workload. Each is a tree of its own, whose processes
+// A Launcher runs commands inside a workload. Each is a tree of its own, whose processes
 // are the workload's members too. The workload leaves their stop signal to that tree.
-type Door interface {
+type Launcher interface {
 	// Describe fills in what the back end knows. It fails if nothing could run just now.
 	Describe(*wire.Job) error
 	// Warm prepares for the first command. If that fails, the command will say why.
