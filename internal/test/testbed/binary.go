@@ -63,7 +63,7 @@ func Contain(t testing.TB) string { return Binary(t, "cmd/contain") }
 func Fixture(t testing.TB) string { return Binary(t, "internal/test/fixture") }
 
 // Binary builds a main package of this module, and returns the program's path.
-// A bed with no compiler supplies it in $CONTAIN_TEST_BIN.
+// If $CONTAIN_TEST_BIN is set, the program is there already.
 func Binary(t testing.TB, pkg string) string {
 	t.Helper()
 	name := path.Base(pkg)
