@@ -97,7 +97,7 @@ func (l *layout) findDefaults(policy Policy, mounts bool) error {
 	judge := protect.Judge{Git: survey.Tool, Env: w.Env, Memory: w.Memory}
 	secrets := found.Secrets
 	for _, name := range protect.MachineSettings() {
-		if real, _ := filepath.EvalSymlinks(name); mounts && real == name && l.exposes(name, wire.Hidden) {
+		if target, _ := filepath.EvalSymlinks(name); mounts && target == name && l.exposes(name, wire.Hidden) {
 			secrets = append(secrets, name)
 		}
 	}
