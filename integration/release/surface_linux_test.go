@@ -19,13 +19,15 @@ var notAPI = regexp.MustCompile(`^- (\./|package ` + regexp.QuoteMeta(module) + 
 // changedName finds the last word of the name in a line of apidiff's.
 var changedName = regexp.MustCompile(`^- [^:,]*?(\w+)[:,] `)
 
-// manualWords lists the words of a version's manual.
+// manualWords lists the words that a version's manual shows as code. In prose, "Event" is no name.
 func manualWords(t *testing.T, v version) (words []string) {
 	pages, err := filepath.Glob(v.source + "/docs/*.md")
 	testbed.Check(t, err)
-	word := regexp.MustCompile(`\w+`)
+	code, word := regexp.MustCompile("(?s)```.*?```|`[^`]+`"), regexp.MustCompile(`\w+`)
 	for _, page := range append(pages, v.source+"/README.md") {
-		words = append(words, word.FindAllString(testbed.Read(t, page), -1)...)
+		for _, text := range code.FindAllString(testbed.Read(t, page), -1) {
+			words = append(words, word.FindAllString(text, -1)...)
+		}
 	}
 	return words
 }
