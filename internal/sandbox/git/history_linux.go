@@ -182,7 +182,10 @@ func objectIDs(text string) []string {
 
 // note adds to a sorted list about one of the Known repositories, out of the workload's reach.
 func (s *State) note(common, name string, ids []string) error {
-	ids = slices.Compact(slices.Sorted(slices.Values(append(s.noted(common, name), ids...))))
+	old := s.noted(common, name)
+	if ids = slices.Compact(slices.Sorted(slices.Values(slices.Concat(old, ids)))); slices.Equal(ids, old) {
+		return nil
+	}
 	return writeFile(s.Dir+"/"+name+"-"+strconv.Itoa(slices.Index(s.Known, common)), strings.Join(ids, "\n"))
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"maps"
 	"math"
 	"os"
 	"path"
@@ -53,11 +54,19 @@ type guard struct {
 	watched  map[string]watch // by directory
 	dirs     map[int32]string // the inverse
 	settled  map[string]bool  // the directories with obeyed names
-	next     time.Time        // of the look that is due, or zero
+	served   served
+	next     time.Time // of the look that is due, or zero
 	looking  *time.Timer
 	sampling *time.Timer
 
 	answers map[int]chan wire.Findings // the last questions that are being worked on, by command
+}
+
+// served is what the watches were last set for, if all of them could be.
+type served struct {
+	found   *protect.Found
+	further map[string]uint32 // than its directories
+	watches int
 }
 
 type watch struct {
@@ -102,7 +111,9 @@ func Check(isolation wire.Isolation) *report.Sandbox {
 // Findings has the guard look before a command starts, and after it or the workload has ended.
 func (g *guard) Findings(question wire.Brief) wire.Findings {
 	answer := g.answers[question.Command]
-	if answer == nil {
+	if answer == nil && !question.Finish {
+		return g.answer(question)
+	} else if answer == nil {
 		answer = make(chan wire.Findings, 1)
 		go func() { answer <- g.answer(question) }()
 	}
@@ -230,7 +241,9 @@ func (g *guard) watch(found *protect.Found) (added, complete bool) {
 		wanted[dir] |= mask
 	}
 	for _, c := range g.Covers {
-		want(nearest(path.Dir(c.Path)), names)
+		if dir := path.Dir(c.Path); wanted[dir] == 0 {
+			want(nearest(dir), names)
+		}
 	}
 	for _, pattern := range slices.Concat(g.Patterns, g.HiddenPatterns) {
 		fixed, rest := glob.Split(pattern)
@@ -252,6 +265,11 @@ func (g *guard) watch(found *protect.Found) (added, complete bool) {
 	for name := range g.readable {
 		want(path.Dir(name), contents)
 	}
+	if g.served.found == found && g.served.watches == len(g.watched) && maps.Equal(g.served.further, wanted) {
+		return false, true
+	}
+	further := maps.Clone(wanted)
+	g.served = served{}
 	slices.SortStableFunc(found.Dirs, func(a, b protect.Place) int { return strings.Count(a.Path, "/") - strings.Count(b.Path, "/") })
 	for _, dir := range found.Dirs {
 		if dir.Zone == protect.Source {
@@ -260,6 +278,7 @@ func (g *guard) watch(found *protect.Found) (added, complete bool) {
 	}
 	g.unwatch(func(dir string) bool { return wanted[dir] == 0 })
 	complete = true
+	failed := false
 	for _, dir := range order {
 		old, had := g.watched[dir]
 		if old.mask == wanted[dir] {
@@ -272,6 +291,10 @@ func (g *guard) watch(found *protect.Found) (added, complete bool) {
 			g.watched[dir], g.dirs[int32(id)], added = watch{int32(id), wanted[dir]}, dir, true
 		}
 		complete = complete && !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.ENOMEM)
+		failed = failed || err != nil
+	}
+	if !failed && found == g.last {
+		g.served = served{found, further, len(g.watched)}
 	}
 	return added, complete
 }

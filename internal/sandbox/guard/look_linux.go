@@ -43,6 +43,7 @@ type inspector struct {
 	init  *wire.Conn[wire.Repair, wire.Repaired] // nil if there is none to mount anything
 	fail  func(error)
 	lists companion.Lists
+	last  *protect.Found // between commands
 
 	commands  map[int]bool  // those that are running
 	commanded bool          // one has run since the last look
@@ -248,6 +249,12 @@ func (in *inspector) search(when moment) (found *protect.Found, restore func()) 
 	}
 	if in.tree.Root == "" || when == atEnd && in.Layered {
 		return &protect.Found{}, restore
+	}
+	if when == betweenCommands {
+		if in.tree.StillHolds(in.last) {
+			return in.last, restore
+		}
+		defer func() { in.last = found }()
 	}
 	const maxRounds = 16
 	for round, again := 0, true; again; round++ {

@@ -226,12 +226,15 @@ func (c *coverer) serve(changesUser bool) error {
 // repair mounts the covers that are new, or that the kernel dropped when a process outside replaced their files.
 func (c *coverer) repair(covers []wire.Cover) error {
 	covers = slices.DeleteFunc(covers, func(cover wire.Cover) bool {
+		if inPlace(unix.AT_FDCWD, cover.Path, cover.Kind) { // as all are around most commands, so it is worth asking in one call
+			return true
+		}
 		at, err := openExactly(cover.Path)
 		if err != nil {
 			return true
 		}
 		defer unix.Close(at)
-		return isMount(at) && (cover.Kind != wire.Hidden || isHidden(at))
+		return inPlace(at, "", cover.Kind)
 	})
 	err := c.apply(covers)
 	for _, cover := range covers {
@@ -246,25 +249,25 @@ func (c *coverer) repair(covers []wire.Cover) error {
 	return err
 }
 
-// isHidden tells the cover that hides a path from one that leaves it readable.
-func isHidden(fd int) bool {
-	var stat unix.Stat_t
-	return unix.Fstat(fd, &stat) == nil && (stat.Mode&unix.S_IFMT == unix.S_IFCHR || stat.Mode == unix.S_IFDIR)
+// inPlace reports whether a path has a cover, and one that hides it if it is to be hidden.
+func inPlace(dir int, path string, kind wire.CoverKind) bool {
+	var stat unix.Statx_t
+	err := unix.Statx(dir, path, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT, unix.STATX_TYPE|unix.STATX_MODE, &stat)
+	hides := stat.Mode&unix.S_IFMT == unix.S_IFCHR || stat.Mode == unix.S_IFDIR
+	return err == nil && stat.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 && (kind != wire.Hidden || hides)
 }
 
 // activity is [wire.Repaired.Activity]. It sums up the time that each process has had, and the last PID that was given out.
 func activity() (sum uint64) {
-	proc, err := os.Open("/proc")
-	if err != nil {
-		return uint64(time.Now().UnixNano())
-	}
-	defer proc.Close()
 	last := func() string {
 		load, _ := procfs.ReadFile("/proc/loadavg")
 		return string(load[bytes.LastIndexByte(load, ' ')+1:])
 	}
 	before := last()
-	names, _ := proc.Readdirnames(0)
+	names := procfs.Names("/proc")
+	if names == nil {
+		return uint64(time.Now().UnixNano())
+	}
 	for _, name := range names {
 		pid, err := strconv.Atoi(name)
 		if _, guest := guests.Load(pid); err != nil || pid == 1 || guest {

@@ -68,11 +68,52 @@ func TestSearchGoesOnFromASavedTree(t *testing.T) {
 	}
 }
 
+func TestASearchHoldsUntilSomethingThatMattersChanges(t *testing.T) {
+	for _, test := range []struct {
+		made  string
+		holds bool
+	}{
+		{"a/b/main.go", true},
+		{"node_modules/p/.envrc", true},
+		{".envrc", false},
+		{"a/b/.env", false},
+		{"a/b/.git", false},
+		{"a/b/c/main.go", false},
+		{"a/.vscode/tasks.json", false},
+		{"build/.mcp.json", false},
+	} {
+		for _, aged := range []bool{false, true} {
+			root := t.TempDir()
+			for _, name := range []string{"a/b/x", "a/.vscode/x", "build/x", "node_modules/p/x"} {
+				write(t, root+"/"+name, "")
+			}
+			tree := &Tree{Root: root}
+			found, err := tree.Search(Build)
+			if err != nil || !tree.StillHolds(found) {
+				t.Fatalf("a search of an unchanged tree does not hold: %v", err)
+			}
+			for i, r := range found.read {
+				if aged { // as if each directory had been read long after its last change
+					found.read[i].changed = VersionOf(r.dir.Path).Changed
+				}
+			}
+			// A coarse clock gives a change the time of the last one, until it ticks.
+			for last, probe := VersionOf(root+"/node_modules/p/x").Changed, t.TempDir()+"/probe"; aged && VersionOf(probe).Changed <= last; {
+				write(t, probe, "x")
+			}
+			write(t, root+"/"+test.made, "")
+			if got := tree.StillHolds(found); got != test.holds {
+				t.Errorf("after making %s: got %t, want %t", test.made, got, test.holds)
+			}
+		}
+	}
+}
+
 func TestSearchGivesUpPastItsLimits(t *testing.T) {
 	root := t.TempDir()
 	write(t, root+"/a/b", "")
 	for _, counted := range []struct{ dirs, names int }{{MaxDirectories - 1, 0}, {0, MaxNames - 1}} {
-		s := &search{Tree: &Tree{Root: root, Bounded: true}, now: map[string]listing{}, buffer: make([]byte, 4096), counted: counted}
+		s := &search{Tree: &Tree{Root: root, Bounded: true}, now: map[string]listing{}, buffer: new([32 << 10]byte), counted: counted}
 		if err := s.visit(Place{root, Source}, ""); !errors.Is(err, ErrTooLarge) {
 			t.Errorf("from %v: got %v", counted, err)
 		}

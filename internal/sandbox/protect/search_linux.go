@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -59,6 +60,15 @@ type Found struct {
 	Dirs         []Place   // parents first
 	Dependencies []string  // the outermost directories of installed packages
 	Closed       []string  // directories that cannot be read, but that their owner could open
+
+	read []reading // all that this follows from; nil if that was not kept
+}
+
+// A reading is what a search saw of one directory.
+type reading struct {
+	dir Place
+	all bool
+	listing
 }
 
 // A Place is a path, with the zone in which it lies.
@@ -102,14 +112,19 @@ type search struct {
 	onTheWay map[string]bool // the directories above the further obeyed paths
 	now      map[string]listing
 	began    time.Time
-	buffer   []byte
+	buffer   *[32 << 10]byte
 	counted  struct{ dirs, names int }
+	lacking  bool // a directory could not be read
 }
+
+var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
 // Search looks at every depth, but in no zone beyond furthest, and follows no link.
 // With an error it still returns what it saw.
 func (t *Tree) Search(furthest Zone) (*Found, error) {
-	s := &search{Tree: t, furthest: furthest, now: make(map[string]listing, len(t.dirs)), began: time.Now(), buffer: make([]byte, 32<<10)}
+	s := &search{Tree: t, furthest: furthest, now: make(map[string]listing, len(t.dirs)), began: time.Now()}
+	s.buffer, _ = buffers.Get().(*[32 << 10]byte)
+	defer buffers.Put(s.buffer)
 	s.onTheWay = map[string]bool{}
 	for _, obeyed := range t.Obeyed {
 		for dir := path.Dir(obeyed); len(dir) >= len(t.Root) && dir != "/"; dir = path.Dir(dir) {
@@ -124,8 +139,40 @@ func (t *Tree) Search(furthest Zone) (*Found, error) {
 			}
 		}
 	}
-	t.dirs = s.now
-	return &s.Found, err
+	if t.dirs = s.now; s.lacking || err != nil {
+		s.read = nil
+	}
+	return new(s.Found), err
+}
+
+// StillHolds reports whether a search as far as [Build] would find the same again, at a
+// fraction of the cost. It checks every directory as that would, but puts nothing together.
+func (t *Tree) StillHolds(found *Found) bool {
+	if found == nil || found.read == nil {
+		return false
+	}
+	root, err := unix.Open(t.Root, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(root)
+	s := &search{Tree: t, began: time.Now()}
+	s.buffer, _ = buffers.Get().(*[32 << 10]byte)
+	defer buffers.Put(s.buffer)
+	var stat unix.Stat_t
+	for i := range found.read {
+		r := &found.read[i]
+		within := strings.TrimPrefix(r.dir.Path[len(t.Root):], "/") // the kernel's time goes with the length of a path
+		if r.changed != 0 && !r.all && unix.Fstatat(root, within, &stat, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH) == nil && stat.Ctim.Nano() == r.changed {
+			continue
+		}
+		l, err := s.list(r.dir, r.all)
+		if err != nil || l.entries != r.entries {
+			return false
+		}
+		r.listing, t.dirs[r.dir.Path] = l, l
+	}
+	return true
 }
 
 // visit searches a directory. top is the obeyed path in which it lies, if any.
@@ -133,7 +180,11 @@ func (s *search) visit(dir Place, top string) error {
 	if slices.Contains(s.Skip, dir.Path) {
 		return nil
 	}
-	l, err := s.list(dir, top != "" || s.onTheWay[dir.Path])
+	all := top != "" || s.onTheWay[dir.Path]
+	l, err := s.list(dir, all)
+	if s.lacking = s.lacking || err != nil; s.furthest == Build && !s.Bounded {
+		s.read = append(s.read, reading{dir, all, l})
+	}
 	switch {
 	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP): // it has just gone
 		return nil
@@ -223,7 +274,7 @@ func (s *search) list(dir Place, all bool) (listing, error) {
 	}
 	var entries []byte
 	for parent := path.Base(dir.Path); ; {
-		n, err := unix.Getdents(fd, s.buffer)
+		n, err := unix.Getdents(fd, s.buffer[:])
 		if n <= 0 {
 			return listing{s.settled(&stat), string(entries)}, err
 		}

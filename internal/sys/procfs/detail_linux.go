@@ -38,7 +38,7 @@ type Listeners struct {
 func (l *Listeners) Ports(pid int) []int {
 	var ports []int
 	var table map[string]int
-	for _, fd := range names(path(pid, "fd")) {
+	for _, fd := range Names(path(pid, "fd")) {
 		target, _ := os.Readlink(path(pid, "fd/"+fd))
 		inode, isSocket := strings.CutPrefix(target, "socket:[")
 		if !isSocket {

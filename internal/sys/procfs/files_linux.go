@@ -73,15 +73,22 @@ func path(pid int, file string) string {
 	return "/proc/" + strconv.Itoa(pid) + "/" + file
 }
 
-// names lists a directory, or nothing if it has gone.
-func names(dir string) []string {
-	f, err := os.Open(dir)
+// Names lists a directory, or nothing if it has gone. Like [ReadFile], it spares most of package os's system calls.
+func Names(dir string) (list []string) {
+	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil
 	}
-	defer f.Close()
-	list, _ := f.Readdirnames(-1) // a partial list is the best there is of an exiting process
-	return list
+	defer unix.Close(fd)
+	for buffer := make([]byte, 8<<10); ; {
+		switch n, err := unix.Getdents(fd, buffer); {
+		case errors.Is(err, unix.EINTR):
+		case n <= 0: // a partial list is the best there is of an exiting process
+			return list
+		default:
+			_, _, list = unix.ParseDirent(buffer[:n], -1, list)
+		}
+	}
 }
 
 // Status returns one field of /proc/PID/status, or nothing if it cannot be read.

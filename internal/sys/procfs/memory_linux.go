@@ -35,7 +35,7 @@ func readOfLiveThread(pid int, file, key string) []byte {
 	if data, _ := ReadFile(path(pid, file)); bytes.Contains(data, []byte(key)) {
 		return data
 	}
-	threads := names(path(pid, "task"))
+	threads := Names(path(pid, "task"))
 	if len(threads) < 2 {
 		return nil
 	}

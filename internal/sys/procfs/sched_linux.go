@@ -13,7 +13,7 @@ import (
 func LastRun(pids []int) time.Time {
 	latest := map[int]time.Duration{} // by processor, since each has a clock of its own
 	for _, pid := range pids {
-		threads := names(path(pid, "task"))
+		threads := Names(path(pid, "task"))
 		if len(threads) == 0 {
 			return time.Now()
 		}

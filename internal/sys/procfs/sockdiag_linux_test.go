@@ -29,7 +29,7 @@ func TestAskListenersAgreesWithProc(t *testing.T) {
 		parseListeners(data, read)
 	}
 	own := map[string]bool{}
-	for _, fd := range names("/proc/self/fd") {
+	for _, fd := range Names("/proc/self/fd") {
 		target, _ := os.Readlink("/proc/self/fd/" + fd)
 		own[target] = true
 	}

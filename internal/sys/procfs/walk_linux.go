@@ -19,7 +19,7 @@ var hasChildrenFiles = sync.OnceValue(func() bool {
 // All yields every process that /proc shows.
 func All() iter.Seq[Stat] {
 	return func(yield func(Stat) bool) {
-		for _, name := range names("/proc") {
+		for _, name := range Names("/proc") {
 			pid, err := strconv.Atoi(name)
 			if err != nil {
 				continue
@@ -87,7 +87,7 @@ func Children(pid int) []int {
 func childrenByFile(parent Stat) []int {
 	threads := []string{strconv.Itoa(parent.PID)}
 	if parent.Threads != 1 {
-		threads = names(path(parent.PID, "task"))
+		threads = Names(path(parent.PID, "task"))
 	}
 	var children []int
 	for _, thread := range threads {
