@@ -89,6 +89,10 @@ func (l *layout) overlay(isolation *wire.Isolation, name string) error {
 	}
 	s := isolation.Plan.Sandbox
 	s.LayerLock = lock
+	if err := l.git.State.Resume(layer.Settings(dir)); err != nil {
+		return fmt.Errorf("the overlay's changes to Git's settings: %w", err)
+	}
+	isolation.Watch.Git = wire.Pack(l.git.State)
 	layers := []wire.Mount{{Kind: wire.Layered, Target: l.workspace, Source: dir}}
 	if gitDir != "" {
 		layers = append(layers, wire.Mount{Kind: wire.Layered, Target: gitDir, Source: layer.GitLayer(dir)})

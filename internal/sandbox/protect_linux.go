@@ -263,7 +263,7 @@ func (l *layout) hideSecrets(judge protect.Judge, survey *git.Survey, files []st
 
 // surveyGit gives Git the repositories that the workload can write.
 func (l *layout) surveyGit(policy Policy, found *protect.Found, mounts bool) *git.Survey {
-	site := git.Site{Workspace: l.workspace, Home: policy.home(), Getenv: policy.getenv, Dir: policy.scratch, ReadOnly: policy.Overlay != "", NoMounts: !mounts}
+	site := git.Site{Workspace: l.workspace, Home: policy.home(), Getenv: policy.getenv, Dir: policy.scratch, NoMounts: !mounts}
 	if c := policy.user.Attributes(); c != nil && c.Credential != nil {
 		site.User, l.watched.User = &git.User{UID: c.Credential.Uid, GID: c.Credential.Gid, Groups: c.Credential.Groups}, c.Credential
 	}
@@ -271,6 +271,9 @@ func (l *layout) surveyGit(policy Policy, found *protect.Found, mounts bool) *gi
 		if o.access == writable && o.dir && o.path != l.workspace && o.path != policy.found.Cache {
 			site.Write = append(site.Write, o.path)
 		}
+	}
+	if policy.Overlay != "" {
+		site.Layered = []string{l.workspace, cmp.Or(linkedRepository(l.workspace), l.workspace)}
 	}
 	if mounts && !l.exposes(gitInside, wire.Hidden) && !l.opensInside(gitInside) {
 		site.Inside = gitInside

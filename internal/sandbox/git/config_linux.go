@@ -14,9 +14,6 @@ type setting struct {
 	value string
 }
 
-// A key names a setting. Its section and name are in lower case.
-type key struct{ section, subsection, name string }
-
 func (k key) String() string {
 	if k.subsection == "" {
 		return k.section + "." + k.name

@@ -155,8 +155,13 @@ func (s *State) staysInside(path, value string) bool {
 
 // AllInert reports whether a configuration has only settings that are known to run no program.
 func (t Tool) AllInert(text string) bool {
+	return t.InertBut(text, func(string) bool { return false })
+}
+
+// InertBut is [Tool.AllInert], but lets the caller judge each value of core.worktree.
+func (t Tool) InertBut(text string, harmless func(tree string) bool) bool {
 	settings, err := t.parse(text)
-	return err == nil && !slices.ContainsFunc(settings, func(s setting) bool { return !inert(s) })
+	return err == nil && !slices.ContainsFunc(settings, func(s setting) bool { return !inert(s) && (s.key != treeKey || !harmless(s.value)) })
 }
 
 // config leaves only the harmless settings in a file that the sandbox wrote.

@@ -35,6 +35,25 @@ type State struct {
 	Steps    []string // digests of the commands of pending rebases
 	Private  []Private
 	Known    []string // the common directories whose references were noted
+	Layered  []string // [Site.Layered]
+	Held     Held     // of their overlay
+
+	unheld map[string][]change //nolint:unused // on other systems
+}
+
+// Held is the file in which an overlay keeps its changes to Git's settings until it is applied. Each
+// line has four quoted strings: a file of configuration, a key, and its values before and after.
+type Held string
+
+// A key names a setting. Its section and name are in lower case.
+type key struct{ section, subsection, name string } //nolint:unused // on other systems
+
+// A change gives a key new values, or none.
+//
+//nolint:unused // on other systems
+type change struct {
+	key
+	before, after []string
 }
 
 // A Private is a file or directory of which the sandbox sees a copy.

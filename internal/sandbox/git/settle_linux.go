@@ -23,22 +23,33 @@ const maxCarried = 2000
 // configuration and its real file up to date with each other. It reports each thing once.
 // Call it between commands: it would take the next step from a git rebase --exec that is running.
 func (s *State) Settle() []Finding {
-	d := disarmer{State: s}
-	for _, p := range s.Private {
-		if !p.IsDir && !p.ReadOnly {
-			d.exchange(p)
+	d := disarmer{State: s, found: s.Exchange()}
+	for _, dir := range s.GitDirs {
+		if !within(s.Layered, dir) {
+			d.gitDir(dir)
 		}
 	}
-	for _, dir := range s.GitDirs {
-		d.gitDir(dir)
-	}
 	for _, common := range s.Known {
+		if within(s.Layered, common) {
+			continue
+		}
 		if err := s.recordMade(common); err != nil {
 			d.fail(common+madeFile, err)
 		}
 	}
 	for _, dir := range s.Pointers {
 		d.tree(dir)
+	}
+	return d.found
+}
+
+// Exchange is the part of [State.Settle] that concerns private configurations.
+func (s *State) Exchange() []Finding {
+	d := disarmer{State: s}
+	for _, p := range s.Private {
+		if !p.IsDir && !p.ReadOnly {
+			d.exchange(p)
+		}
 	}
 	return d.found
 }
@@ -62,12 +73,6 @@ func (s *State) recall(name string) (b baseline, err error) {
 		b.tree, b.digest, b.actual, b.private = parts[0], parts[1], parts[2], parts[3]
 	}
 	return b, err
-}
-
-// A change gives a key new values, or none.
-type change struct {
-	key
-	before, after []string
 }
 
 func (c change) settings(values []string) (settings []setting) {
@@ -102,6 +107,7 @@ func (d *disarmer) exchange(p Private) {
 		return
 	}
 	private, err := readFile(copied)
+	found := private // which Git may be replacing, if a command is running
 	lost := err != nil || follow("/", copied) != follow("/", d.Dir)+"/open/"+name+"/config"
 	actual, err := readFile(p.Path)
 	moved := last.tree != "" && !d.staysInside(p.Path, last.tree)
@@ -122,7 +128,7 @@ func (d *disarmer) exchange(p Private) {
 	}
 
 	theirs := compare(wasOutside, withoutSecrets(outside))
-	carried, withheld := d.sort(p.Path, compare(wasInside, inside), theirs, outside)
+	carried, withheld := d.sort(p.Path, d.holdBack(p.Path, compare(wasInside, inside)), theirs, outside)
 	if i := slices.IndexFunc(carried, func(c change) bool { return c.key == treeKey }); i >= 0 {
 		last.tree = get(inside, "core", "worktree")
 	} else if moved {
@@ -138,16 +144,26 @@ func (d *disarmer) exchange(p Private) {
 		}
 	}
 	d.withhold(p.Path, withheld)
-	for _, c := range theirs {
-		inside = append(slices.DeleteFunc(inside, func(s setting) bool { return s.key == c.key }), c.settings(c.after)...)
-		private = format(inside)
+	if len(theirs) > 0 {
+		private = format(changed(inside, theirs))
 	}
-	if dir := filepath.Dir(copied); os.MkdirAll(dir, 0o700) == nil && follow("/", dir) == follow("/", d.Dir)+"/open/"+name {
+	if dir := filepath.Dir(copied); (lost || private != found) && os.MkdirAll(dir, 0o700) == nil && follow("/", dir) == follow("/", d.Dir)+"/open/"+name {
 		err = writeFile(copied, private)
 	}
 	if err := cmp.Or(err, d.remember(name, baseline{private, format(withoutSecrets(outside)), digest(actual), last.tree})); err != nil {
 		d.fail(p.Path, err)
 	}
+}
+
+// holdBack takes the changes to a file under an overlay, and returns those to any other.
+func (s *State) holdBack(path string, changes []change) []change {
+	if len(changes) == 0 || !within(s.Layered, path) {
+		return changes
+	} else if s.unheld == nil {
+		s.unheld = map[string][]change{}
+	}
+	s.unheld[path] = append(s.unheld[path], changes...)
+	return nil
 }
 
 // sort divides the sandbox's changes to the file at path, whose settings are outside.
@@ -259,26 +275,35 @@ func overwrite(path, old, text string) error {
 	return cmp.Or(err, file.Close())
 }
 
+// names lists the first few keys.
+func names(changes []change) string {
+	const most = 8
+	var list []string
+	for _, c := range changes[:min(len(changes), most)] {
+		list = append(list, redact.URLs(c.String()))
+	}
+	if len(changes) > most {
+		list = append(list, fmt.Sprintf("and %d more", len(changes)-most))
+	}
+	return strings.Join(list, ", ")
+}
+
 // withhold keeps changes that did not reach the configuration at path in a file beside it.
 func (d *disarmer) withhold(path string, changes []change) {
 	if len(changes) == 0 {
 		return
 	}
 	var settings []setting
-	var names, restore []string
+	var restore []string
 	for _, c := range changes {
-		if settings, names = append(settings, c.settings(c.after)...), append(names, redact.URLs(c.String())); len(c.before) > 0 {
+		if settings = append(settings, c.settings(c.after)...); len(c.before) > 0 {
 			restore = append(restore, "git config --file "+quote(path)+" --unset-all "+quote(c.String()))
 		}
-	}
-	const most = 8
-	if len(names) > most {
-		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
 	}
 	kept, err := keep(path, format(settings))
 	if err != nil {
 		d.fail(path, err)
 		return
 	}
-	d.found = append(d.found, Finding{path, "the change to " + strings.Join(names, ", "), kept, strings.Join(append(restore, "cat "+quote(kept)+" >>"+quote(path)), "; ")})
+	d.found = append(d.found, Finding{path, "the change to " + names(changes), kept, strings.Join(append(restore, "cat "+quote(kept)+" >>"+quote(path)), "; ")})
 }

@@ -27,7 +27,7 @@ type Site struct {
 	User      *User                    // if that is not the caller
 	Dir       string                   // an empty directory that lasts as long as the sandbox, which is shown only [Plan.Copies]
 	Inside    string                   // where the sandbox sees [Plan.Copies], if at another path
-	ReadOnly  bool                     // nothing may be carried back, as under an overlay
+	Layered   []string                 // those of the trees that an overlay covers, and that must not be changed
 	NoMounts  bool                     // nothing can be replaced by a copy
 }
 
@@ -38,7 +38,7 @@ type Plan struct {
 	Needed   []string // such files that only a repository names; Git does without them in silence, so the user must be told
 	Frozen   []string // what must be read-only
 	Obeyed   []string // the same, but in a working tree, where Git may track it: hooks, scripts, included files
-	Refused  []string // under [Site.ReadOnly], patterns for what must not be applied if it is new
+	Refused  []string // under [Site.Layered], patterns for what must not be applied if it is new
 	Env      []string // NAME=VALUE
 	Warnings []string
 	State    State
@@ -61,7 +61,7 @@ func NewSurvey(site Site) *Survey {
 	s := &Survey{Site: site, plan: Plan{Copies: site.Dir + "/open"}}
 	writable := append([]string{site.Workspace}, site.Write...)
 	s.Tool, s.Inside = Find(site.Getenv, site.User, writable), cmp.Or(site.Inside, s.plan.Copies)
-	s.plan.State = State{Tool: s.Tool, Dir: site.Dir, Writable: writable}
+	s.plan.State = State{Tool: s.Tool, Dir: site.Dir, Writable: writable, Layered: site.Layered}
 	s.err = os.Mkdir(s.plan.Copies, 0o700)
 	if s.Tool.Path != "" {
 		s.copyUsers()
@@ -97,6 +97,8 @@ func (s *Survey) Plan() (Plan, error) {
 }
 
 func (s *Survey) exposed(path string) bool { return within(s.plan.State.Writable, path) }
+
+func (s *Survey) layered(path string) bool { return within(s.Layered, path) }
 
 func add(list *[]string, path string) {
 	if !slices.Contains(*list, path) {
@@ -315,7 +317,7 @@ func (s *Survey) Exclude(root string, hidden []string) {
 	if rules == "" || !s.exposed(path) {
 		return
 	}
-	if !exists(path) && !s.ReadOnly { // a mount needs a place
+	if !exists(path) && !s.layered(path) { // a mount needs a place
 		_ = os.Mkdir(filepath.Dir(path), 0o777)
 		if follow("/", filepath.Dir(path)) == filepath.Dir(path) {
 			_ = writeFile(path, "")
@@ -353,7 +355,7 @@ func (s *Survey) addPointer(dotGit string) {
 // removable reports whether repo is a linked worktree or a submodule that Git in the sandbox
 // may move or take away. No mount can hold its pointers then, so they are judged afterwards.
 func (s *Survey) removable(repo *Repository) bool {
-	return !s.ReadOnly && (repo.GitDir != repo.Common || strings.Contains(repo.GitDir, "/modules/")) && s.exposed(repo.Common) && s.exposed(filepath.Dir(repo.Root)) && repo.Root != s.Workspace
+	return !s.layered(repo.Common) && !s.layered(repo.Root) && (repo.GitDir != repo.Common || strings.Contains(repo.GitDir, "/modules/")) && s.exposed(repo.Common) && s.exposed(filepath.Dir(repo.Root)) && repo.Root != s.Workspace
 }
 
 // addGitDir protects what Git runs or obeys in dir. tree is its working tree, if it is known.
@@ -367,7 +369,7 @@ func (s *Survey) addGitDir(dir, tree string) {
 	s.trust(dir + "/commondir")
 	s.trust(dir + "/objects/info/alternates")
 	s.borrow(dir+"/objects", 0)
-	if s.ReadOnly { // nothing will disarm these
+	if s.layered(dir) { // nothing will disarm these
 		for _, name := range strings.Fields("config config.worktree commondir hooks objects/info/alternates rebase-merge sequencer") {
 			for _, place := range []string{"/", "/modules/**/", "/worktrees/*/"} {
 				s.plan.Refused = append(s.plan.Refused, glob.Quote(dir)+place+name)
@@ -389,7 +391,7 @@ func (s *Survey) addGitDir(dir, tree string) {
 		if repo.Root != "" && !s.exposed(repo.Root) && gitDirOf(repo.Root) == linked && !isDir(follow(repo.Root, ".git")) {
 			add(&s.plan.Read, repo.Root+"/.git") // or Git would prune a worktree that it cannot see
 		}
-		if text, _ := readFile(linked + "/config.worktree"); (repo.Root != "" || s.ReadOnly) && !s.removable(repo) || !s.Tool.AllInert(text) {
+		if text, _ := readFile(linked + "/config.worktree"); (repo.Root != "" || s.layered(dir)) && !s.removable(repo) || !s.Tool.AllInert(text) {
 			s.trust(linked + "/commondir")
 			s.trust(linked + "/gitdir")
 			s.addConfig(linked+"/config.worktree", &settings)
@@ -476,14 +478,14 @@ func (s *Survey) addConfig(path string, seen *[]setting) {
 	}
 	shown := s.load(path, settings, false, seen, 0)
 	// A file that has other names can only be protected under them all.
-	readOnly := s.ReadOnly || stat.Mode&syscall.S_IFMT != syscall.S_IFREG || stat.Nlink > 1
+	readOnly := stat.Mode&syscall.S_IFMT != syscall.S_IFREG || stat.Nlink > 1
 	if readOnly || s.NoMounts || s.Tool.Path == "" {
 		s.freeze(path)
 	}
 	if name := s.private(path, shown, readOnly); name != "" && !readOnly {
 		text, _ := readFile(path)
 		b := baseline{format(shown), format(withoutSecrets(settings)), digest(text), get(settings, "core", "worktree")}
-		if !s.plan.State.staysInside(path, b.tree) { // as the user has arranged
+		if s.layered(path) || !s.plan.State.staysInside(path, b.tree) { // as the user has arranged
 			b.tree = ""
 		}
 		s.err = cmp.Or(s.err, s.plan.State.remember(name, b))
@@ -529,7 +531,7 @@ func (s *Survey) addHusky(dir string) {
 	if s.NoMounts || follow("/", dir) != dir || !s.exposed(dir) || slices.ContainsFunc(s.plan.State.Private, func(p Private) bool { return p.Path == path }) {
 		return
 	}
-	if !s.ReadOnly {
+	if !s.layered(path) {
 		_ = os.Mkdir(path, 0o777) // a mount needs a place, and Git takes no notice of an empty directory
 	}
 	entries, err := os.ReadDir(path)

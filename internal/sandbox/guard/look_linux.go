@@ -235,6 +235,9 @@ func (in *inspector) look(when moment) (found *protect.Found, unsettled bool) {
 		found = &protect.Found{}
 		in.tell(report.Unprotected{Path: in.tree.Root, Cause: report.LapseUnchecked})
 	}
+	if err := in.git.Hold(); err != nil {
+		in.tell(report.Unprotected{Path: string(in.git.Held), Cause: report.LapseUnchecked, Detail: err.Error()})
+	}
 	in.rest = time.Since(began)
 	return found, unsettled
 }
@@ -388,11 +391,13 @@ func (in *inspector) judgeRepositories(found *protect.Found, outside bool, when 
 			findings = append(findings, in.git.Disarm(repo.Path)...)
 		}
 	}
-	if !in.Layered && (when == atEnd || when == betweenCommands && len(in.commands) == 0) {
-		if !in.ran {
+	if when == atEnd || when == betweenCommands && len(in.commands) == 0 {
+		if !in.ran && !in.Layered {
 			in.git.Accept()
 		}
 		findings = append(findings, in.git.Settle()...)
+	} else if in.Layered && when == betweenCommands { // an apply need not wait for every command
+		findings = append(findings, in.git.Exchange()...)
 	}
 	for _, f := range findings {
 		u := report.Unprotected{Path: f.Path, Cause: report.LapseSetAside, Detail: f.What, Restore: f.Restore}

@@ -44,8 +44,9 @@ type journal struct {
 type transaction struct {
 	*Layer
 	selected   selection
-	scratch    *tree // nil if there is none
-	discarding bool  // the layer is to be removed after a rollback
+	scratch    *tree    // nil if there is none
+	settings   []Change // those of Git's that have been carried
+	discarding bool     // the layer is to be removed after a rollback
 }
 
 // checkpoint is called between any two changes to the disk. Tests kill the process there, or edit files.
@@ -93,7 +94,10 @@ func (l *Layer) apply(selected selection, repeated bool) ([]Change, error) {
 	switch x.phase {
 	case "":
 		if err == nil && !repeated {
-			err = selected.check(slices.Concat(changes, idle))
+			var settings []Change
+			if settings, err = l.changedSettings(selected); err == nil {
+				err = selected.check(slices.Concat(changes, idle, settings))
+			}
 		}
 		if err != nil {
 			return nil, err
@@ -114,7 +118,8 @@ func (l *Layer) apply(selected selection, repeated bool) ([]Change, error) {
 	if err != nil && x.phase != finishing {
 		return x.fail(changes, err)
 	}
-	return changes, cmp.Or(err, x.finish())
+	err = cmp.Or(err, x.finish())
+	return append(changes, x.settings...), err
 }
 
 // resume returns the layer's transaction, which may not have begun.
@@ -404,6 +409,9 @@ func (x *transaction) finish() error {
 	if err := x.cleanUp(&kept); err != nil {
 		return err
 	}
+	if err := x.carrySettings(); err != nil && !x.discarding {
+		return fmt.Errorf("the files were applied, but %w; finish with: contain apply %s", err, x.name)
+	}
 	checkpoint("remove layer")
 	if err := x.retire(); err != nil {
 		return err
@@ -512,7 +520,7 @@ func (l *Layer) abandon() error {
 	}
 	defer func() { x.scratch.close() }()
 	if x.phase == finishing {
-		x.Keep = false
+		x.Keep, x.discarding = false, true
 		return cmp.Or(x.finish(), fmt.Errorf("the overlay %q had already been applied; those changes stay", l.name))
 	}
 	x.discarding = true

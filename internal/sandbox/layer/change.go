@@ -3,6 +3,7 @@
 //	layer.json   its version, its workspace, and the paths that may not be created there
 //	base         each file of the workspace as the layer last found it
 //	originals    see package original
+//	settings     its changes to Git's settings
 //	upper, work  those of overlayfs
 //	git          a second upper and work, for a repository that lies outside the workspace
 //	lock         shared while it is mounted
@@ -56,6 +57,8 @@ type internal struct {
 	applied  string // the layerStamp of After
 	merged   []byte // what is applied instead of After's content
 	vetted   []byte // the content that was found harmless, if it had to be
+	made     string // what must stay under scrutiny once it is applied
+	settings bool   // it stands for changes to Git's settings, and the layer has no such file
 	needless bool   // the workspace has all that it would bring
 }
 

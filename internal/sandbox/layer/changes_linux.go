@@ -28,7 +28,8 @@ func carried(info fs.FileInfo) uint32 {
 
 type comparison struct {
 	*Layer
-	gitDirs []string // those of the workspace's that the layer has too
+	gitDirs []string        // those of the workspace's that the layer has too
+	made    map[string]bool // those that the sandbox has made
 	changes []Change
 	idle    []Change // what the layer has, but the workspace has no need of
 }
@@ -48,7 +49,11 @@ func (l *Layer) Changes(paths ...string) ([]Change, error) {
 		return nil, err
 	}
 	changes, _, err := l.compare(selected)
-	return changes, err
+	if err != nil {
+		return nil, err
+	}
+	settings, err := l.changedSettings(selected)
+	return append(changes, settings...), err
 }
 
 func (l *Layer) compare(selected selection) (changes, idle []Change, err error) {
@@ -325,22 +330,24 @@ func read(t *tree, name string, info fs.FileInfo) ([]byte, error) {
 func (l *Layer) Contents(c Change) (before, after []byte, err error) {
 	if before, err = read(l.lower, c.Path, c.Before); err != nil || c.Merged {
 		return before, c.merged, err
+	} else if c.settings {
+		return before, before, nil
 	}
 	after, err = read(l.upper, c.Path, c.After)
 	return before, after, err
 }
 
 func (c *comparison) markProtected() {
+	harmless := c.markRepositories()
 	for i := range c.changes {
 		if change := &c.changes[i]; change.After != nil && !change.Skipped {
 			name := c.lowerPath(change.Path)
-			change.Protected = slices.ContainsFunc(c.Protected, func(pattern text) bool {
-				excused := strings.HasPrefix(string(pattern), IfNew) && strings.HasSuffix(string(pattern), anyRepository) && c.isNewRepository(change)
+			change.Protected = change.Protected || slices.ContainsFunc(c.Protected, func(pattern text) bool {
+				excused := strings.HasPrefix(string(pattern), IfNew) && harmless[change.Path]
 				return !excused && forbids(string(pattern), name, change)
 			})
 		}
 	}
-	c.markClones()
 }
 
 // forbids reports whether a protected pattern is against the change to an absolute name.

@@ -36,7 +36,7 @@ type record struct {
 	Workspace text   `json:"workspace"`
 	GitDir    text   `json:"git_dir,omitempty"`  // a repository outside the workspace, which is shown as its .git
 	Protected []text `json:"protected"`          // absolute patterns
-	Made      []text `json:"made,omitempty"`     // the Git directories that the workspace has got from the layer
+	Made      []text `json:"made,omitempty"`     // the Git directories, and submodules' .git files, that the workspace has got from the layer
 	Applying  bool   `json:"applying,omitempty"` // version 1, which had no journal, may have applied some of it
 }
 
