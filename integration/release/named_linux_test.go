@@ -160,13 +160,16 @@ func TestLostWorkload(t *testing.T) {
 				supervisor := s.Supervisor(leader.PID)
 				stat, err := procfs.ReadStat(supervisor.PID)
 				testbed.Check(t, err)
-				// A keeper would end the workload. Not every release has one.
+				// Keeper and supervisor each end the workload if the other dies. Not every release has a keeper.
 				if above, err := procfs.ReadStat(stat.Parent); err == nil && above.Name == "contain-keeper" {
 					keeper := s.Watch("keeper", stat.Parent)
+					keeper.Suspend(t)
+					supervisor.Kill()
 					keeper.Kill()
 					testbed.Await(t, "the keeper to die", keeper.Exited)
+				} else {
+					supervisor.Kill()
 				}
-				supervisor.Kill()
 				testbed.Await(t, "the supervisor to die", supervisor.Exited)
 				s.listed(today, named.Lost)
 				equal(t, "the leader is dead too soon", leader.Exited(), false)
