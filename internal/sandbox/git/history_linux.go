@@ -124,12 +124,19 @@ func (s *State) tips(repo *Repository) (tips []string) {
 	return tips
 }
 
-// references returns the objects that a repository's references and worktrees name now.
-func (t Tool) references(common string) []string {
-	// Git is not asked again while its files bear out its last answer, since a job wants this around each command.
+// references returns the objects that a repository's references and worktrees name now, other than the sorted known ones.
+func (t Tool) references(common string, known []string) []string {
+	isKnown := func(id string) bool {
+		_, found := slices.BinarySearch(known, id)
+		return found
+	}
+	// Git is not asked while its files name nothing new or bear out its last answer, since each run and command wants this.
 	last, asked := shownRefs.Load(common)
 	text, _ := last.(string)
-	if stored, ok := storedRefs(common); !asked || !ok || !slices.Equal(stored, objectIDs(text)) {
+	switch stored, ok := storedRefs(common); {
+	case ok && !slices.ContainsFunc(stored, func(id string) bool { return !isKnown(id) }):
+		text = ""
+	case !asked || !ok || !slices.Equal(stored, objectIDs(text)):
 		text, _ = t.run("/", nil, 1, "--git-dir="+common, "show-ref", "--head", "--hash") // without them nothing is trusted
 		shownRefs.Store(common, text)
 	}
@@ -137,7 +144,7 @@ func (t Tool) references(common string) []string {
 	for _, entry := range entries {
 		text += readLine(common+"/worktrees/"+entry.Name()+"/HEAD") + "\n"
 	}
-	return objectIDs(text)
+	return slices.DeleteFunc(objectIDs(text), isKnown)
 }
 
 // shownRefs has what git show-ref last printed, by common directory.
@@ -212,7 +219,7 @@ func (s *State) accept(common string) error {
 			}
 		}
 	}
-	return cmp.Or(s.note(common, "made", readMade(common)), s.note(common, "tips", s.Tool.references(common)))
+	return cmp.Or(s.note(common, "made", readMade(common)), s.note(common, "tips", s.Tool.references(common, s.noted(common, "tips"))))
 }
 
 func readMade(common string) []string {
@@ -227,11 +234,7 @@ func (s *State) recordMade(common string) error {
 	}
 	before, present := s.noted(common, "tips"), readMade(common)
 	made := slices.Concat(s.noted(common, "made"), present)
-	fresh := slices.DeleteFunc(s.Tool.references(common), func(id string) bool {
-		_, found := slices.BinarySearch(before, id)
-		return found
-	})
-	if len(fresh) > 0 {
+	if fresh := s.Tool.references(common, before); len(fresh) > 0 {
 		list, err := s.Tool.run("/", []string{strings.Join(append([]string{strings.Join(fresh, "\n")}, before...), "\n^") + "\n"}, 0,
 			"--git-dir="+common, "-c", "core.commitGraph=false", "rev-list", "--stdin")
 		if err != nil {
