@@ -210,3 +210,33 @@ func TestHuskyWorksInside(t *testing.T) {
 	}
 	p.bare(`test "$(` + commit + ` 2>&1)" = 'hook ran'`)
 }
+
+func TestGitAddsAllButHiddenFiles(t *testing.T) {
+	needProgram(t, "git")
+	const (
+		files = "mkdir app; echo made-up | tee .env >app/.env; touch app/a app/a.log; echo '*.log' >~/ignores; git config --global core.excludesFile '~/ignores'"
+		add   = "git add -A; git ls-files"
+	)
+	for _, flags := range []string{"--sandbox", layered} {
+		t.Run("in a new repository, "+flags, func(t *testing.T) {
+			p := newProject(t, caller{}, files)
+			wantText(t, p.confined(flags, "cd app; git init -q; "+add+"; rm -rf .git; cd ..; git init -q; "+add, 0), "a\napp/a\n")
+		})
+		for name, c := range map[string]struct{ before, inside string }{
+			"no repository":       {":", "git init -q"},
+			"a repository":        {"git init -q", ":"},
+			"one that ignores it": {"git init -q; echo .env >.git/info/exclude", ":"},
+		} {
+			t.Run("hidden later, in "+name+", "+flags, func(t *testing.T) {
+				p := newProject(t, caller{}, files+"; "+c.before)
+				p.contain("start --empty --name session "+flags, 0)
+				t.Cleanup(func() { p.contain("stop session", 0) })
+				for _, secret := range []string{"first.env", "app/second.env"} {
+					p.bare("echo made-up >" + secret)
+					wantText(t, p.bare("$CONTAIN exec session -- sh -ec '! grep -qs made-up "+secret+" || exit 1; "+c.inside+"; "+add+"'"), "app/a\n")
+				}
+				p.bare("! grep -s first.env .git/info/exclude")
+			})
+		}
+	}
+}

@@ -2,7 +2,10 @@ package sandbox_test
 
 import (
 	"fmt"
+	"os"
 	"testing"
+
+	"github.com/contain/contain/internal/test/testbed"
 )
 
 func TestOverlayHoldsGitsSettings(t *testing.T) {
@@ -40,6 +43,18 @@ func TestOverlayHoldsGitsSettings(t *testing.T) {
 		p.contain("discard try", 0)
 		wantText(t, p.bare(state)+p.confined(layered, state, 0), "pull.ff only\npull.ff only\n")
 	})
+}
+
+func TestOverlayHoldsAnotherUsersSettings(t *testing.T) {
+	needProgram(t, "git")
+	if os.Geteuid() != 0 {
+		testbed.SkipFor(t, testbed.Native, "needs root")
+	}
+	p := newProject(t, caller{root: true}, "chmod a+rx .. ../..; git init -q; chown -R nobody: .")
+	p.confined(layered+" --user nobody", "git config pull.ff only", 0)
+	p.confined(layered+" --user nobody", "git config pull.rebase true; git config pull.ff", 0, "only")
+	p.contain("apply try", 0)
+	p.bare("cat .git/config; stat -c %U .git/config", "ff = only", "rebase = true", "nobody")
 }
 
 func TestOverlayAppliesWorktreesAndSubmodules(t *testing.T) {

@@ -259,6 +259,7 @@ func (l *layout) hideSecrets(judge protect.Judge, survey *git.Survey, files []st
 	for root, paths := range protect.ByRepository(hidden) {
 		survey.Exclude(root, paths)
 	}
+	survey.ExcludeAhead(hidden)
 }
 
 // surveyGit gives Git the repositories that the workload can write.

@@ -27,6 +27,7 @@ type User struct {
 type State struct {
 	Tool     Tool
 	Dir      string   // [Site.Dir]
+	Inside   string   // [Site.Inside]
 	Writable []string // the trees that the workload can write
 	GitDirs  []string // the Git directories in them
 	Trusted  []string // the files in those that a mount protects, or that the caller has opened
@@ -37,6 +38,9 @@ type State struct {
 	Known    []string // the common directories whose references were noted
 	Layered  []string // [Site.Layered]
 	Held     Held     // of their overlay
+
+	Ignores    string // the user's file of ignored names, if the sandbox can read it
+	LacksRules bool   // Git in the sandbox may not ignore all that it does outside
 
 	unheld map[string][]change //nolint:unused // on other systems
 }

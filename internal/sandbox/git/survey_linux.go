@@ -61,7 +61,7 @@ func NewSurvey(site Site) *Survey {
 	s := &Survey{Site: site, plan: Plan{Copies: site.Dir + "/open"}}
 	writable := append([]string{site.Workspace}, site.Write...)
 	s.Tool, s.Inside = Find(site.Getenv, site.User, writable), cmp.Or(site.Inside, s.plan.Copies)
-	s.plan.State = State{Tool: s.Tool, Dir: site.Dir, Writable: writable, Layered: site.Layered}
+	s.plan.State = State{Tool: s.Tool, Dir: site.Dir, Inside: s.Inside, Writable: writable, Layered: site.Layered}
 	s.err = os.Mkdir(s.plan.Copies, 0o700)
 	if s.Tool.Path != "" {
 		s.copyUsers()
@@ -283,6 +283,9 @@ func (s *Survey) copyUsers() {
 	} else if s.Home != "" {
 		global = slices.Concat(global, copyOf(xdg+"config"), copyOf(s.Home+"/.gitconfig"))
 	}
+	if path := s.expand(cmp.Or(get(global, "core", "excludesfile"), get(s.user, "core", "excludesfile"))); slices.Contains(s.plan.Read, path) {
+		s.plan.State.Ignores = follow("/", path)
+	}
 	s.plan.Env = append(s.plan.Env, "GIT_CONFIG_GLOBAL="+s.write("global", global))
 }
 
@@ -296,45 +299,6 @@ func (s *Survey) Add(dir string) {
 		s.addGitDir(dir, "")
 	case exists(dir + "/.git"):
 		s.freeze(dir + "/.git")
-	}
-}
-
-// Exclude has Git in the sandbox ignore those of the hidden files that it would otherwise
-// try to add, and fail on. They lie in the working tree at root.
-func (s *Survey) Exclude(root string, hidden []string) {
-	repo := Open(root)
-	ignored, err := s.Tool.Ignored(root, hidden)
-	if repo == nil || err != nil || s.NoMounts {
-		return
-	}
-	rules := ""
-	for _, file := range hidden {
-		if !ignored[file] || len(s.plan.Needed) > 0 { // the rule may be in one of those
-			rules += strings.NewReplacer(" ", `\ `, "\n", "?").Replace(glob.Quote(strings.TrimPrefix(file, root))) + "\n"
-		}
-	}
-	path := repo.Common + "/info/exclude"
-	if rules == "" || !s.exposed(path) {
-		return
-	}
-	if !exists(path) && !s.layered(path) { // a mount needs a place
-		_ = os.Mkdir(filepath.Dir(path), 0o777)
-		if follow("/", filepath.Dir(path)) == filepath.Dir(path) {
-			_ = writeFile(path, "")
-		}
-	}
-	text, err := readFile(path)
-	if err != nil {
-		return
-	}
-	if s.private(path, nil, true) != "" {
-		rules = text + "\n" + rules
-	}
-	for _, p := range s.plan.State.Private { // worktrees share the file
-		if copied := s.plan.Copies + strings.TrimPrefix(p.Copy, s.Inside); p.Path == path {
-			earlier, _ := readFile(copied)
-			s.err = cmp.Or(s.err, writeFile(copied, earlier+rules))
-		}
 	}
 }
 

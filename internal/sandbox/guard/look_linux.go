@@ -203,6 +203,23 @@ func (in *inspector) cover(covers ...wire.Cover) {
 	slices.SortStableFunc(in.Covers, func(a, b wire.Cover) int { return strings.Compare(a.Path, b.Path) })
 	in.Covers = slices.Compact(in.Covers)
 	in.repair(covers)
+	in.exclude(covers)
+}
+
+// exclude has Git in the sandbox ignore the files that covers hide. If that fails, Git names the file that it cannot add.
+func (in *inspector) exclude(covers []wire.Cover) {
+	var hidden []string
+	for _, c := range covers {
+		if c.Kind == wire.Hidden {
+			hidden = append(hidden, c.Path)
+		}
+	}
+	_ = in.git.ExcludeAhead(hidden)
+	for root, paths := range protect.ByRepository(hidden) {
+		if added, err := in.git.Exclude(root, paths); err == nil && len(added) > 0 {
+			in.cover(wire.Cover{Kind: wire.Linked, Path: added[0].Path, Text: added[0].Copy})
+		}
+	}
 }
 
 // look protects and sets aside what has changed. unsettled asks for another look soon.
