@@ -60,7 +60,7 @@ func (c *comparison) markRepositories() (harmless map[string]bool) {
 			change.Protected = !harmless[change.Path]
 		case gitDir == "" && change.inGit == "":
 		case slices.Contains(obeyedByGit, top), inGit == "objects/info/alternates", top == "modules", top == "worktrees":
-			change.Protected = !(isDir(change.Before) && isDir(change.After)) && !c.isHarmless(change, gitDir, inGit)
+			change.Protected = (!isDir(change.Before) || !isDir(change.After)) && !c.isHarmless(change, gitDir, inGit)
 		}
 	}
 	return harmless
