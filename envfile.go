@@ -65,6 +65,9 @@ func (v Variables) readFile(name string, env config.Env) (map[string]string, err
 			if !set && parts[i] != "" && parts[i] != key {
 				return nil, fmt.Errorf("%s: the value of %s has a $ before a name that is not set; put it in single quotes to keep that as it is", name, key)
 			}
+			if _, cleared := os.LookupEnv(key); !set && parts[i] == key && v.Clear && cleared && !slices.Contains(v.Set, key) {
+				return nil, fmt.Errorf("%s: the value of %s adds to the caller's, which this workload does not inherit; write it in full", name, key)
+			}
 			parts[i] = inherited
 		}
 		if values[key] = strings.Join(parts, ""); value == "\x00"+key+"\x00" { // the file only refers to it

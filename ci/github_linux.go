@@ -30,9 +30,9 @@ func (h *Hook) github(args []string) (outcome.Status, error) {
 	if len(args) > 0 {
 		return 0, errors.New("ci github takes only flags")
 	}
-	if v := h.Cmd.Variables; len(v.Set)+len(v.Unset) > 0 || v.Clear || h.Cmd.Dir != "" {
+	if v := h.Cmd.Variables; len(v.Set)+len(v.Unset)+len(v.Files) > 0 || v.Clear || h.Cmd.Dir != "" {
 		return 0, remedy.For(errors.New("GitHub's worker is already running, and cannot be given other variables or another directory"),
-			"leave out --env, --unset-env, --clear-env and --chdir, and set variables in the runner's .env")
+			"leave out --env, --env-file, --unset-env, --clear-env and --chdir, and set variables in the runner's .env")
 	}
 	if h.Cmd.Private != nil {
 		return 0, remedy.For(errors.New("GitHub's worker is already running, and cannot be made private"),

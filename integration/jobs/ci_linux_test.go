@@ -239,7 +239,7 @@ func TestGitLabEndsAnIdleStage(t *testing.T) {
 func TestCIRefusesWhatItCannotHonour(t *testing.T) {
 	t.Parallel()
 	u, flags := newUser(t), newOperator(t).flags
-	for _, setting := range []string{"--env A=b", "--unset-env A", "--clear-env", "--chdir /"} {
+	for _, setting := range []string{"--env A=b", "--env-file /dev/null", "--unset-env A", "--clear-env", "--chdir /"} {
 		u.refused("cannot be given other variables or another directory", "ci github"+flags+setting)
 	}
 	for _, call := range []string{"config --state-dir x", "run --memory 1G script stage", "run --idle-timeout 3 script stage", "cleanup --grace 1", "cleanup --user root"} {

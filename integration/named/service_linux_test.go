@@ -190,6 +190,8 @@ func TestEnvFile(t *testing.T) {
 	if got, want := u.ok("run", "--env-file", "env", "sh", "-c", `echo "$B $C ${D-unset}"`), u.state+`/say "hi" $D unset`; strings.TrimSpace(got) != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
+	u.save(t, "env", "PATH=$PATH:/more")
+	u.want(125, []string{"run", "--clear-env", "--env-file", "env", "true"}, "PATH adds to the caller's")
 	for text, want := range map[string]string{"A=pass$WORD": "single quotes", "A=1\nB='made up\nC=2\n": "env:2:", "A=1\n\nmade up\n": "env:3:", "A\x00=\x001\x00": "UTF-8", strings.Repeat("A=1\n", 40000): "128 KiB"} {
 		u.save(t, "env", text)
 		if got := u.want(125, []string{"restart", "web"}, want); strings.Contains(got.stderr, "made up") {
