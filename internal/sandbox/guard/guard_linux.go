@@ -219,6 +219,12 @@ func (g *guard) awaitIdle(last uint64, delay time.Duration) {
 	})
 }
 
+// What a watch tells of.
+const (
+	names    = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_MOVE_SELF | unix.IN_ONLYDIR | unix.IN_DONT_FOLLOW
+	contents = names | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB
+)
+
 // watch sets the watches that a look calls for, as far as they go.
 func (g *guard) watch(found *protect.Found) (added, complete bool) {
 	if g.inotify == nil {
@@ -231,8 +237,6 @@ func (g *guard) watch(found *protect.Found) (added, complete bool) {
 		g.inotify, g.watchFD, g.budget = os.NewFile(uintptr(fd), "inotify"), fd, max(most, 8192)/8 // editors need the rest
 		go g.listen()
 	}
-	const names = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_MOVE_SELF | unix.IN_ONLYDIR | unix.IN_DONT_FOLLOW
-	const contents = names | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB
 	wanted, order := map[string]uint32{}, []string(nil)
 	want := func(dir string, mask uint32) {
 		if wanted[dir] == 0 {
@@ -240,31 +244,7 @@ func (g *guard) watch(found *protect.Found) (added, complete bool) {
 		}
 		wanted[dir] |= mask
 	}
-	for _, c := range g.Covers {
-		if dir := path.Dir(c.Path); wanted[dir] == 0 {
-			want(nearest(dir), names)
-		}
-	}
-	for _, pattern := range slices.Concat(g.Patterns, g.HiddenPatterns) {
-		fixed, rest := glob.Split(pattern)
-		if rest == "" {
-			fixed = path.Dir(fixed)
-		}
-		want(nearest(path.Clean(fixed)), names)
-	}
-	g.settled = map[string]bool{}
-	for _, s := range found.Settings {
-		if s.Zone == protect.Source && !g.exempt(s.Path) {
-			want(path.Dir(s.Path), contents)
-			if s.Dir {
-				want(s.Path, contents)
-				g.settled[s.Path] = true
-			}
-		}
-	}
-	for name := range g.readable {
-		want(path.Dir(name), contents)
-	}
+	g.wantProtected(found, want)
 	if g.served.found == found && g.served.watches == len(g.watched) && maps.Equal(g.served.further, wanted) {
 		return false, true
 	}
@@ -297,6 +277,37 @@ func (g *guard) watch(found *protect.Found) (added, complete bool) {
 		g.served = served{found, further, len(g.watched)}
 	}
 	return added, complete
+}
+
+// wantProtected asks for the watches that covers, patterns, settings and secrets need.
+func (g *guard) wantProtected(found *protect.Found, want func(dir string, mask uint32)) {
+	last := ""
+	for _, c := range g.Covers {
+		if dir := path.Dir(c.Path); dir != last {
+			want(nearest(dir), names)
+			last = dir
+		}
+	}
+	for _, pattern := range slices.Concat(g.Patterns, g.HiddenPatterns) {
+		fixed, rest := glob.Split(pattern)
+		if rest == "" {
+			fixed = path.Dir(fixed)
+		}
+		want(nearest(path.Clean(fixed)), names)
+	}
+	g.settled = map[string]bool{}
+	for _, s := range found.Settings {
+		if s.Zone == protect.Source && !g.exempt(s.Path) {
+			want(path.Dir(s.Path), contents)
+			if s.Dir {
+				want(s.Path, contents)
+				g.settled[s.Path] = true
+			}
+		}
+	}
+	for name := range g.readable {
+		want(path.Dir(name), contents)
+	}
 }
 
 func (g *guard) unwatch(unwanted func(dir string) bool) {
