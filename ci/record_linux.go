@@ -244,3 +244,40 @@ func appendLine(file *os.File, line []byte) error {
 	}
 	return err
 }
+
+func outcomeOf(result *contain.Result) Outcome {
+	switch r := result.Reason; {
+	case result.Error != nil, result.SurvivorCount > 0, r == report.StartFailed, r == report.SupervisorLost, r == report.HelperLost:
+		return Broken
+	case r == report.LeaseLost:
+		return Lost
+	case r == report.Canceled:
+		return Canceled
+	case cutShort(result):
+		return Outcome(r)
+	case result.ExitCode == nil && result.Signal == nil:
+		return Finished
+	case result.ExitCode != nil && *result.ExitCode == 0:
+		return Passed
+	}
+	return Failed
+}
+
+// fill takes in a job's report.
+func (e *LedgerEntry) fill(result *contain.Result) {
+	usage := result.Usage
+	e.Wall, e.Outcome, e.MemoryPeak, e.PIDsPeak = result.Wall, outcomeOf(result), usage.MemoryPeak, usage.PIDsPeak
+	if e.Outcome == Passed || e.Outcome == Failed {
+		e.ExitCode = result.ExitCode
+	}
+	if usage.CPUUser != nil && usage.CPUSystem != nil {
+		e.CPU = &report.Duration{Duration: usage.CPUUser.Duration + usage.CPUSystem.Duration}
+	}
+	if e.MemoryPeak == nil && result.Sampled != nil {
+		e.MemoryPeak = result.Sampled.MemoryPeak
+	}
+	// GitLab's stages are not the job's leader, so a step that was ended is not among its leftovers.
+	if e.Leaks = []report.Process{}; ranItsCourse(result) || (e.Runner == GitLab && e.Outcome != Lost && e.Outcome != Broken) {
+		e.Leaks, e.LeakCount = append(e.Leaks, result.Leftovers...), &result.LeftoverCount
+	}
+}
