@@ -71,7 +71,6 @@ func TestGoBuild(t *testing.T) {
 	dir := testbed.Dir(t)
 	writeFile(t, dir+"/go.mod", "module hello\n")
 	writeFile(t, dir+"/main.go", `package main; func main() { println("built") }`)
-	cmd := caller{root: true}.sandbox(t, dir, "--read", goroot, "--write", cache, "sh", "-c", goroot+"/bin/go build && ./hello")
-	cmd.Env = append(os.Environ(), "GOCACHE="+cache, "CGO_ENABLED=0", "GOFLAGS=")
+	cmd := caller{root: true}.sandbox(t, dir, "--read", goroot, "--write", cache, "--env", "GOCACHE="+cache, "--env", "CGO_ENABLED=0", "sh", "-c", goroot+"/bin/go build && ./hello")
 	expect(t, cmd, 0, "built")
 }

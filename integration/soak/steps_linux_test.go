@@ -40,7 +40,7 @@ var scenes = []scene{
 	{"cgroup", "--backend cgroup", "", []string{"host", "supervisor"}, 7},
 	{"subreaper", "--backend subreaper", "", []string{"host", "supervisor"}, 7},
 	{"sandbox", "--backend cgroup --sandbox --explain --allow-host localhost:9", "", []string{"host", "supervisor", "init", "gateway", "explain", "guard"}, 61},
-	{"private", "--backend cgroup --private", "", []string{"host", "supervisor", "init", "gateway"}, 61},
+	{"private", "--backend cgroup --private", "", []string{"host", "supervisor", "private", "gateway"}, 61},
 	{"hook", "--backend cgroup --timeout 100ms --before-stop HOOK", "hang", []string{"supervisor", "hook"}, 31},
 	{"start", "--backend subreaper --name soaked --timeout 100ms", "hang", []string{"host", "supervisor", "keeper"}, 13},
 }
