@@ -2,7 +2,13 @@
 
 package intercept
 
-import "errors"
+import (
+	"errors"
+	"io"
+)
 
 // ServeGateway is never reached on this system, which has no sandbox.
 func ServeGateway() error { return errors.ErrUnsupported }
+
+// ServeAuthority is never reached either.
+func ServeAuthority(io.Reader, io.Writer) error { return errors.ErrUnsupported }
