@@ -1,7 +1,6 @@
 package sandbox_test
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
