@@ -94,8 +94,8 @@ func TestChangeThatIsRefusedChangesNothing(t *testing.T) {
 	u.expect(u.contain("allow job"), "*.example.com")
 
 	u.start("open", "--empty --network host")
-	t.Cleanup(func() { u.contain("stop --grace 0 private").Run() })
-	u.succeed(u.contain("start --name private --empty --private"))
+	t.Cleanup(func() { u.succeed(u.contain("stop --if-exists private")) })
+	u.succeed(u.contain("start --name private --empty --private --timeout 2m"))
 	for _, name := range []string{"open", "private"} {
 		u.fail(u.contain("allow "+name+" example.com"), "no sandbox with a network of its own")
 	}
