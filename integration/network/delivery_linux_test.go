@@ -172,7 +172,7 @@ func TestClosedConnectionsFreeTheirPlaces(t *testing.T) {
 func TestClosedClientsOfAPublishedPortFreeTheirPlaces(t *testing.T) {
 	u := newUser(t)
 	port := freePort()
-	t.Cleanup(func() { u.contain("stop --grace 0 web").Run() })
+	t.Cleanup(func() { u.contain("stop --kill web").Run() })
 	u.succeed(testbed.Under(t, u.contain("start --name web"+u.sandboxFlags()+"--publish "+port+":5173 --ready-port 5173 --", peer(t), "greet", ":5173"), fewFiles))
 	u.succeed(u.command(peer(t), "knock", "127.0.0.1:"+port, strconv.Itoa(3*bound)))
 }

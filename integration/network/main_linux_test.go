@@ -191,7 +191,7 @@ func (u *user) fail(cmd *exec.Cmd, texts ...string) outcome {
 // start starts a named workload, until the test ends.
 func (u *user) start(name, flags string, args ...string) {
 	u.t.Helper()
-	u.t.Cleanup(func() { _ = u.contain("stop --grace 0 " + name).Run() })
+	u.t.Cleanup(func() { _ = u.contain("stop --kill " + name).Run() })
 	u.succeed(u.contain("start --name "+name+u.sandboxFlags()+flags, args...))
 }
 

@@ -145,7 +145,7 @@ func (u *user) fail(script string, status int, text string) {
 // start starts a private workload, until the test ends.
 func (u *user) start(name, rest string) {
 	u.t.Helper()
-	u.t.Cleanup(func() { _ = u.command("contain stop --grace 0 " + name).Run() })
+	u.t.Cleanup(func() { _ = u.command("contain stop --kill " + name).Run() })
 	u.expect("contain start --private --timeout 2m --name "+name+" "+rest, "")
 }
 
