@@ -133,6 +133,15 @@ func TestServicesInAPrivateJob(t *testing.T) {
 	u.expect(fmt.Sprint("peer get 127.0.0.1:", found.Published[0].Outside), "web")
 }
 
+// A program under "go run" or "go test" lies in /tmp, and no variable leads there.
+func TestServiceSeesItsLeaderAndWhatItWatches(t *testing.T) {
+	t.Parallel()
+	u, watched := newUser(t, true), testbed.Dir(t)
+	t.Cleanup(func() { _ = u.command("contain stop --kill web").Run() })
+	u.expect(`PATH=/usr/bin:/bin "$(command -v contain)" start --name web --private --timeout 2m --watch `+watched+
+		` --ready-log seen -- sh -c 'test -d `+watched+` && echo seen; exec sleep 100'`, "")
+}
+
 func TestServiceManagerIsReached(t *testing.T) {
 	bothUsers(t, func(t *testing.T, u *user) {
 		address := "@" + rand.Text()

@@ -18,6 +18,7 @@ import (
 	"github.com/contain/contain/internal/gateway"
 	"github.com/contain/contain/internal/gateway/network"
 	"github.com/contain/contain/internal/state/registry"
+	"github.com/contain/contain/internal/sys/glob"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -142,6 +143,14 @@ func sharedPaths(c *config.Config, covered []string) (shared []string, err error
 	}
 	if c.BeforeStop != "" {
 		needed = append(needed, c.From)
+	}
+	if c.Service != nil { // whose leader is the supervisor's executable
+		self, _ := os.Executable()
+		needed = append(needed, cmp.Or(c.Supervisor, self))
+		for _, pattern := range c.Service.Watch {
+			fixed, _ := glob.Split(pattern)
+			needed = append(needed, fixed)
+		}
 	}
 	for _, name := range []string{"HOME", "XDG_RUNTIME_DIR", "SSH_AUTH_SOCK", "CONTAIN_STATE_DIR"} {
 		needed = append(needed, c.Env.Get(name))
