@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 
 	"github.com/contain/contain/internal/config"
@@ -22,7 +23,6 @@ import (
 	"github.com/contain/contain/internal/sandbox/layer"
 	"github.com/contain/contain/internal/state/journal"
 	"github.com/contain/contain/internal/state/scratch"
-	"github.com/contain/contain/internal/supervisor/keeper"
 	"github.com/contain/contain/internal/sys/reserve"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
@@ -118,8 +118,19 @@ func (r *run) prepare(ctx context.Context) error {
 			return ours(err)
 		}
 	}
-	reserve.Threads(keeper.Threads+r.streams.Relays(), plan.Roomy && plan.Wrapper)
+	r.reserveThreads()
 	return nil
+}
+
+// reserveThreads takes what the host needs to see the workload out, or to end it without its supervisor.
+func (r *run) reserveThreads() {
+	const beside = 2 // for goroutines that run at the same time, as on several processors
+	threads := reserve.Basic + beside + r.streams.Relays()
+	if r.wrapper != nil && r.streams.Relays() == 0 && r.watch == nil { // it will only pass on signals
+		runtime.GOMAXPROCS(1)
+		threads = reserve.Basic
+	}
+	reserve.Threads(threads, r.plan.Roomy && r.plan.Wrapper)
 }
 
 // launched lets go of what only the launch needed, whether or not that succeeded.

@@ -10,14 +10,12 @@ import (
 	"github.com/contain/contain/internal/wire"
 )
 
-// guestThreads are one each for the poller, the reaper, both ways of the lease, and a signal.
-const guestThreads = 5
-
 func init() {
 	helper.Enter(helper.GuestRole, func() error {
 		helper.SetTitle(linux.SupervisorName)
 		go func() { helper.Exit(helper.GuestRole, runGuest()) }() // initialisation is locked to the main thread
-		select {}
+		reserve.LendMain()
+		return nil
 	})
 }
 
@@ -30,7 +28,7 @@ func runGuest() error {
 	if err != nil {
 		return err
 	}
-	reserve.Threads(guestThreads, false)
+	reserve.Threads(reserve.Basic, false)
 	requests := newSupervisor(lease, self).requests
 	for request := range requests {
 		if request.Start == nil { // it crossed with the end of its command

@@ -18,9 +18,7 @@ import (
 // What an ending takes. Clients of the control socket get only descriptors
 // beyond these, and share one thread.
 const (
-	endingDescriptors = 6
-	endingThreads     = 8 // one each for the loop, the poller, the reaper, both ways of the lease, and three queues
-
+	endingDescriptors      = 6
 	minClients, maxClients = 2, 256
 )
 
@@ -79,7 +77,7 @@ func (w *workload) reserve() error {
 	c := w.plan
 	spare, err := reserve.Descriptors(endingDescriptors + diagnosisDescriptors(c) + minClients)
 	w.naming.connections, w.naming.spare = min(minClients+spare/2, maxClients), spare
-	threads := endingThreads + len(c.Relayed) + len(w.outputs) + len(c.Companions)
+	threads := reserve.Basic + len(c.Relayed) + len(w.outputs) + len(c.Companions)
 	threads += diagnosisThreads(c)
 	for _, file := range []*os.File{c.Journal.Report, c.Journal.Events} {
 		if file != nil { // which may hold one in a system call

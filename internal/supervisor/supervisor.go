@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/helper/headstart"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/state/scratch"
+	"github.com/contain/contain/internal/sys/reserve"
 	"github.com/contain/contain/internal/sys/serial"
 	"github.com/contain/contain/internal/wire"
 )
@@ -25,7 +26,8 @@ func init() {
 		helper.SetTitle("contain-super")
 		// Initialisation is locked to the main thread, which makes each wake-up dearer.
 		go func() { helper.Exit(headstart.Role, run()) }()
-		select {}
+		reserve.LendMain()
+		return nil
 	})
 }
 

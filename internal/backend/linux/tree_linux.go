@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/private"
 	"github.com/contain/contain/internal/sys/procfs"
+	"github.com/contain/contain/internal/sys/reserve"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 	"github.com/contain/contain/subreaper"
@@ -114,10 +115,10 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
 	if ctx, t.unwatch = context.WithCancel(context.Background()); t.meter.limited {
 		go t.watchMemory(ctx)
 	}
-	go func() {
+	reserve.Go(func() {
 		awaitGate(start.Step)
 		t.reap(child.Changes)
-	}()
+	})
 	if t.canFreeze() {
 		return freezable{t}, nil
 	}

@@ -30,9 +30,6 @@ import (
 	"github.com/contain/contain/report"
 )
 
-// Threads is how many it takes to end a workload without its supervisor.
-const Threads = 6
-
 // ErrSupervisorLost is matched by the error that [Rescue] returns.
 var ErrSupervisorLost = errors.New("lost its supervisor")
 

@@ -3,7 +3,6 @@
 package reserve
 
 import (
-	"runtime"
 	"sync"
 	"time"
 )
@@ -14,6 +13,10 @@ var (
 	mu   sync.Mutex
 	held int
 )
+
+// Basic is the reserve of a program with one processor that makes one system call at a time: a thread
+// for that call, one for the other goroutines, one to poll, and one that has finished but is not yet idle.
+const Basic = 4
 
 // Threads has the runtime keep at least n threads for running goroutines. It
 // starts one whenever all that it has are in system calls, even brief ones on a
@@ -28,23 +31,26 @@ func Threads(n int, roomy bool) {
 	}
 	mu.Lock()
 	defer mu.Unlock()
-	if n <= held || runtime.GOOS != "linux" {
-		return
+	if n > held {
+		startThreads(n)
+		held = n
 	}
-	held = n
-	// Each of these takes a thread for itself, and the caller takes one more.
-	var taken, freed sync.WaitGroup
-	taken.Add(n - 1)
-	free := make(chan struct{})
-	for range n - 1 {
-		freed.Go(func() {
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread()
-			taken.Done()
-			<-free
-		})
+}
+
+var errands = make(chan func())
+
+// LendMain never returns. It is for an init function, whose thread can run no other goroutine, and would lie idle.
+func LendMain() {
+	for errand := range errands {
+		errand()
 	}
-	taken.Wait()
-	close(free)
-	freed.Wait() // until then none is idle, and the caller's first system call could take a new one
+}
+
+// Go runs f, which mostly waits in a system call, on the thread of [LendMain], or on any if that is not free.
+func Go(f func()) {
+	select {
+	case errands <- f:
+	default:
+		go f()
+	}
 }
