@@ -118,7 +118,7 @@ func start(s *wire.Gateway, parent companion.Parent, intercept func(*wire.Interc
 		}
 		go (&source{file: listener, step: accepting(func(conn *os.File) { g.publish(conn, p.Port) })}).run()
 	}
-	reserve.Threads(threads, true) // it shares the user's limit on processes with the workload
+	reserve.Soon(true, func() { reserve.Threads(threads) }) // it shares the user's limit on processes with the workload
 	return g, nil
 }
 

@@ -124,13 +124,17 @@ func (r *run) prepare(ctx context.Context) error {
 
 // reserveThreads takes what the host needs to see the workload out, or to end it without its supervisor.
 func (r *run) reserveThreads() {
-	const beside = 2 // for goroutines that run at the same time, as on several processors
-	threads := reserve.Basic + beside + r.streams.Relays()
-	if r.wrapper != nil && r.streams.Relays() == 0 && r.watch == nil { // it will only pass on signals
-		runtime.GOMAXPROCS(1)
-		threads = reserve.Basic
-	}
-	reserve.Threads(threads, r.plan.Roomy && r.plan.Wrapper)
+	const parallel = 2 // more, for goroutines on several processors
+	relays := r.streams.Relays()
+	onlySignals := r.wrapper != nil && relays == 0 && r.watch == nil
+	reserve.Soon(r.plan.Roomy && r.plan.Wrapper, func() {
+		if onlySignals {
+			runtime.GOMAXPROCS(1)
+			reserve.Threads(reserve.Basic)
+		} else {
+			reserve.Threads(reserve.Basic + parallel + relays)
+		}
+	})
 }
 
 // launched lets go of what only the launch needed, whether or not that succeeded.

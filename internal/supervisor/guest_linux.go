@@ -28,7 +28,7 @@ func runGuest() error {
 	if err != nil {
 		return err
 	}
-	reserve.Threads(reserve.Basic, false)
+	reserve.Threads(reserve.Basic)
 	requests := newSupervisor(lease, self).requests
 	for request := range requests {
 		if request.Start == nil { // it crossed with the end of its command

@@ -84,7 +84,7 @@ func (j *job) serve(host lease) {
 		return
 	}
 	defer j.dismiss()
-	reserve.Threads(jobThreads, false)
+	reserve.Threads(jobThreads)
 	inside := &inJob{job: j, unattend: sync.OnceFunc(j.unattend)}
 	defer inside.unattend()
 	s := newSupervisor(host, inside)

@@ -87,7 +87,8 @@ func (w *workload) reserve() error {
 	if c.Naming.Name != "" {
 		threads += 4 // for its clients, what they ask to see, and two for signals once it is released
 	}
-	reserve.Threads(threads, c.Roomy && c.Site.Backend != report.Systemd) // a scope has a limit of its own
+	roomy := c.Roomy && c.Site.Backend != report.Systemd // a scope has a limit of its own
+	reserve.Soon(roomy, func() { reserve.Threads(threads) })
 	return err
 }
 

@@ -53,7 +53,7 @@ func SetUp(n *wire.Network) error {
 		}
 		channels = append(channels, unix.PollFd{Fd: int32(fd), Events: unix.POLLIN})
 	}
-	reserve.Threads(3, false) // the workload may use up the tasks that it shares with its init
+	reserve.Threads(3) // the workload may use up the tasks that it shares with its init
 	go serve(channels)
 	return nil
 }

@@ -80,7 +80,7 @@ type spawnServer struct {
 // prepareSpawner takes the threads that serveSpawner needs, before the workload can use them up.
 func prepareSpawner(plan *wire.Plan) error {
 	if plan.Spawns {
-		reserve.Threads(3, false)
+		reserve.Threads(3)
 	}
 	if plan.PIDNamespace {
 		return nil

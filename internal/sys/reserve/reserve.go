@@ -21,19 +21,22 @@ const Basic = 4
 // Threads has the runtime keep at least n threads for running goroutines. It
 // starts one whenever all that it has are in system calls, even brief ones on a
 // busy machine, and dies if the kernel refuses. But it never ends an idle one.
-//
-// That costs a short command a tenth of its time, so if the machine is [Roomy]
-// it is put off for longer than such a command takes.
-func Threads(n int, roomy bool) {
-	if roomy {
-		time.AfterFunc(delay, func() { Threads(n, false) })
-		return
-	}
+func Threads(n int) {
 	mu.Lock()
 	defer mu.Unlock()
 	if n > held {
 		startThreads(n)
 		held = n
+	}
+}
+
+// Soon calls take, which reserves threads. That costs a short command a tenth of its
+// time, so if the machine is [Roomy] it is put off for longer than such a command takes.
+func Soon(roomy bool, take func()) {
+	if roomy {
+		time.AfterFunc(delay, take)
+	} else {
+		take()
 	}
 }
 
