@@ -92,7 +92,10 @@ func up(options stack.Options) (status, error) {
 			console.tell(screen.Bold, address(port))
 		}
 		if !options.Detach {
-			console.tell(screen.Bold, "all is up; Ctrl-C stops it")
+			live, _ := named.Names(named.NamesOptions{}) // Wait meets the same error
+			if slices.ContainsFunc(names, func(name string) bool { return slices.Contains(live, s.Workload(name)) }) {
+				console.tell(screen.Bold, "all is up; Ctrl-C stops it")
+			}
 			notify(manager, "READY=1")
 			if err = s.Wait(in.ctx); in.ctx.Err() != nil {
 				notify(manager, "STOPPING=1")

@@ -389,6 +389,13 @@ command = "fixture . await go occupy PORT hang"
 	p.must("down")
 }
 
+func TestNothingIsSaidToBeUpOnceAllHasEnded(t *testing.T) {
+	p := newProject(t, "[tasks.build]\ncommand = 'true'\n")
+	if out := p.must("up", "build has succeeded"); strings.Contains(out, "all is up") {
+		t.Errorf("nothing is running, but up printed:\n%s", out)
+	}
+}
+
 // TestAfterACrash is what a developer sees of services that have died since up, and how they come back.
 func TestAfterACrash(t *testing.T) {
 	inBoth(t, func(t *testing.T, top string) {
