@@ -266,15 +266,12 @@ func outcomeOf(result *contain.Result) Outcome {
 // fill takes in a job's report.
 func (e *LedgerEntry) fill(result *contain.Result) {
 	usage := result.Usage
-	e.Wall, e.Outcome, e.MemoryPeak, e.PIDsPeak = result.Wall, outcomeOf(result), usage.MemoryPeak, usage.PIDsPeak
+	e.Wall, e.Outcome, e.MemoryPeak, e.PIDsPeak = result.Wall, outcomeOf(result), cmp.Or(usage.MemoryPeak, sampledPeak(result)), usage.PIDsPeak
 	if e.Outcome == Passed || e.Outcome == Failed {
 		e.ExitCode = result.ExitCode
 	}
 	if usage.CPUUser != nil && usage.CPUSystem != nil {
 		e.CPU = &report.Duration{Duration: usage.CPUUser.Duration + usage.CPUSystem.Duration}
-	}
-	if e.MemoryPeak == nil && result.Sampled != nil {
-		e.MemoryPeak = result.Sampled.MemoryPeak
 	}
 	// GitLab's stages are not the job's leader, so a step that was ended is not among its leftovers.
 	if e.Leaks = []report.Process{}; ranItsCourse(result) || (e.Runner == GitLab && e.Outcome != Lost && e.Outcome != Broken) {

@@ -117,11 +117,24 @@ func figures(result *contain.Result) (used []string) {
 	}
 	if usage.MemoryPeak != nil {
 		used = append(used, printable.ShortSize(*usage.MemoryPeak)+" of memory at its peak")
-	} else if s := result.Sampled; s != nil && s.MemoryPeak != nil {
-		used = append(used, printable.ShortSize(*s.MemoryPeak)+" of memory at its sampled peak")
+	} else if peak := sampledPeak(result); peak != nil {
+		used = append(used, printable.ShortSize(*peak)+" of memory at its sampled peak")
 	}
 	if usage.PIDsPeak != nil {
 		used = append(used, fmt.Sprintf("%d processes and threads at its peak", *usage.PIDsPeak))
 	}
 	return used
+}
+
+// sampledPeak returns the most memory that a job was seen to use, or nil. The kernel knows
+// each process's own peak, which may have come and gone between two samples.
+func sampledPeak(result *contain.Result) *uint64 {
+	if result.Sampled == nil {
+		return nil
+	}
+	peak, largest := result.Sampled.MemoryPeak, result.Usage.MaxRSS
+	if peak == nil || (largest != nil && *largest > *peak) {
+		return largest
+	}
+	return peak
 }

@@ -253,6 +253,15 @@ func TestLedgerOfManyJobsAtOnce(t *testing.T) {
 	u.refused("cannot write the ledger", "ci"+op.flags+"--ledger /nowhere/ledger -- touch ran")
 }
 
+func TestLedgerHasThePeakOfABriefJob(t *testing.T) {
+	t.Parallel()
+	u, op := newUser(t), newOperator(t)
+	u.must("ci" + op.flags + "--ledger ledger -- dd if=/dev/zero of=/dev/null bs=40M count=1")
+	if peak := readLedger(t, u.Path("ledger"))[0].MemoryPeak; peak == nil || *peak < 40<<20 {
+		t.Errorf("the job used 40 MiB, and its ledger says: %s", testbed.Read(t, u.Path("ledger")))
+	}
+}
+
 func TestLedgerOfVersion1(t *testing.T) {
 	t.Parallel()
 	sample := testbed.Read(t, "testdata/ledger-1.jsonl")
