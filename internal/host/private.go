@@ -144,9 +144,9 @@ func sharedPaths(c *config.Config, covered []string) (shared []string, err error
 	if c.BeforeStop != "" {
 		needed = append(needed, c.From)
 	}
-	if c.Service != nil { // whose leader is the supervisor's executable
-		self, _ := os.Executable()
-		needed = append(needed, cmp.Or(c.Supervisor, self))
+	if c.Service != nil {
+		leader, _ := serviceLeader(c) // planService tells of a failure
+		needed = append(needed, leader)
 		for _, pattern := range c.Service.Watch {
 			fixed, _ := glob.Split(pattern)
 			needed = append(needed, fixed)

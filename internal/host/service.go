@@ -1,7 +1,6 @@
 package host
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -33,12 +32,12 @@ func planService(c config.Config) (_ config.Config, err error) {
 	}
 	run.Ending.BeforeStop = 0
 	text, _ := json.Marshal(run) // plain data
-	self, err := os.Executable()
-	if c.Supervisor == "" && err != nil {
+	leader, err := serviceLeader(&c)
+	if err != nil {
 		return c, err
 	}
 	c.Args = slices.Concat([]string{config.ServiceRole, string(text)}, c.Service.Watch, []string{c.Path}, c.Args)
-	c.Path, c.Env = cmp.Or(c.Supervisor, self), forRuntime.Apply(c.Env)
+	c.Path, c.Env = leader, forRuntime.Apply(c.Env)
 	c.Ending.StopSignal, c.Ending.StopTarget, c.Ending.Leftovers = syscall.SIGTERM, config.StopLeader, config.Kill
 	if c.Ending.Grace > 0 {
 		c.Ending.Grace += margin
@@ -48,6 +47,14 @@ func planService(c config.Config) (_ config.Config, err error) {
 		c.Sandbox.Read = append(slices.Clip(c.Sandbox.Read), c.Path)
 	}
 	return c, nil
+}
+
+// serviceLeader returns the supervisor's executable, which is that helper too.
+func serviceLeader(c *config.Config) (string, error) {
+	if c.Supervisor != "" {
+		return c.Supervisor, nil
+	}
+	return os.Executable()
 }
 
 // checkWatched refuses a pattern that begins in a directory that does not exist. The service may be nil.
