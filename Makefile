@@ -77,7 +77,7 @@ bench:
 SEED ?= 1
 soak:
 	mkdir -p bin
-	CGO_ENABLED=0 go test -count=1 -timeout 0 -v ./integration/soak -whole -workloads $(or $(WORKLOADS),1000000) -seed $(SEED) -progress $(CURDIR)/bin/soak-$(SEED)
+	CGO_ENABLED=0 go test -count=1 -timeout 0 -v ./integration/soak -whole -workloads $(or $(WORKLOADS),1000000) -brief $(or $(BRIEF),9) -seed $(SEED) -progress $(CURDIR)/bin/soak-$(SEED)
 
 # Runs with --memory, --cpus and --pids, from a service and from a session.
 LIMIT_TESTS = gotest integration/systemd -test.run='^Test(Scope(Memory|PIDs|CPUs)|ServiceDelegated)$$'; \

@@ -50,11 +50,15 @@ func TestRandomWorkloadsLeaveNothing(t *testing.T) {
 // runPiece runs the workloads after the one numbered from, up to last. A number and the seed decide all that is drawn for one.
 func runPiece(t *testing.T, from, last, width int) {
 	t.Logf("seed %d: %d workloads, %d at a time", *seed, last-from, width)
-	f, pool := newField(t), contain.NewPool(width/4)
+	f, pool, warm := newField(t), contain.NewPool(width/4), contain.NewPool(width)
 	var workers []*worker
 	for i := range width {
 		w := &worker{field: f, t: t, name: filepath.Base(f.program) + strconv.Itoa(i), work: testbed.Dir(t), account: testbed.NewAccount(t), pool: pool}
-		w.pace = time.Duration(width) * 20 * time.Millisecond
+		w.warm, w.pace = warm, time.Duration(width)*20*time.Millisecond
+		for _, program := range []string{"sh", "sleep"} {
+			testbed.Check(t, os.Mkdir(filepath.Join(w.work, program), 0o755))
+			testbed.Check(t, os.Symlink("/bin/"+program, filepath.Join(w.work, program, w.name)))
+		}
 		testbed.Check(t, os.Symlink(testbed.Fixture(t), filepath.Join(f.dir, w.name)))
 		workers = append(workers, w)
 	}
@@ -86,6 +90,7 @@ func runPiece(t *testing.T, from, last, width int) {
 	}
 	running.Wait()
 	pool.Close()
+	warm.Close()
 	t.Log("drawn:", tally)
 
 	// The orphans of a killed supervisor are for init to reap.

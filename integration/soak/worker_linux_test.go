@@ -43,6 +43,17 @@ var escapes = []string{
 	"sleepers 10",
 }
 
+// briefEscapes are for a shell, whose processes cost less than the fixture's. $0 is sleep, under the worker's name.
+var briefEscapes = []string{
+	"",
+	"hang &",
+	"(trap '' TERM; hang) &",
+	"(hang &);",
+	`setsid "$0" 110 &`,
+	"(trap 'hang & exit' TERM; hang & wait) &",
+	"hang & kill -STOP $!;",
+}
+
 // A worker runs one workload after another, under a program name of its own.
 type worker struct {
 	*field
@@ -51,6 +62,7 @@ type worker struct {
 	work    string // its workloads' directory
 	account *testbed.Account
 	pool    *contain.Pool
+	warm    *contain.Pool // which has a supervisor for every worker
 	pace    time.Duration // the latest moment of an ending
 }
 
@@ -60,6 +72,7 @@ type trial struct {
 	random *rand.Rand
 	moment time.Duration // from the first microseconds of Start to when the workload has settled
 	script string
+	brief  bool // the script is a shell's, and not the fixture's
 	drawn  []string
 }
 
@@ -79,6 +92,10 @@ func (tr *trial) choose(among ...string) string {
 }
 
 func (tr *trial) argv(script string) []string {
+	if tr.brief {
+		const steps = `hang() { exec "$0" 110; }; pause() { :; }; `
+		return []string{filepath.Join(tr.work, "sh", tr.name), "-c", steps + script, filepath.Join(tr.work, "sleep", tr.name)}
+	}
 	return append([]string{filepath.Join(tr.dir, tr.name), tr.work}, strings.Fields(script)...)
 }
 
@@ -93,6 +110,8 @@ func (w *worker) run(random *rand.Rand) ([]string, error) {
 	}
 	defer witness.Close()
 	switch {
+	case *brief > 0 && !tr.draw("full", *brief+1):
+		err = tr.runBriefly(held)
 	case tr.draw("hardship", 20):
 		err = tr.runUnderHardship(held)
 	case tr.draw("job", 8):
@@ -129,6 +148,15 @@ func (tr *trial) findLiving() error {
 	return nil
 }
 
+// runBriefly ends a shell while it starts and forks, under a supervisor that has served many.
+func (tr *trial) runBriefly(held *os.File) error {
+	tr.brief, tr.script, tr.moment = true, briefEscapes[tr.random.IntN(len(briefEscapes))], 1+tr.moment/20
+	return tr.end(tr.choose("exit", "timeout", "idle", "cancel", "stop", "kill"), held, func(cmd *contain.Cmd) {
+		cmd.Pool, cmd.Env = tr.warm, []string{"PATH=/usr/bin:/bin"}
+		tr.place(cmd)
+	})
+}
+
 func (tr *trial) runAlone(held *os.File) error {
 	ending := tr.choose("exit", "timeout", "idle", "cancel", "stop", "kill", "lease", "supervisor", "helper", "pids")
 	return tr.end(ending, held, func(cmd *contain.Cmd) {
@@ -153,11 +181,16 @@ func (tr *trial) runAlone(held *os.File) error {
 	})
 }
 
-// house draws a workload's back end, and its sandbox or private network.
-func (tr *trial) house(cmd *contain.Cmd) {
+// place draws a workload's back end.
+func (tr *trial) place(cmd *contain.Cmd) {
 	if cmd.CgroupParent = string(tr.parent); tr.draw("subreaper", 2) {
 		cmd.CgroupParent, cmd.Backend = "", report.Subreaper
 	}
+}
+
+// house draws that, and its sandbox or private network.
+func (tr *trial) house(cmd *contain.Cmd) {
+	tr.place(cmd)
 	if !tr.draw("sandbox", 5) {
 		if tr.draw("private", 10) {
 			cmd.Private = &contain.Private{Share: []string{tr.dir, testbed.Fixture(tr.t)}}
