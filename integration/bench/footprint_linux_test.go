@@ -75,13 +75,37 @@ func BenchmarkMemoryByOutput(b *testing.B) {
 func BenchmarkSleepingWorkload(b *testing.B) {
 	const watch = 10 * time.Second
 	for b.Loop() {
+		plainHost, plainSupervisor := settle(b, "", "")
 		host, supervisor := settle(b, "--timeout 1h", "")
 		switches := func(pid int) float64 { return sum(pid, "task/*/status", "voluntary_ctxt_switches:") }
 		time.Sleep(time.Second) // the runtime's monitor thread takes this long to go to sleep
 		before := switches(host) + switches(supervisor)
 		time.Sleep(watch)
 		b.ReportMetric(switches(host)+switches(supervisor)-before, "wake-ups/10s")
+		b.ReportMetric(sum(plainSupervisor, "status", "Threads:"), "supervisor-threads")
+		b.ReportMetric(sum(plainHost, "status", "Threads:"), "host-threads")
 		b.ReportMetric(sum(supervisor, "smaps_rollup", "Private_Clean:", "Private_Dirty:")/1024, "supervisor-private-MiB")
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkCommandsAtOnce runs itself as a user with 1,024 tasks, and there starts commands until one is refused.
+func BenchmarkCommandsAtOnce(b *testing.B) {
+	const limited, started = "CONTAIN_TEST_LIMITED", "started\n"
+	if os.Getenv(limited) != "" {
+		for contain.Command("sleep", "100").Start() == nil {
+			fmt.Print(started)
+		}
+		return
+	}
+	self := filepath.Join(testbed.Dir(b), "bench")
+	testbed.Check(b, exec.Command("cp", os.Args[0], self).Run())
+	for b.Loop() {
+		account := testbed.NewAccount(b)
+		cmd := exec.Command("env", limited+"=1", self, "-test.run=^$", "-test.bench=CommandsAtOnce", "-test.benchtime=1x")
+		out, _ := account.Run(cmd, "ulimit -u 1024").Output() // it may itself be refused a thread in the end
+		b.ReportMetric(float64(strings.Count(string(out), started)), "commands")
+		testbed.Await(b, "the commands to end with their host", func() bool { return len(account.Processes()) == 0 })
 	}
 	b.ReportMetric(0, "ns/op")
 }

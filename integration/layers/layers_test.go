@@ -138,6 +138,18 @@ func TestWeights(t *testing.T) {
 	})
 }
 
+// With those tags the standard library has no C, and a program is static unless something else brings some.
+func TestNoPackageNeedsCgo(t *testing.T) {
+	if testbed.Current() != testbed.Native {
+		testbed.SkipFor(t, testbed.Native, "needs the go command")
+	}
+	list := exec.Command("go", "list", "-deps", "-tags", "netgo,osusergo", "-f", "{{if .CgoFiles}}{{.ImportPath}}{{end}}", module+"/...")
+	list.Env = append(list.Environ(), "GOOS=linux", "CGO_ENABLED=1")
+	if out, err := list.Output(); err != nil || len(out) > 0 {
+		t.Errorf("these use cgo: %s (%v)", out, err)
+	}
+}
+
 // eachSystem gives check a field of "go list" for each package of the module, tests aside.
 func eachSystem(t *testing.T, field string, check func(*testing.T, map[string][]string)) {
 	if testbed.Current() != testbed.Native {

@@ -3,8 +3,8 @@
 // It alone decides when a workload ends, and it alone writes the result.
 //
 // Every package that this one imports is initialised first, and so may any
-// other that needs no more than those. Keep path/filepath, regexp, net, os/exec
-// and log out of its imports, and most of a host's initialisers never run here.
+// other that needs no more than those. Keep regexp, net and os/exec out of its
+// imports, and most of a host's initialisers never run here.
 package supervisor
 
 import (
