@@ -132,8 +132,9 @@ func sampledPeak(result *contain.Result) *uint64 {
 	if result.Sampled == nil {
 		return nil
 	}
+	const inherited = 32 << 20 // up to here, a process's peak may be that of the helper that started it
 	peak, largest := result.Sampled.MemoryPeak, result.Usage.MaxRSS
-	if peak == nil || (largest != nil && *largest > *peak) {
+	if largest != nil && *largest > inherited && (peak == nil || *largest > *peak) {
 		return largest
 	}
 	return peak
