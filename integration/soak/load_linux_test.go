@@ -25,9 +25,10 @@ const piece = 5000
 
 func TestRandomWorkloadsLeaveNothing(t *testing.T) {
 	testbed.NeedMounts(t)
+	testbed.NeedPrograms(t, "setsid")
 	needSandbox(t)
 	if !*whole {
-		runPiece(t, 0, 300, 20)
+		runPiece(t, 0, 600, 20)
 		return
 	}
 	passed := 0
@@ -92,6 +93,9 @@ func runPiece(t *testing.T, from, last, width int) {
 	pool.Close()
 	warm.Close()
 	t.Log("drawn:", tally)
+	if scripts := last - from - tally["any kind"]; tally[briefLeftovers] < scripts/10 {
+		t.Errorf("of %d brief scripts, only %d left anything to end", scripts, tally[briefLeftovers])
+	}
 
 	// The orphans of a killed supervisor are for init to reap.
 	var left []string

@@ -22,7 +22,7 @@ import (
 var (
 	whole     = flag.Bool("whole", false, "run the whole soak, not a slice")
 	workloads = flag.Int("workloads", 1_000_000, "how many the whole soak runs")
-	brief     = flag.Int("brief", 0, "how many are brief shell scripts, for each that is drawn from all kinds")
+	brief     = flag.Int("brief", 1, "how many are brief shell scripts, for each that is drawn from all kinds")
 	progress  = flag.String("progress", "", "`file` that holds how many have passed, from which the whole soak resumes")
 	seed      = flag.Uint64("seed", 1, "seed of the random choices")
 )

@@ -54,6 +54,9 @@ var briefEscapes = []string{
 	"hang & kill -STOP $!;",
 }
 
+// briefLeftovers counts the brief scripts that lived to fork.
+const briefLeftovers = "brief with leftovers"
+
 // A worker runs one workload after another, under a program name of its own.
 type worker struct {
 	*field
@@ -93,7 +96,7 @@ func (tr *trial) choose(among ...string) string {
 
 func (tr *trial) argv(script string) []string {
 	if tr.brief {
-		const steps = `hang() { exec "$0" 110; }; pause() { :; }; `
+		const steps = `hang() { exec "$0" 110; }; pause() { "$0" "${1%ns}e-9"; }; `
 		return []string{filepath.Join(tr.work, "sh", tr.name), "-c", steps + script, filepath.Join(tr.work, "sleep", tr.name)}
 	}
 	return append([]string{filepath.Join(tr.dir, tr.name), tr.work}, strings.Fields(script)...)
@@ -110,7 +113,7 @@ func (w *worker) run(random *rand.Rand) ([]string, error) {
 	}
 	defer witness.Close()
 	switch {
-	case *brief > 0 && !tr.draw("full", *brief+1):
+	case !tr.draw("any kind", *brief+1):
 		err = tr.runBriefly(held)
 	case tr.draw("hardship", 20):
 		err = tr.runUnderHardship(held)
@@ -294,6 +297,9 @@ func (tr *trial) end(ending string, held *os.File, adjust func(*contain.Cmd)) er
 	if err == nil {
 		defer time.AfterFunc(tr.moment, act).Stop()
 		err = cmd.Wait()
+	}
+	if tr.brief && cmd.Result.LeftoverCount > 0 {
+		tr.drawn = append(tr.drawn, briefLeftovers)
 	}
 	if ending == "helper" {
 		return errors.Join(judgeLoss(cmd.Result), tr.discard(cmd))
