@@ -92,7 +92,7 @@ func up(options stack.Options) (status, error) {
 			console.tell(screen.Bold, address(port))
 		}
 		if !options.Detach {
-			live, _ := named.Names(named.NamesOptions{}) // Wait meets the same error
+			live, _ := named.Names(named.NamesOptions{}) // failing that, it says nothing
 			if slices.ContainsFunc(names, func(name string) bool { return slices.Contains(live, s.Workload(name)) }) {
 				console.tell(screen.Bold, "all is up; Ctrl-C stops it")
 			}

@@ -1,9 +1,13 @@
 package promise
 
 import (
+	"os/exec"
+	"slices"
+	"strconv"
 	"syscall"
 	"testing"
 
+	"github.com/contain/contain/internal/sys/procfs"
 	"github.com/contain/contain/internal/test/testbed"
 	"github.com/contain/contain/report"
 )
@@ -75,6 +79,40 @@ func TestEndingNeedsNoNewThread(t *testing.T) {
 			onEachBackend(t, "pin ulimit -u 60", func(t *testing.T, s *shell, account *testbed.Account) {
 				end(t, s, account, "", report.Canceled, -int(syscall.SIGTERM))
 			})
+		})
+	}
+}
+
+// Whether a storm has every task at the moment that a thread is wanted is chance. Here none can be had at all.
+func TestEveryKindEndsWithTheThreadsThatItHas(t *testing.T) {
+	testbed.NeedPrograms(t, "prlimit")
+	t.Parallel()
+	for _, flags := range []string{
+		"--backend subreaper", "--backend cgroup", "--backend pgroup", "--leftovers keep", "--name a", "--idle-timeout 1h", "--pty", "--pid-namespace", "--timeline timeline.json",
+	} {
+		t.Run(flags, func(t *testing.T) {
+			t.Parallel()
+			s, account := newShell(t), testbed.NewAccount(t)
+			account.Delegate()
+			s.state, s.prepare = account.StateDir(), func(cmd *exec.Cmd) { account.Run(cmd, "ulimit -u 200") }
+			run := s.begin("run --report report --grace 30ms "+flags, "ignore TERM sleepers 10 touch ready await exit")
+			testbed.Await(t, "the workload to be ready", func() bool { return s.Has("ready") })
+			helpers := slices.DeleteFunc(account.Processes(), func(p procfs.Stat) bool { return p.Name != "contain-super" })
+			if len(helpers) != 1 {
+				t.Fatalf("want one supervisor: %v", helpers)
+			}
+			testbed.Check(t, account.Run(exec.Command("prlimit", "--nproc=1", "--pid", strconv.Itoa(helpers[0].PID)), "").Run())
+
+			kept := flags == "--leftovers keep"
+			if kept {
+				s.Tell("exit")
+			} else {
+				run.process().Signal(syscall.SIGTERM)
+			}
+			run.wait()
+			if result := testbed.ReadReport(t, s.Path("report")); result.Error != nil || result.Kept != kept || result.Killed == kept {
+				t.Errorf("it did not end as asked: %s", testbed.Read(t, s.Path("report")))
+			}
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/state/journal"
 	"github.com/contain/contain/internal/supervisor/ending"
 	"github.com/contain/contain/internal/sys/relay"
@@ -77,19 +78,30 @@ func (w *workload) reserve() error {
 	c := w.plan
 	spare, err := reserve.Descriptors(endingDescriptors + diagnosisDescriptors(c) + minClients)
 	w.naming.connections, w.naming.spare = min(minClients+spare/2, maxClients), spare
-	threads := reserve.Basic + len(c.Relayed) + len(w.outputs) + len(c.Companions)
-	threads += diagnosisThreads(c)
+	threads, take := w.endingThreads(), reserve.Unlocked
+	if c.Naming.Name != "" || c.Detach || c.Ending.Leftovers == config.Keep || c.Site.Backend == report.Pgroup { // it will catch signals
+		threads, take = threads+reserve.Signals, reserve.Threads
+	}
+	roomy := c.Roomy && c.Site.Backend != report.Systemd // a scope has a limit of its own
+	reserve.Soon(roomy, func() { take(threads) })
+	return err
+}
+
+func (w *workload) endingThreads() int {
+	c := w.plan
+	threads := reserve.Basic + len(c.Relayed) + len(w.outputs) + len(c.Companions) + diagnosisThreads(c)
 	for _, file := range []*os.File{c.Journal.Report, c.Journal.Events} {
 		if file != nil { // which may hold one in a system call
 			threads++
 		}
 	}
-	if c.Naming.Name != "" {
-		threads += 4 // for its clients, what they ask to see, and two for signals once it is released
+	if c.Isolation.Plan != nil {
+		threads++ // the one that forked the init
 	}
-	roomy := c.Roomy && c.Site.Backend != report.Systemd // a scope has a limit of its own
-	reserve.Soon(roomy, func() { reserve.Threads(threads) })
-	return err
+	if c.Naming.Name != "" {
+		threads += 2 // for its clients, and what they ask to see
+	}
+	return threads
 }
 
 func (w *workload) watchLeases() error {

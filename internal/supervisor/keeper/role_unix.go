@@ -162,7 +162,7 @@ func withdraw() {
 
 // keep sleeps until the supervisor has written the result, or has died. It reports whether it had to take over.
 func (k *keeper) keep(c *wire.Handover) (tookOver bool) {
-	reserve.Threads(reserve.Basic)
+	reserve.Threads(reserve.Basic + 2) // for its clients, and a report that blocks
 	if k.adopter == nil && c.Site.Backend == report.Subreaper {
 		k.roots = childrenOf(c.Supervisor.PID)
 	}

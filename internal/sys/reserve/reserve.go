@@ -3,6 +3,7 @@
 package reserve
 
 import (
+	"runtime"
 	"sync"
 	"time"
 )
@@ -18,10 +19,21 @@ var (
 // for that call, one for the other goroutines, one to poll, and one that has finished but is not yet idle.
 const Basic = 4
 
+// Signals is how many more a program needs that has yet to call signal.Notify, which takes them for good.
+const Signals = 2
+
 // Threads has the runtime keep at least n threads for running goroutines. It
 // starts one whenever all that it has are in system calls, even brief ones on a
 // busy machine, and dies if the kernel refuses. But it never ends an idle one.
 func Threads(n int) {
+	// The first lock starts a thread of the runtime's own, however many are idle.
+	runtime.LockOSThread()
+	runtime.UnlockOSThread() //nolint:staticcheck // nothing is to happen in between
+	Unlocked(n)
+}
+
+// Unlocked is [Threads] less that one, for a program that will lock no thread and catch no signal.
+func Unlocked(n int) {
 	mu.Lock()
 	defer mu.Unlock()
 	if n > held {

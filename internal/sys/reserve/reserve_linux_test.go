@@ -12,7 +12,7 @@ func TestReservedThreadsServeSystemCalls(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // as in a supervisor
 	threads := func() int { n, _ := runtime.ThreadCreateProfile(nil); return n }
 	const calls = 8
-	Threads(threads()+calls+Basic)
+	Threads(threads() + calls + Basic)
 	before := threads()
 
 	var pipe [2]int
