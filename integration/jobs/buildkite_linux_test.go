@@ -73,7 +73,7 @@ func TestBuildkiteVariablesCannotWidenTheSandbox(t *testing.T) {
 	policy := testbed.Dir(t) + "/policy.toml"
 	testbed.Check(t, os.WriteFile(policy, []byte("read = [\"~/\"]\n"), 0o600))
 	testbed.Check(t, os.WriteFile(home+"/secret", nil, 0o666))
-	u.env = append(u.env, "HOME="+home, "KEPT=yes")
+	u.env = append(u.env, "HOME="+home, "TMPDIR=/nowhere", "KEPT=yes")
 	if r := u.contain("ci buildkite"+flags+"--clear-env --env KEPT --policy "+policy+" -- /bin/sh -c", "echo $KEPT; cat "+home+"/secret"); r.status != 1 || r.out != "yes" {
 		t.Errorf("reading the job's idea of a home directory: %+v", r)
 	}

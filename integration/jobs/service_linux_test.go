@@ -123,6 +123,23 @@ func TestAdopt(t *testing.T) {
 	}
 }
 
+func TestStopSparesAnAdoptedLeader(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.Play("on TERM [ touch signalled exit 0 ] publish adopted await go call [ daemon [ publish step hang ] ] await exit touch finished")
+	pid := strconv.Itoa(u.Await("adopted").PID)
+	u.must("start --name job --stop-target others --grace 1m --adopt " + pid + " --cgroup-parent " + string(testbed.Cgroup(t)))
+	u.Tell("go")
+	step, stop := u.Await("step"), u.command("stop", "job")
+	testbed.Start(t, stop)
+	testbed.Await(t, "the step to end", step.Exited)
+	u.Tell("exit")
+	testbed.Check(t, testbed.Within(t, "the stop", stop.Wait))
+	if u.Has("signalled") || !u.Has("finished") {
+		t.Error("the leader was not left to finish")
+	}
+}
+
 func TestEightyColumns(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)

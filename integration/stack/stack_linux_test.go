@@ -390,8 +390,8 @@ command = "fixture . await go occupy PORT hang"
 }
 
 func TestNothingIsSaidToBeUpOnceAllHasEnded(t *testing.T) {
-	p := newProject(t, "[tasks.build]\ncommand = 'true'\n")
-	if out := p.must("up", "build has succeeded"); strings.Contains(out, "all is up") {
+	p := newProject(t, "[tasks.once]\ncommand = 'true'\n")
+	if out := p.must("up", "once has succeeded"); strings.Contains(out, "all is up") {
 		t.Errorf("nothing is running, but up printed:\n%s", out)
 	}
 }
