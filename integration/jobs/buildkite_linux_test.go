@@ -77,6 +77,7 @@ func TestBuildkiteVariablesCannotWidenTheSandbox(t *testing.T) {
 	if r := u.contain("ci buildkite"+flags+"--clear-env --env KEPT --policy "+policy+" -- /bin/sh -c", "echo $KEPT; cat "+home+"/secret"); r.status != 1 || r.out != "yes" {
 		t.Errorf("reading the job's idea of a home directory: %+v", r)
 	}
+	u.must("ci" + flags + "--sandbox -- /bin/true") // which would fail to make its directory in the job's TMPDIR
 	u.refused("variables that a job can set", "ci buildkite"+flags+"--profile dev -- /bin/true")
 }
 
