@@ -202,10 +202,14 @@ func (h *Holder) Close() {
 	}
 }
 
-// Discard follows a launch that failed, once the companions are dead. It reaps the children that could not execute.
+// Discard follows a launch that failed, once the companions are dead. It reaps the children that could not
+// execute, and ends a leader that the holder had started but did not live to tell of.
 func (h *Holder) Discard() {
 	h.Close()
 	for h != nil && subreaper.Reap(func(subreaper.Change) {}) {
+		for p := range subreaper.Descendants() {
+			_ = p.Signal(syscall.SIGKILL) // it may have died since
+		}
 		subreaper.Wait()
 	}
 }
