@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/backend"
+	"github.com/contain/contain/internal/helper"
 	"github.com/contain/contain/internal/state/ownerless"
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/sys/proc"
@@ -42,7 +43,7 @@ func supervisorAbove(leader proc.ID) (proc.Info, bool) {
 			break
 		}
 		parent, err := proc.Find(info.Parent)
-		if info, found = parent, err == nil; found && info.Name == "contain-super" {
+		if info, found = parent, err == nil; found && info.Name == helper.SupervisorTitle {
 			return info, true
 		}
 	}

@@ -179,6 +179,7 @@ func TestGitLabJobEndsWithItsRunner(t *testing.T) {
 	j.env = append(j.env, "JOB_RESPONSE_FILE="+j.Path("response"))
 	runner := j.shell("contain ci gitlab prepare" + j.flags + "&& exec fixture . publish runner hang")
 	testbed.Start(t, runner)
+	t.Cleanup(func() { j.contain("ci gitlab cleanup --state-dir " + j.operator.state) })
 	testbed.Await(t, "the job", func() bool { return j.Has("runner.pid") })
 	j.stage("step_script", "fixture . daemon [ publish leak hang ] await leak.pid")
 	j.Await("leak")

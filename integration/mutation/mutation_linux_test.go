@@ -62,6 +62,7 @@ var mutations = []struct{ name, file, from, to, pkg, test string }{
 	{"a peak from samples alone", "ci/summary.go", "*largest > inherited &&", "*largest > inherited<<10 &&", "./integration/jobs", "PeakOfABriefJob"},
 	{"up with nothing running", "cmd/contain/stack.go", "return slices.Contains(live, s.Workload(name))", "return len(live) >= 0", "./integration/stack", "NothingIsSaidToBeUp"},
 	{"threads started one at a time", "internal/sys/reserve/threads_linux.go", "for open.Load() == 0 {", "for open.Load() == 2 {", "./internal/sys/reserve", "ReservedThreads"},
+	{"no kill after a failed launch", "internal/backend/linux/tree_linux.go", `backend.Kill(context.Background(), Remains("", wire.Started{}, &Adopter{}).Kill)`, "", "./integration/soak", "HolderNeverTold"},
 	{"no threads for signals", "internal/supervisor/start.go", "threads+reserve.Signals, reserve.Threads", "threads, reserve.Unlocked", "./integration/promise", "EveryKindEndsWithTheThreads"},
 	{"no reserve of threads", "internal/sys/reserve/reserve.go", "if n > held {", "if n < held {", "./integration/promise", "EndingNeedsNoNewThread"},
 	{"clients unbounded", "internal/supervisor/start.go", "min(minClients+spare/2, maxClients)", "max(spare, 10000)", "./integration/promise", "ClientsCannotHoldUpTheEnding"},

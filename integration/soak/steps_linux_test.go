@@ -59,7 +59,7 @@ func TestKillAtEachStep(t *testing.T) {
 				if *whole {
 					stride = 1
 				}
-				for step := 1 + int(*seed%uint64(stride)); f.killAt(t, scene, victim, step); step += stride {
+				for step := 1 + int(*seed%uint64(stride)); f.killAt(t, scene, &tracer{victim: victim, left: step}); step += stride {
 					kills++
 				}
 				t.Logf("killed at %d steps", kills)
@@ -71,8 +71,22 @@ func TestKillAtEachStep(t *testing.T) {
 	}
 }
 
+// The holder of a private workload starts the leader, and only then tells the supervisor.
+// There is no cgroup here, whose removal would end the leader too.
+func TestLeaderEndsThoughItsHolderNeverToldOfIt(t *testing.T) {
+	t.Parallel()
+	needSandbox(t)
+	f := newField(t)
+	for step := 1; step <= 3; step++ {
+		if !f.killAt(t, scene{name: "private", flags: "--backend subreaper --private", last: "hang"}, &tracer{victim: "private", left: step, untilFork: true}) {
+			t.Fatal("the tracer saw too few steps")
+		}
+	}
+}
+
 // killAt reports whether the run came to that step.
-func (f *field) killAt(t *testing.T, scene scene, victim string, step int) bool {
+func (f *field) killAt(t *testing.T, scene scene, tr *tracer) bool {
+	step := tr.left
 	reportPath := filepath.Join(f.dir, "report")
 	for _, name := range []string{reportPath, filepath.Join(f.dir, "escapee.pid")} {
 		os.Remove(name)
@@ -97,7 +111,6 @@ func (f *field) killAt(t *testing.T, scene scene, victim string, step int) bool 
 	args = append(args, "--", f.program, f.dir)
 	args = append(args, strings.Fields("detached [ ignore TERM publish escapee hang ] await escapee.pid "+scene.last)...)
 
-	tr := &tracer{victim: victim, left: step, roles: map[int]string{}}
 	env := append([]string{"TMPDIR=" + f.tmp, "CONTAIN_STATE_DIR=" + filepath.Join(f.dir, "state")}, os.Environ()...) // the first of a name counts
 	attr := &syscall.ProcAttr{Dir: f.dir, Env: env, Sys: &syscall.SysProcAttr{Ptrace: true, Setsid: true}}
 	if err := testbed.Within(t, fmt.Sprint("the run that is killed at step ", step), func() error { return tr.run(args, attr) }); err != nil {
@@ -126,9 +139,10 @@ func (f *field) killAt(t *testing.T, scene scene, victim string, step int) bool 
 
 // A tracer follows the threads of a host and of its helpers.
 type tracer struct {
-	victim string
-	left   int            // steps until the kill
-	roles  map[int]string // by process
+	victim    string
+	left      int            // steps until the kill
+	untilFork bool           // no step counts until the victim has started a process
+	roles     map[int]string // by process
 }
 
 func (tr *tracer) run(args []string, attr *syscall.ProcAttr) error {
@@ -140,7 +154,7 @@ func (tr *tracer) run(args []string, attr *syscall.ProcAttr) error {
 	if _, err := unix.Wait4(host, nil, unix.WALL, nil); err != nil {
 		return err
 	}
-	tr.roles[host] = "host"
+	tr.roles = map[int]string{host: "host"}
 	const options = unix.PTRACE_O_TRACESYSGOOD | unix.PTRACE_O_TRACECLONE | unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK |
 		unix.PTRACE_O_TRACEEXEC | unix.PTRACE_O_EXITKILL
 	if err := errors.Join(unix.PtraceSetOptions(host, options), unix.PtraceSyscall(host, 0)); err != nil {
@@ -165,7 +179,9 @@ func (tr *tracer) stopped(thread int, status unix.WaitStatus) {
 	case status.TrapCause() == unix.PTRACE_EVENT_EXEC && !tr.identify(thread):
 		unix.PtraceDetach(thread)
 		return
-	case sig == unix.SIGTRAP|0x80 && entersStep(thread) && tr.roles[processOf(thread)] == tr.victim:
+	case status.TrapCause() == unix.PTRACE_EVENT_VFORK && tr.roles[processOf(thread)] == tr.victim:
+		tr.untilFork = false
+	case sig == unix.SIGTRAP|0x80 && !tr.untilFork && entersStep(thread) && tr.roles[processOf(thread)] == tr.victim:
 		if tr.left--; tr.left == 0 {
 			unix.Kill(thread, unix.SIGKILL) // a stopped tracee keeps its number
 		}

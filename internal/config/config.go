@@ -78,6 +78,9 @@ type Config struct {
 // Commandless reports whether the workload has no command of its own.
 func (c *Config) Commandless() bool { return c.Empty || c.Adopt != 0 }
 
+// OutlivesHost reports whether the workload, or what it leaves, is meant to be released.
+func (c *Config) OutlivesHost() bool { return c.Detach || c.Ending.Leftovers == Keep }
+
 // Isolated reports whether the workload has a sandbox or a PID namespace.
 func (c *Config) Isolated() bool { return c.Sandbox != nil || c.PIDNamespace }
 

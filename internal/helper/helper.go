@@ -16,6 +16,9 @@ import (
 	"github.com/contain/contain/internal/helper/headstart"
 )
 
+// SupervisorTitle is what every supervisor calls itself.
+const SupervisorTitle = "contain-super"
+
 // Enter runs main and exits, if this process was started in role. Call it from
 // an init function. A set-ID program refuses, since a role runs whatever its caller asks.
 func Enter(role string, main func() error) {

@@ -73,7 +73,7 @@ func (r *run) tryBackends(ctx context.Context, resources *specs.LinuxResources, 
 		Resources: resources, Metered: limits.Metered(), Sampled: p.Idle.Counts(config.CPU | config.IO),
 		SupervisorPID: r.link.supervisorPID(), KeeperPID: r.link.keeperPID(), Pooled: r.Pool != nil, MayMoveHost: p.Wrapper,
 		// A workload with a lease is not meant to outlive the login.
-		OutlivesLogin: meantForRelease(r.config) && p.LeasePID == 0 && p.LeaseFile == nil,
+		OutlivesLogin: r.config.OutlivesHost() && p.LeasePID == 0 && p.LeaseFile == nil,
 		Claim:         func(cgroup string) { r.link.claim(wire.Claim{Cgroup: cgroup}) }, Spare: r.link.spare,
 	}
 	defer request.Spare.Close()

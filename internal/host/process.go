@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/host/place"
 	_ "github.com/contain/contain/internal/supervisor" // whose init function takes up the role
 	"github.com/contain/contain/internal/supervisor/keeper"
@@ -48,7 +47,7 @@ func (r *run) spawn(ctx context.Context, pooled bool) (s *process, err error) {
 		}
 		r.Predecessor = nil
 	}
-	if c.Detach || (meantForRelease(c) && runtime.GOOS != "windows" && !pooled) {
+	if c.Detach || (c.OutlivesHost() && runtime.GOOS != "windows" && !pooled) {
 		s, err = startKept(ctx, c.Supervisor, adopt)
 	} else {
 		s, err = startProcess(c.Supervisor, false)
@@ -61,8 +60,6 @@ func (r *run) spawn(ctx context.Context, pooled bool) (s *process, err error) {
 	}
 	return s, nil
 }
-
-func meantForRelease(c *config.Config) bool { return c.Detach || c.Ending.Leftovers == config.Keep }
 
 // kill leaves the workload to the host.
 func (p *process) kill() {

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/backend/linux"
+	"github.com/contain/contain/internal/helper"
 	"github.com/contain/contain/internal/sys/procfs"
 )
 
@@ -36,7 +36,7 @@ func inherited() string {
 func insideWorkload() bool {
 	for pid := os.Getppid(); pid > 0; {
 		s, err := procfs.ReadStat(pid)
-		if err != nil || s.Name == linux.SupervisorName {
+		if err != nil || s.Name == helper.SupervisorTitle {
 			return err == nil
 		}
 		pid = s.Parent

@@ -17,7 +17,6 @@ import (
 	"github.com/contain/contain/internal/helper/companion"
 	"github.com/contain/contain/internal/sys/descriptor"
 	"github.com/contain/contain/internal/wire"
-	"github.com/contain/contain/subreaper"
 )
 
 // A Holder is the supervisor's way into a private workload's namespaces. The nil Holder is none.
@@ -199,17 +198,5 @@ func (h *Holder) Close() {
 	if h != nil && h.conn != nil {
 		h.conn.Close()
 		h.offers.Close()
-	}
-}
-
-// Discard follows a launch that failed, once the companions are dead. It reaps the children that could not
-// execute, and ends a leader that the holder had started but did not live to tell of.
-func (h *Holder) Discard() {
-	h.Close()
-	for h != nil && subreaper.Reap(func(subreaper.Change) {}) {
-		for p := range subreaper.Descendants() {
-			_ = p.Signal(syscall.SIGKILL) // it may have died since
-		}
-		subreaper.Wait()
 	}
 }

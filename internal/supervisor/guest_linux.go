@@ -4,20 +4,12 @@ import (
 	"context"
 
 	"github.com/contain/contain/internal/backend"
-	"github.com/contain/contain/internal/backend/linux"
 	"github.com/contain/contain/internal/helper"
 	"github.com/contain/contain/internal/sys/reserve"
 	"github.com/contain/contain/internal/wire"
 )
 
-func init() {
-	helper.Enter(helper.GuestRole, func() error {
-		helper.SetTitle(linux.SupervisorName)
-		go func() { helper.Exit(helper.GuestRole, runGuest()) }() // initialisation is locked to the main thread
-		reserve.LendMain()
-		return nil
-	})
-}
+func init() { enter(helper.GuestRole, runGuest) }
 
 // runGuest is the life of a guest, the parent of a command in a job. It launches one
 // command after another, reaps their processes and tells what it has seen. It keeps no

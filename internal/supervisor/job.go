@@ -253,7 +253,7 @@ func (j *inJob) launch(start *wire.Start) (backend.Tree, error) {
 }
 
 // standAlone returns no stop requests, since a signal to this process is meant for the whole job.
-func (j *inJob) standAlone() <-chan os.Signal {
+func (j *inJob) standAlone(int) <-chan os.Signal {
 	j.unattend()
 	return nil
 }

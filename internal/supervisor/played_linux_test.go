@@ -106,7 +106,7 @@ func (h *playedHost) die() {
 type playedSystem struct{ tree *playedTree }
 
 func (s playedSystem) launch(*wire.Start) (backend.Tree, error) { return s.tree, nil }
-func (playedSystem) standAlone() <-chan os.Signal               { return nil }
+func (playedSystem) standAlone(int) <-chan os.Signal            { return nil }
 func (playedSystem) startSuccessor(*registry.Successor)         {}
 func (playedSystem) continueHost()                              {}
 func (playedSystem) reusable() bool                             { return true }

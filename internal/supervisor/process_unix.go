@@ -17,6 +17,7 @@ import (
 	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/supervisor/keeper"
 	"github.com/contain/contain/internal/sys/descriptor"
+	"github.com/contain/contain/internal/sys/reserve"
 	"github.com/contain/contain/internal/sys/signals"
 	"github.com/contain/contain/internal/wire"
 )
@@ -41,7 +42,8 @@ func newProcess() *process {
 	return p
 }
 
-func (p *process) standAlone() <-chan os.Signal {
+func (p *process) standAlone(threads int) <-chan os.Signal {
+	reserve.Threads(threads + reserve.Signals) // unless the release was known from the start
 	terminated := make(chan os.Signal, 1)
 	signal.Notify(terminated, unix.SIGTERM)
 	p.unshield(unix.SIGTERM)

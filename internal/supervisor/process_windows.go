@@ -22,7 +22,7 @@ type process struct {
 func newProcess() *process { return &process{unshielded: console.Shield()} }
 
 // standAlone has none to give: os/signal hears nothing here until every init function has returned.
-func (p *process) standAlone() <-chan os.Signal { return nil }
+func (p *process) standAlone(int) <-chan os.Signal { return nil }
 
 func (p *process) launch(start *wire.Start) (backend.Tree, error) {
 	if p.unshielded != nil {

@@ -10,7 +10,6 @@ import (
 	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/state/journal"
 	"github.com/contain/contain/internal/sys/relay"
-	"github.com/contain/contain/internal/sys/reserve"
 	"github.com/contain/contain/internal/wire"
 	"github.com/contain/contain/report"
 )
@@ -29,8 +28,7 @@ func (w *workload) release(release *wire.Release, answer func(*wire.Answer)) {
 		}
 		return
 	}
-	reserve.Threads(w.endingThreads() + reserve.Signals) // unless the release was known from the start
-	w.host.alone, w.terminated = true, w.system.standAlone()
+	w.host.alone, w.terminated = true, w.system.standAlone(w.endingThreads())
 	w.dropRelayed()
 	for _, output := range release.Outputs {
 		to := w.within.log()

@@ -7,7 +7,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/contain/contain/internal/config"
 	"github.com/contain/contain/internal/state/journal"
 	"github.com/contain/contain/internal/supervisor/ending"
 	"github.com/contain/contain/internal/sys/relay"
@@ -79,7 +78,7 @@ func (w *workload) reserve() error {
 	spare, err := reserve.Descriptors(endingDescriptors + diagnosisDescriptors(c) + minClients)
 	w.naming.connections, w.naming.spare = min(minClients+spare/2, maxClients), spare
 	threads, take := w.endingThreads(), reserve.Unlocked
-	if c.Naming.Name != "" || c.Detach || c.Ending.Leftovers == config.Keep || c.Site.Backend == report.Pgroup { // it will catch signals
+	if c.Naming.Name != "" || c.OutlivesHost() || c.Site.Backend == report.Pgroup { // it will catch signals
 		threads, take = threads+reserve.Signals, reserve.Threads
 	}
 	roomy := c.Roomy && c.Site.Backend != report.Systemd // a scope has a limit of its own

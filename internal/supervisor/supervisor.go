@@ -21,11 +21,14 @@ import (
 	"github.com/contain/contain/internal/wire"
 )
 
-func init() {
-	helper.Enter(headstart.Role, func() error {
-		helper.SetTitle("contain-super")
+func init() { enter(headstart.Role, run) }
+
+// enter makes this process a supervisor for good, if it was started in that role.
+func enter(role string, run func() error) {
+	helper.Enter(role, func() error {
+		helper.SetTitle(helper.SupervisorTitle)
 		// Initialisation is locked to the main thread, which makes each wake-up dearer.
-		go func() { helper.Exit(headstart.Role, run()) }()
+		go func() { helper.Exit(role, run()) }()
 		reserve.LendMain()
 		return nil
 	})
@@ -50,8 +53,9 @@ type lease interface {
 type system interface {
 	// launch starts the leader with what it would have inherited from the host.
 	launch(*wire.Start) (backend.Tree, error)
-	// standAlone returns the stop requests of a supervisor that has no host to get them.
-	standAlone() <-chan os.Signal
+	// standAlone returns the stop requests of a supervisor that has no host to get them,
+	// and whose ending needs so many threads.
+	standAlone(threads int) <-chan os.Signal
 	continueHost()
 	// startSuccessor starts the keeper of the workload that restarts this one, if there is one.
 	startSuccessor(*registry.Successor)

@@ -9,15 +9,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/config"
+	"github.com/contain/contain/internal/helper"
 	"github.com/contain/contain/internal/sys/procfs"
 )
 
-const (
-	// SupervisorName is what every supervisor calls itself.
-	SupervisorName = "contain-super"
-	// reprieve is how long a supervisor inside a workload outlives the others, to write its result.
-	reprieve = 2 * time.Second
-)
+// reprieve is how long a supervisor inside a workload outlives the others, to write its result.
+const reprieve = 2 * time.Second
 
 // stopMembers sends sig to each member, except those that have a supervisor of
 // their own to stop them, with their own signal, target and grace.
@@ -43,7 +40,7 @@ func (t *tree) stopMembers(members []procfs.Stat, sig syscall.Signal) {
 
 // note remembers whether a member is a supervisor, so that killing looks for none otherwise.
 func (f *family) note(member procfs.Stat) procfs.Stat {
-	if member.Name == SupervisorName {
+	if member.Name == helper.SupervisorTitle {
 		f.nested.Store(true)
 	}
 	return member
@@ -51,7 +48,7 @@ func (f *family) note(member procfs.Stat) procfs.Stat {
 
 // StandsAlone reports whether s is a supervisor that has been released. Only then does it catch SIGTERM.
 func StandsAlone(s procfs.Stat) bool {
-	return s.Name == SupervisorName && hasSignal(s.PID, "SigCgt", unix.SIGTERM)
+	return s.Name == helper.SupervisorTitle && hasSignal(s.PID, "SigCgt", unix.SIGTERM)
 }
 
 // hasSignal reports whether one of the first 16 signals is in a mask of a process's status.
@@ -85,7 +82,7 @@ func (t *tree) killAroundSupervisors(round int) (spared bool) {
 	spared = len(guests) > 0
 	for _, member := range slices.Collect(t.members()) { // parents first, so a supervisor knows why its processes die
 		switch {
-		case member.Name != SupervisorName:
+		case member.Name != helper.SupervisorTitle:
 			_ = t.signal(member, unix.SIGKILL)
 		case round == 0:
 			_ = t.signal(member, unix.SIGTERM, unix.SIGCONT)

@@ -95,7 +95,9 @@ func Start(start *wire.Start, attr *syscall.ProcAttr) (backend.Tree, error) {
 	child, err := launch(start, attr, holder)
 	if err != nil {
 		companions.Discard()
-		holder.Discard()
+		holder.Close()
+		// A holder leaves us the children that could not execute, and a leader that it did not live to tell of.
+		backend.Kill(context.Background(), Remains("", wire.Started{}, &Adopter{}).Kill)
 		v1.close()
 		return nil, err
 	}

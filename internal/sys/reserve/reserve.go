@@ -3,7 +3,6 @@
 package reserve
 
 import (
-	"runtime"
 	"sync"
 	"time"
 )
@@ -26,13 +25,11 @@ const Signals = 2
 // starts one whenever all that it has are in system calls, even brief ones on a
 // busy machine, and dies if the kernel refuses. But it never ends an idle one.
 func Threads(n int) {
-	// The first lock starts a thread of the runtime's own, however many are idle.
-	runtime.LockOSThread()
-	runtime.UnlockOSThread() //nolint:staticcheck // nothing is to happen in between
+	lockOnce()
 	Unlocked(n)
 }
 
-// Unlocked is [Threads] less that one, for a program that will lock no thread and catch no signal.
+// Unlocked is [Threads] for a program that will lock no thread and catch no signal, which saves it one.
 func Unlocked(n int) {
 	mu.Lock()
 	defer mu.Unlock()

@@ -1,6 +1,7 @@
 package reserve
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -28,4 +29,10 @@ func startThreads(n int) {
 	// No thread is idle yet, so a call that the runtime knew of could take a new one.
 	_, _, _ = unix.RawSyscall6(unix.SYS_FUTEX, uintptr(unsafe.Pointer(&open)), wake, uintptr(n), 0, 0, 0)
 	freed.Wait()
+}
+
+// lockOnce has the runtime start the thread of its own that the first lock takes, however many are idle.
+func lockOnce() {
+	runtime.LockOSThread()
+	runtime.UnlockOSThread() //nolint:staticcheck // nothing is to happen in between
 }

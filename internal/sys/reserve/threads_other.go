@@ -6,3 +6,5 @@ package reserve
 func Roomy() bool { return true }
 
 func startThreads(int) {}
+
+func lockOnce() {}
