@@ -2,6 +2,7 @@ package contain_test
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/contain/contain"
 	"github.com/contain/contain/cgroup"
+	"github.com/contain/contain/internal/state/registry"
 	"github.com/contain/contain/internal/test/testbed"
 )
 
@@ -59,6 +61,29 @@ func TestPoolReusesASupervisorAndNothingElse(t *testing.T) {
 	t.Setenv("FLAVOUR", "new")
 	if last, out := pooled(t, pool, script); last != first || out != "/usr\nnew\n0\n1\n2\n" {
 		t.Errorf("supervisor %d, then %d, which showed %q", first, last, out)
+	}
+}
+
+// A restart from inside a workload asks the supervisor of what it replaces to start its keeper.
+func TestPooledSupervisorStartsNoSuccessor(t *testing.T) {
+	dir := testbed.Dir(t)
+	t.Setenv("CONTAIN_STATE_DIR", dir+"/state")
+	testbed.WriteProgram(t, dir+"/keeper", []byte("#!/bin/sh\necho started >&0\n"))
+	cmd, _ := play(t, "hang")
+	cmd.Pool, cmd.Name = newPool(t), "pooled"
+	testbed.Check(t, cmd.Start())
+	var keeper *os.File
+	err := registry.With(cmd.Name, func(entry registry.Entry) (err error) {
+		keeper, err = entry.Replace(t.Context(), dir+"/keeper")
+		return err
+	})
+	testbed.Check(t, cmd.Process.Kill())
+	_ = cmd.Wait() // which tells of the kill
+	testbed.Check(t, err)
+	defer keeper.Close()
+	var said []byte
+	if err := testbed.Within(t, "the restart to be turned away", func() (err error) { said, err = io.ReadAll(keeper); return err }); err != nil || len(said) > 0 {
+		t.Errorf("a keeper said %q, %v", said, err)
 	}
 }
 

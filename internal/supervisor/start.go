@@ -158,7 +158,11 @@ func (w *workload) begin() {
 func (w *workload) close() {
 	w.cancel()
 	w.naming.close()
-	w.system.startSuccessor(w.naming.successor.Load())
+	if next := w.naming.successor.Load(); w.plan.Reuse {
+		next.Close() // as our child, it would count as part of the pool's next workload
+	} else {
+		w.system.startSuccessor(next)
+	}
 	w.journal.Close()
 	w.dropHook()
 	w.dropRelayed()
