@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/contain/contain/internal/backend"
 	"github.com/contain/contain/internal/state/registry"
@@ -193,6 +194,10 @@ func (p *playedTree) Sample(backend.Measures) wire.Sample {
 
 func (p *playedTree) Members(int) ([]report.Process, int) {
 	p.walk()
+	if p.temper == fleeting {
+		defer time.Sleep(time.Millisecond)
+		defer p.exit(true)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.empty || p.temper == invisible {

@@ -57,6 +57,7 @@ const (
 	invisible               // not at all, and cannot be seen
 	stuck                   // of the kill, and no walk of it ever returns
 	tempers
+	fleeting // by itself, just after it has been listed
 )
 
 var (
@@ -106,6 +107,26 @@ func TestLongOrders(t *testing.T) {
 		random.Shuffle(len(events), func(i, j int) { events[i], events[j] = events[j], events[i] })
 		simulate(t, draw(random, events))
 	}
+}
+
+// On a busy machine a filter can finish between being listed and the arrival of the list.
+func TestWhoFinishesDuringALookIsNoLeftover(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tree := &playedTree{temper: fleeting, events: make(chan backend.Event, 8)}
+		host := &playedHost{requests: make(chan wire.Request, 64), dead: make(chan struct{})}
+		start := &wire.Start{}
+		start.Ending = config.Ending{Linger: time.Second, Grace: grace, StopSignal: syscall.SIGTERM}
+		host.requests <- wire.Request{Start: start}
+		tree.exit(false)
+		time.AfterFunc(deadline, host.die)
+		if err := newSupervisor(host, playedSystem{tree}).serve(); err != nil || len(host.outcomes) != 1 {
+			t.Fatalf("%d outcomes, and %v", len(host.outcomes), err)
+		}
+		if result := host.outcomes[0].Report; result.LeftoverCount != 0 {
+			t.Errorf("the leftovers are %+v", result.Leftovers)
+		}
+		host.die()
+	})
 }
 
 func draw(random *rand.Rand, events []string) scenario {

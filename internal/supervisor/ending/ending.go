@@ -137,8 +137,8 @@ func (m *Machine) Starting() bool { return m.starting }
 // Ending reports whether the stop or the kill has been decided.
 func (m *Machine) Ending() bool { return m.state >= looking }
 
-// Lingering reports whether the leader has gone, and the others are given time to finish.
-func (m *Machine) Lingering() bool { return m.state == lingering }
+// Lingering reports whether the leader has gone, and the others are given time to finish or have done so unasked.
+func (m *Machine) Lingering() bool { return m.state == lingering || (m.empty && !m.stopped) }
 
 // Done reports whether the tree is empty, or killing it has been given up.
 func (m *Machine) Done() bool { return m.state == done }

@@ -197,6 +197,7 @@ func TestWaitForFilters(t *testing.T) {
 		{"one that only holds a pipe", idle, idle, config.Kill, 2, false, "all:15"},
 		{"one that was not started with &", idle, backend.Filters{Count: 1, Foreground: true}, config.Kill, looksASecond + 1, false, "all:15"},
 		{"one that has worked, and rests", working, idle, config.Kill, looksASecond + 2, false, "all:15"},
+		{"one that is no longer seen", working, backend.Filters{}, config.Kill, 3, false, "all:15"},
 		{"one that never reads", idle, backend.Filters{Count: 1, Unread: true}, config.Kill, 5*looksASecond + 1, true, "all:15"},
 		{"one that never finishes", working, working, config.Kill, 60*looksASecond + 1, true, "all:15"},
 		{"a writer that will not die", held, held, config.Kill, looksASecond + 3, false, "writers:9 all:15"},

@@ -21,9 +21,9 @@ const (
 // A filterWait is the wait for the processes that are working through the last of the
 // leader's output. Its times are sums of pauses, so a suspension adds nothing to them.
 type filterWait struct {
-	spent, quiet, held time.Duration
-	seenWorking        bool
-	unfinished         bool // at the last look
+	spent, quiet, held  time.Duration
+	seenWorking         bool
+	present, unfinished bool // at the last look
 }
 
 // CutShort reports whether filters had to be ended before they had finished.
@@ -32,6 +32,12 @@ func (m *Machine) CutShort() bool { return m.filters.unfinished && m.stopped }
 // awaitsFilters reports whether the ending is to wait for another look at f.
 func (m *Machine) awaitsFilters(f backend.Filters) bool {
 	w, held := &m.filters, len(f.Writers) > 0
+	vanished := w.present && f.Count == 0
+	if w.present = f.Count > 0; vanished && m.state == checking {
+		// One that has closed its input to exit, or is changing parents, looks like a leftover for a moment.
+		w.unfinished = false
+		return true
+	}
 	// The input of a filter that a kept process writes to does not end.
 	if f.Count == 0 || m.policy.Linger == 0 || (held && m.provisional) {
 		w.unfinished = false
