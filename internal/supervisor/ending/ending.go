@@ -108,6 +108,9 @@ type Machine struct {
 	requested   time.Time // of the first stop request
 
 	stopped bool // the stop signal or the kill has gone to more than the writers
+	killed  bool
+
+	overdue, returned bool // a check has taken too long; and then come back
 
 	watch   watch
 	filters filterWait
@@ -147,7 +150,10 @@ func (m *Machine) Done() bool { return m.state == done }
 func (m *Machine) Empty() bool { return m.empty }
 
 // Unseen reports whether something outlived the leader that could not be seen.
-func (m *Machine) Unseen() bool { return m.checks > maxChecks }
+// After a check that took too long that is presumed, unless it returns after all and no kill is needed.
+func (m *Machine) Unseen() bool {
+	return m.checks > maxChecks || (m.overdue && (!m.returned || m.killed))
+}
 
 // Ready reports that the workload is fit for use, and returns false if that is too late.
 func (m *Machine) Ready() bool {
@@ -241,6 +247,7 @@ func (m *Machine) Kill(cause report.Reason) {
 
 // Looked reports how many living processes were seen, and how the filters among them stand.
 func (m *Machine) Looked(count int, filters backend.Filters) {
+	m.returned = m.overdue
 	if (m.state == checking || m.state == looking) && m.awaitsFilters(filters) {
 		m.enter(lingering, filterPause)
 		return
@@ -270,7 +277,7 @@ func (m *Machine) TimerFired() {
 		m.world.Look()
 		m.enter(checking, WalkPatience)
 	case checking:
-		m.checks = maxChecks + 1
+		m.overdue = true
 		m.act()
 	case looking:
 		m.act()
@@ -318,6 +325,7 @@ func (m *Machine) act() {
 }
 
 func (m *Machine) kill() {
+	m.killed = true
 	m.world.Kill()
 	m.enter(killing, wire.KillLimit)
 }

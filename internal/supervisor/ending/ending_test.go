@@ -182,6 +182,24 @@ func TestEndings(t *testing.T) {
 	}
 }
 
+func TestSlowLookThatFindsNobodyInventsNoLeftover(t *testing.T) {
+	for _, c := range []struct{ returns, empties, unseen bool }{{true, true, false}, {false, true, true}, {true, false, true}} {
+		m := New(config.Ending{Linger: time.Millisecond, Grace: time.Second, StopSignal: syscall.SIGTERM}, false, &recorder{})
+		m.LeaderExited(report.Exit)
+		m.TimerFired() // the linger
+		m.TimerFired() // the patience with the look
+		if c.returns {
+			m.Looked(0, backend.Filters{})
+		}
+		if !c.empties {
+			m.TimerFired() // the grace
+		}
+		if m.Emptied(); m.Unseen() != c.unseen {
+			t.Errorf("%+v: Unseen = %t", c, m.Unseen())
+		}
+	}
+}
+
 func TestWaitForFilters(t *testing.T) {
 	const looksASecond = int(time.Second / filterPause)
 	idle, working := backend.Filters{Count: 1}, backend.Filters{Count: 1, Working: true}
