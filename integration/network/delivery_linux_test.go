@@ -122,6 +122,36 @@ func TestBytesForAServerThatIsDownFailTheRun(t *testing.T) {
 	}
 }
 
+// The gateway is stopped meanwhile, so the server closes in order, with nothing unread.
+func TestServerThatClosesAfterTheWorkloadHasToldItNothing(t *testing.T) {
+	t.Parallel()
+	for size, status := range map[int]int{10: 0, 10 << 10: 125} {
+		t.Run(strconv.Itoa(size), func(t *testing.T) {
+			u := newUser(t)
+			connected, closed := make(chan error, 1), make(chan error, 1)
+			to := newSite(t).tcp(7000, func(conn *net.TCPConn) {
+				connected <- nil
+				awaitFile(t, u.dir+"/sent")
+				closed <- conn.Close()
+			}).name
+			script := fmt.Sprintf("exec 3<>/dev/tcp/%s/7000; read; head -c %d /dev/zero >&3; exec 3>&-; touch sent", to, size)
+			cmd := u.sandbox("--allow-host "+to+":7000", "exec bash -c '"+script+"'")
+			stdin, _ := cmd.StdinPipe()
+			testbed.Start(t, cmd)
+			testbed.Check(t, testbed.Receive(t, "the connection", connected))
+			gateway := u.gateway(testbed.Observe(t))
+			gateway.Suspend(t)
+			stdin.Close()
+			testbed.Check(t, testbed.Receive(t, "the close", closed))
+			gateway.Signal(syscall.SIGCONT)
+			testbed.Within(t, "the ending", cmd.Wait)
+			if cmd.ProcessState.ExitCode() != status {
+				t.Errorf("got %v and %+v", cmd.ProcessState, u.report())
+			}
+		})
+	}
+}
+
 // A client that has been told of a failure may deal with it.
 func TestUploadThatIsTurnedDownIsNoLoss(t *testing.T) {
 	u := newUser(t)
@@ -133,6 +163,26 @@ func TestUploadThatIsTurnedDownIsNoLoss(t *testing.T) {
 	})
 	u.expect(u.sandbox("--allow-host "+s.name+" --allow-host "+s.name+":7000",
 		fmt.Sprintf("head -c %d /dev/zero >big; curl -s -H Expect: -T big http://%s/; touch told; echo hi | $PEER send %[2]s:7000 >&2; true", upload, s.name)), "no")
+}
+
+// A client on a busy machine writes on before it reads the refusal. But an answer to a short request excuses nothing.
+func TestOnlyAnAnswerToAnUploadTurnsItDown(t *testing.T) {
+	t.Parallel()
+	for before, status := range map[int64]int{100 << 10: 0, 1 << 10: 125} {
+		t.Run(strconv.FormatInt(before, 10), func(t *testing.T) {
+			u := newUser(t)
+			s := newSite(t).tcp(7000, func(conn *net.TCPConn) {
+				io.CopyN(io.Discard, conn, before)
+				fmt.Fprintln(conn, "no")
+				io.CopyN(io.Discard, conn, 1) // with the rest unread, the close is a reset
+				awaitFile(t, u.dir+"/told")
+			})
+			script := fmt.Sprintf("exec 3<>/dev/tcp/%s/7000; head -c %d /dev/zero >&3; read <&3; head -c %d /dev/zero >&3; exec 3>&-; touch told", s.name, before, upload)
+			if o := u.finish(u.sandbox("--allow-host "+s.name+":7000", "exec bash -c '"+script+"'")); o.status != status {
+				t.Errorf("got %+v", o)
+			}
+		})
+	}
 }
 
 func TestTimeoutCutsAnUploadShort(t *testing.T) {

@@ -63,12 +63,13 @@ func (l *link) watch(patience time.Duration) error {
 		}
 		innerGone, outerGone := l.inner.abandoned(), l.outer.abandoned()
 		sent, received := outerGone || l.up.failed() || l.delivered(), innerGone || l.down.failed() || l.down.arrived()
+		untold := innerGone && outerGone && downDone != nil // down is about to say how the peer ended
 		limit := orphanPatience
 		if l.awaited.Load() {
 			limit = patience
 		}
 		switch {
-		case (sent && received) || l.refused.Load():
+		case (sent && received && !untold) || l.refused.Load():
 			return nil
 		case innerGone && up.stalled(&l.up) > limit:
 			return fmt.Errorf("it took nothing for %v", limit)
@@ -109,21 +110,27 @@ func (l *link) onlyFarewell() bool {
 // admitAnswer comes before bytes go to the workload. Bytes for a socket that it has
 // closed would make its kernel drop what that still has to send.
 func (l *link) admitAnswer() error {
-	if l.up.written.Load() <= farewell || l.outer.queued(unix.SIOCOUTQ) <= farewell {
-		return nil
-	}
-	if l.inner.abandoned() {
+	sent := l.up.written.Load()
+	if sent > 0 && l.up.undelivered() > farewell && l.inner.abandoned() {
 		return errAbandoned
 	}
-	l.answered.Store(true)
+	// What up holds is left out, since the peer may have that already.
+	waiting := sent > 0 && l.inner.queued(unix.SIOCINQ)+l.outer.queued(unix.SIOCOUTQ) > farewell
+	// A slow workload has nothing waiting when its upload is turned down, and writes on before it reads.
+	if waiting || sent-l.sentAtAnswer >= bufferSize {
+		l.answered.Store(true)
+	}
+	l.sentAtAnswer = sent
 	return nil
 }
 
 // lostUnawares reports whether the peer has gone without bytes that the workload takes for
-// sent. A peer that first answered, or ended its half in order, has told it otherwise.
+// sent. A peer that first answered, or ended its half in order, has told it otherwise, unless that end came
+// too late. Even then a few bytes are no loss: a probe of a port sends them.
 func (l *link) lostUnawares() bool {
-	told := l.answered.Load() || l.down.endedInOrder()
-	return l.account != nil && !told && l.up.undelivered() > 0 && !l.onlyFarewell() && l.closesSoon()
+	lost := l.up.undelivered()
+	told := l.answered.Load() || (l.down.endedInOrder() && (!l.heardNothing || lost <= farewell))
+	return l.account != nil && !told && lost > 0 && !l.onlyFarewell() && l.closesSoon()
 }
 
 // droppedByItsKernel reports whether the upload, which ended with err, was cut short by a close with input

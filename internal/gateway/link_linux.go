@@ -35,10 +35,12 @@ type link struct {
 	inner, outer *side
 	up, down     pump        // from the workload, and to it
 	connected    atomic.Bool // outer and the pumps are set
+	sentAtAnswer int64       // what up had written when down last wrote
+	heardNothing bool        // the workload closed before a byte or an end came; set before down is done
 
 	severed  atomic.Bool // its host has been revoked
 	refused  atomic.Bool // the gateway has refused a request
-	answered atomic.Bool // the peer has spoken to the workload while bytes for it were waiting
+	answered atomic.Bool // the peer has spoken to the workload during an upload
 	awaited  atomic.Bool // an ending waits for its bytes
 	failing  sync.Once
 }
@@ -198,6 +200,7 @@ func (g *gateway) relay(l *link, check checkFunc) {
 		if err := l.down.pass(math.MaxInt64); l.refused.Load() {
 			close(l.down.done)
 		} else {
+			l.heardNothing = l.down.written.Load() == 0 && l.inner.abandoned()
 			l.down.end(err)
 			if l.down.failed() {
 				_, _ = io.Copy(io.Discard, l.outer) // a peer that is held up in a write would not read the rest
