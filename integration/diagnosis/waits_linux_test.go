@@ -119,8 +119,13 @@ func TestTreeNamesEachWait(t *testing.T) {
 				}
 				return wrong == nil
 			})
-			wantText(t, r.ask("tree", "hung"), "MEMORY", "waits only for its own threads")
-			wantText(t, r.ask("tree", "--show-args", "hung"), python+" -c", "a lock on "+r.Path("a"))
+			// A look has 0.8 s, and on a busy machine may leave processes out.
+			shows := func(wait string, args ...string) (table string) {
+				testbed.Await(t, "a table with "+wait, func() bool { table = r.ask(args...); return strings.Contains(table, wait) })
+				return table
+			}
+			wantText(t, shows("waits only for its own threads", "tree", "hung"), "MEMORY")
+			wantText(t, shows("a lock on "+r.Path("a"), "tree", "--show-args", "hung"), python+" -c")
 			r.cmd.Process.Signal(syscall.SIGTERM)
 			r.wait(-int(syscall.SIGTERM))
 		})
