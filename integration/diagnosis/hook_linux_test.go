@@ -14,8 +14,9 @@ import (
 	"github.com/contain/contain/report"
 )
 
-// escape leaves a detached process behind a hook, and waits until the test has seen it.
-const escape = `setsid sh -c 'echo $$ >e; mv e escapee.pid; exec sleep 100' & until [ -e seen ]; do sleep 0.01; done; `
+// escape leaves a detached process behind a hook, and waits until the test has seen it
+// or has cleaned it up, so that a hook which nobody ends does not outlive a failed test.
+const escape = `setsid sh -c 'echo $$ >e; mv e escapee.pid; exec sleep 100' & until [ -e seen ] || ! kill -0 $! 2>&-; do sleep 0.01; done; `
 
 func TestBeforeStop(t *testing.T) {
 	t.Parallel()
