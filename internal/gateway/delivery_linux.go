@@ -111,11 +111,12 @@ func (l *link) onlyFarewell() bool {
 // closed would make its kernel drop what that still has to send.
 func (l *link) admitAnswer() error {
 	sent := l.up.written.Load()
-	if sent > 0 && l.up.undelivered() > farewell && l.inner.abandoned() {
+	uploading := sent > 0 && l.up.undelivered() > farewell
+	if uploading && l.inner.abandoned() {
 		return errAbandoned
 	}
 	// What up holds is left out, since the peer may have that already.
-	waiting := sent > 0 && l.inner.queued(unix.SIOCINQ)+l.outer.queued(unix.SIOCOUTQ) > farewell
+	waiting := uploading && l.inner.queued(unix.SIOCINQ)+l.outer.queued(unix.SIOCOUTQ) > farewell
 	// A slow workload has nothing waiting when its upload is turned down, and writes on before it reads.
 	if waiting || sent-l.sentAtAnswer >= bufferSize {
 		l.answered.Store(true)
